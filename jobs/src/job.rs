@@ -1,0 +1,157 @@
+//! Requests to a worker, and its replies.
+
+use std::fmt;
+
+use bincode::{Decode, Encode};
+use serde::{Deserialize, Serialize};
+
+use crate::{Blob, Definition, Digest, Module, Options, Reference, Symbol, Unit};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub enum Job {
+    /// Parses IR and takes it apart. Replies [`Reply::Module`].
+    Read { options: Options, input: Blob },
+    /// Runs one step's passes on the subjects. Replies [`Reply::Optimized`].
+    Optimize { options: Options, step: Step, unit: Unit },
+    /// Runs the late passes and generates code for the subjects. Replies [`Reply::Piece`].
+    Compile { options: Options, unit: Unit },
+    /// Writes a unit as bitcode or text. Replies [`Reply::Compiled`].
+    Join { options: Options, unit: Unit },
+    /// Does what clang would, in one piece. `directory` is where assembly looks for files, and is given only to
+    /// a module that includes some. Replies [`Reply::Compiled`].
+    Whole { options: Options, input: Blob, directory: Option<Vec<u8>> },
+}
+
+/// The stretches of LLVM's pipeline that a function goes through, each cached by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Step {
+    Analyze,
+    Simplify,
+    Finish,
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(match self {
+            Self::Analyze => "analyze",
+            Self::Simplify => "simplify",
+            Self::Finish => "finish",
+        })
+    }
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum Reply {
+    Module(Module),
+    Optimized(Optimized),
+    Piece(Piece),
+    Compiled(Compiled),
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Optimized {
+    /// The new header and definition of each subject.
+    pub subjects: Vec<(Blob, Definition)>,
+    /// What passes added and the subjects need: library declarations, strings, the parts of a coroutine.
+    pub created: Vec<Symbol>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Piece {
+    /// A relocatable ELF object.
+    pub object: Blob,
+    /// The members that its code and data still use.
+    pub references: Vec<Reference>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Compiled {
+    pub output: Blob,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, thiserror::Error)]
+pub enum Failure {
+    /// The input is not IR that can be compiled. Only text has a line and a column.
+    #[error("{message}")]
+    Invalid { message: String, line: Option<u32>, column: Option<u32> },
+    /// The job cannot be done in this form.
+    #[error("{0}")]
+    Refused(Fallback),
+    /// LLVM reported an error.
+    #[error("{0}")]
+    Llvm(String),
+    /// The worker is gone.
+    #[error("{0}")]
+    Crashed(String),
+}
+
+/// Why a module is compiled in one piece.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Fallback {
+    pub reason: Reason,
+    pub detail: String,
+}
+
+impl Fallback {
+    pub fn new(reason: Reason, detail: impl Into<String>) -> Self {
+        Self { reason, detail: detail.into() }
+    }
+}
+
+impl fmt::Display for Fallback {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}: {}", self.reason.name(), self.detail)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Reason {
+    Target,
+    DebugInfo,
+    Profile,
+    ModuleAsm,
+    InlineAsm,
+    AsmInclude,
+    BlockAddress,
+    AliasedVariable,
+    NameClash,
+    UnknownIr,
+    UnknownPass,
+    SplitFailed,
+}
+
+impl Reason {
+    /// The name in `--json` and `optd status`. Scripts rely on it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Target => "target",
+            Self::DebugInfo => "debug-info",
+            Self::Profile => "profile",
+            Self::ModuleAsm => "module-asm",
+            Self::InlineAsm => "inline-asm",
+            Self::AsmInclude => "asm-include",
+            Self::BlockAddress => "block-address",
+            Self::AliasedVariable => "aliased-variable",
+            Self::NameClash => "name-clash",
+            Self::UnknownIr => "unknown-ir",
+            Self::UnknownPass => "unknown-pass",
+            Self::SplitFailed => "split-failed",
+        }
+    }
+}
+
+/// The first thing a worker says.
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Greeting {
+    /// Identifies the source that the worker was built from. Comes first, so that any version can read it.
+    pub source: Digest,
+    pub llvm_version: String,
+    /// Identifies the very build of LLVM that is loaded.
+    pub llvm_build: Digest,
+    /// The path of that library, so that an upgrade can be noticed without asking again.
+    pub llvm_library: Vec<u8>,
+}

@@ -1,0 +1,27 @@
+//! What the engine asks of a worker and what it gets back, and the bytes both travel and are stored as.
+//!
+//! A [`Job`] is everything a worker sees, and its cache key is the hash of that same value. A dependency that the
+//! engine forgets is therefore missing from the job too: it can cost an optimization, never give stale code.
+//!
+//! Plain data only. May depend on `optd-passes`; never on LLVM, the store or the file system.
+
+mod blob;
+mod digest;
+mod job;
+mod module;
+mod options;
+mod unit;
+pub mod wire;
+
+/// Identifies the source that this binary was built from. See `build.rs`.
+pub const SOURCE: Digest = Digest(*include_bytes!(concat!(env!("OUT_DIR"), "/source.digest")));
+
+pub use blob::Blob;
+pub use digest::Digest;
+pub use job::{Compiled, Failure, Fallback, Greeting, Job, Optimized, Piece, Reason, Reply, Step};
+pub use module::{
+    Binding, Comdat, Definition, Inlining, Kind, Linkage, Module, Name, Reference, Settings, Split, Symbol, Uses,
+    Visibility,
+};
+pub use options::{Emit, Level, Options, Relocation};
+pub use unit::{Content, Member, PLACEHOLDER_PREFIX, Unit, placeholder, split_placeholder};

@@ -1,0 +1,171 @@
+//! A module taken apart into symbols.
+//!
+//! Headers and bodies are in the workers' canonical encoding, which holds no name or number that an unrelated edit
+//! could shift. A body mentions other symbols only by position in its [`Definition::references`].
+
+use std::sync::Arc;
+
+use bincode::{Decode, Encode};
+use serde::{Deserialize, Serialize};
+
+use crate::{Blob, Fallback};
+
+pub type Name = Arc<str>;
+
+/// The outcome of reading an input.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Module {
+    /// The names of the functions that it defines.
+    pub functions: Vec<Name>,
+    pub warnings: Vec<String>,
+    /// Whether its assembly reads other files, so that equal IR does not mean equal output.
+    pub includes_files: bool,
+    pub split: Result<Split, Fallback>,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Split {
+    pub settings: Settings,
+    /// What is emitted once per object: the source's name, module assembly and the other named metadata.
+    pub notes: Blob,
+    pub assembly: String,
+    pub symbols: Vec<Symbol>,
+}
+
+/// What every part of a module shares.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct Settings {
+    /// The triple, the data layout, the module flags and the named metadata that passes read.
+    pub encoded: Blob,
+    /// Whether the code is position-independent but not for an executable.
+    pub shared_library: bool,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Symbol {
+    /// Empty for an unnamed symbol.
+    pub name: Name,
+    pub kind: Kind,
+    /// Type, attributes, alignment and section: the symbol as a declaration.
+    pub header: Blob,
+    pub binding: Binding,
+    pub comdat: Option<Comdat>,
+    /// Whether another definition, which may behave differently, can replace this one at link or load time.
+    pub interposable: bool,
+    /// Whether this very definition is the one that runs, and not merely an equivalent.
+    pub exact: bool,
+    /// Whether the program can only learn a variable's first value from its initializer.
+    pub plain_data: bool,
+    pub definition: Option<Definition>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Function,
+    Variable,
+    Alias,
+    Ifunc,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct Binding {
+    pub linkage: Linkage,
+    pub visibility: Visibility,
+    pub dso_local: bool,
+    pub constant: bool,
+    /// 0, or 1 for `local_unnamed_addr`, or 2 for `unnamed_addr`.
+    pub unnamed_address: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub enum Linkage {
+    External,
+    AvailableExternally,
+    LinkOnceAny,
+    LinkOnceOdr,
+    WeakAny,
+    WeakOdr,
+    Appending,
+    Internal,
+    Private,
+    ExternalWeak,
+    Common,
+}
+
+impl Linkage {
+    pub fn is_local(self) -> bool {
+        matches!(self, Self::Internal | Self::Private)
+    }
+
+    /// Whether the definition may be left out when nothing uses it.
+    pub fn is_discardable(self) -> bool {
+        self.is_local() || matches!(self, Self::LinkOnceAny | Self::LinkOnceOdr | Self::AvailableExternally)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub enum Visibility {
+    Default,
+    Hidden,
+    Protected,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct Comdat {
+    pub name: Name,
+    /// False for `nodeduplicate`. ELF has no other selection kind than that and `any`.
+    pub deduplicate: bool,
+}
+
+/// A function's body, a variable's initializer or an alias's target.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Definition {
+    pub body: Blob,
+    pub references: Vec<Reference>,
+    /// For a function, the instructions that the inliner would charge for. Otherwise, the encoded length.
+    pub size: u32,
+    pub inlining: Inlining,
+    /// The text of its inline assembly.
+    pub assembly: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Inlining {
+    Never,
+    Allowed,
+    Hinted,
+    Always,
+}
+
+#[derive(Clone, Copy, Debug, Encode, Decode)]
+pub struct Reference {
+    /// An index into the list that came with the definition: a module's symbols, or a unit's members followed by
+    /// the symbols that its job created.
+    pub symbol: u32,
+    pub uses: Uses,
+    /// How many direct calls there are.
+    pub calls: u32,
+}
+
+/// The ways in which one definition uses one symbol. `llvm/shim/codec.h` has the same bits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Uses(pub u8);
+
+bitflags::bitflags! {
+    impl Uses: u8 {
+        const CALLED = 1;
+        const READ = 1 << 1;
+        const WRITTEN = 1 << 2;
+        /// The address goes somewhere that is not followed.
+        const ESCAPES = 1 << 3;
+        /// A call site says `alwaysinline`.
+        const FORCED_INLINE = 1 << 4;
+        /// The address of one of the function's blocks is taken.
+        const LABEL = 1 << 5;
+        /// The definition is just this symbol, with no offset.
+        const WHOLE = 1 << 6;
+        /// An entry of `llvm.global_ctors` or `llvm.global_dtors` is keyed on it.
+        const KEY = 1 << 7;
+    }
+}

@@ -1,0 +1,76 @@
+//! What a build asks for beyond its input. All of it is part of every key.
+
+use std::fmt;
+use std::str::FromStr;
+
+use bincode::{Decode, Encode};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Encode, Decode, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Options {
+    pub level: Level,
+    pub emit: Emit,
+    pub function_sections: bool,
+    pub data_sections: bool,
+    /// The CPU for functions that name none.
+    pub cpu: Option<String>,
+    /// `None` is position-independent, except under the kernel code model.
+    pub relocation: Option<Relocation>,
+    /// This and the next two follow the level, as in clang, when `None`.
+    pub vectorize_loops: Option<bool>,
+    pub vectorize_slp: Option<bool>,
+    pub unroll_loops: Option<bool>,
+}
+
+/// Declares an enum that the command line, the config file and JSON all spell the same way.
+macro_rules! spelled {
+    ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident = $text:literal),+ $(,)? }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode, Serialize, Deserialize)]
+        pub enum $name {
+            $($(#[$variant_meta])* #[serde(rename = $text)] $variant),+
+        }
+
+        impl FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                match text {
+                    $($text => Ok(Self::$variant),)+
+                    _ => Err(format!("expected one of {}", [$($text),+].join(", "))),
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                out.write_str(match self { $(Self::$variant => $text),+ })
+            }
+        }
+    };
+}
+
+spelled! {
+    #[derive(Default)]
+    Level { O0 = "0", O1 = "1", #[default] O2 = "2", O3 = "3", Os = "s", Oz = "z" }
+}
+
+spelled! {
+    #[derive(Default)]
+    Emit { #[default] Object = "obj", Bitcode = "bc", Text = "ll" }
+}
+
+spelled! {
+    Relocation { Pic = "pic", Static = "static" }
+}
+
+impl Emit {
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Object => "o",
+            Self::Bitcode => "bc",
+            Self::Text => "ll",
+        }
+    }
+}
