@@ -1,0 +1,141 @@
+//! Append-only files of records. Large values in sled itself would take nearly twice the space and never shrink.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::{Key, record};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub pack: u32,
+    pub offset: u32,
+    pub length: u32,
+}
+
+pub struct Packs {
+    directory: PathBuf,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    packs: BTreeMap<u32, Pack>,
+    /// The pack that appends go to.
+    current: Option<u32>,
+    next: u32,
+    bytes: u64,
+}
+
+struct Pack {
+    size: u64,
+    /// Opened on first use.
+    file: Option<Arc<File>>,
+}
+
+impl Packs {
+    pub fn open(directory: PathBuf) -> io::Result<Self> {
+        fs::create_dir_all(&directory)?;
+        let mut state = State::default();
+        for entry in fs::read_dir(&directory)? {
+            let entry = entry?;
+            if let Some(number) = entry.file_name().to_str().and_then(|name| name.strip_suffix(".pack")?.parse().ok()) {
+                let size = entry.metadata()?.len();
+                state.packs.insert(number, Pack { size, file: None });
+                state.bytes += size;
+            }
+        }
+        state.current = state.packs.keys().next_back().copied();
+        state.next = state.current.map_or(0, |last| last.wrapping_add(1));
+        Ok(Self { directory, state: Mutex::new(state) })
+    }
+
+    fn path(&self, pack: u32) -> PathBuf {
+        self.directory.join(format!("{pack:08}.pack"))
+    }
+
+    fn file(&self, number: u32, pack: &mut Pack) -> io::Result<Arc<File>> {
+        if let Some(file) = &pack.file {
+            return Ok(file.clone());
+        }
+        let file = File::options().read(true).write(true).create(true).truncate(false).open(self.path(number))?;
+        Ok(pack.file.insert(Arc::new(file)).clone())
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.state.lock().bytes
+    }
+
+    pub fn sizes(&self) -> BTreeMap<u32, u64> {
+        self.state.lock().packs.iter().map(|(&number, pack)| (number, pack.size)).collect()
+    }
+
+    /// The whole record, not yet checked.
+    pub fn read_record(&self, place: Place) -> Option<Vec<u8>> {
+        let file = {
+            let mut state = self.state.lock();
+            let end = u64::from(place.offset) + u64::from(place.length);
+            self.file(place.pack, state.packs.get_mut(&place.pack).filter(|pack| end <= pack.size)?).ok()?
+        };
+        let mut record = vec![0; place.length as usize];
+        file.read_exact_at(&mut record, place.offset.into()).ok().map(|()| record)
+    }
+
+    pub fn read(&self, key: &Key, place: Place) -> Option<Vec<u8>> {
+        record::open(key, self.read_record(place)?)
+    }
+
+    /// Packs are small next to the cache's `limit`, so that eviction copies little at a time.
+    pub fn append(&self, record: &[u8], limit: u64) -> io::Result<Place> {
+        let capacity = (limit / 16).clamp(16 << 10, 256 << 20);
+        let state = &mut *self.state.lock();
+        let with_room = state.current.filter(|number| state.packs.get(number).is_some_and(|pack| pack.size < capacity));
+        let number = with_room.unwrap_or_else(|| {
+            state.next = state.next.wrapping_add(1);
+            state.next.wrapping_sub(1)
+        });
+        state.current = Some(number);
+        let pack = state.packs.entry(number).or_insert(Pack { size: 0, file: None });
+        self.file(number, pack)?.write_all_at(record, pack.size)?;
+        let place = Place { pack: number, offset: pack.size as u32, length: record.len() as u32 };
+        pack.size += record.len() as u64;
+        state.bytes += record.len() as u64;
+        Ok(place)
+    }
+
+    /// Makes the next append start a new pack.
+    pub fn seal(&self) {
+        self.state.lock().current = None;
+    }
+
+    pub fn delete(&self, number: u32) -> io::Result<()> {
+        let mut state = self.state.lock();
+        state.bytes -= state.packs.remove(&number).map_or(0, |pack| pack.size);
+        match fs::remove_file(self.path(number)) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Visits every intact record, oldest first, stepping over damage.
+    pub fn scan(&self, mut visit: impl FnMut(&Key, Place) -> io::Result<()>) -> io::Result<()> {
+        for pack in self.sizes().into_keys() {
+            let bytes = fs::read(self.path(pack))?;
+            let mut offset = 0;
+            while offset < bytes.len() {
+                let Some((key, length)) = record::check(&bytes[offset..]) else {
+                    offset += 1;
+                    continue;
+                };
+                visit(&key, Place { pack, offset: offset as u32, length: length as u32 })?;
+                offset += length;
+            }
+        }
+        Ok(())
+    }
+}

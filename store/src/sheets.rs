@@ -1,0 +1,76 @@
+//! Values that are rewritten by every build. In a pack, each old version would take room until the next eviction.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::SystemTime;
+
+use crate::{Key, microseconds, record};
+
+pub struct Sheets {
+    directory: PathBuf,
+    bytes: AtomicU64,
+}
+
+pub struct Sheet {
+    pub key: Key,
+    pub size: u64,
+    pub last_used: u64,
+}
+
+impl Sheets {
+    pub fn open(directory: PathBuf) -> io::Result<Self> {
+        fs::create_dir_all(&directory)?;
+        let sheets = Self { directory, bytes: AtomicU64::default() };
+        sheets.list()?;
+        Ok(sheets)
+    }
+
+    fn path(&self, key: &Key) -> PathBuf {
+        self.directory.join(hex::encode(key))
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes.load(Relaxed)
+    }
+
+    /// Also counts the bytes afresh, in case files were changed by hand.
+    pub fn list(&self) -> io::Result<Vec<Sheet>> {
+        let describe = |entry: fs::DirEntry| {
+            let key = hex::FromHex::from_hex(entry.file_name().as_encoded_bytes()).ok()?;
+            let metadata = entry.metadata().ok()?;
+            Some(Sheet { key, size: metadata.len(), last_used: microseconds(metadata.modified().ok()?) })
+        };
+        let sheets: Vec<Sheet> = fs::read_dir(&self.directory)?.flatten().filter_map(describe).collect();
+        self.bytes.store(sheets.iter().map(|sheet| sheet.size).sum(), Relaxed);
+        Ok(sheets)
+    }
+
+    pub fn read(&self, key: &Key) -> Option<Vec<u8>> {
+        let value = record::open(key, fs::read(self.path(key)).ok()?)?;
+        _ = File::open(self.path(key)).and_then(|file| file.set_modified(SystemTime::now()));
+        Some(value)
+    }
+
+    /// Writers take turns, so one scratch name is enough and a crash leaves at most one file behind.
+    pub fn write(&self, key: &Key, value: &[u8]) -> io::Result<()> {
+        let record = record::seal(key, value);
+        let scratch = self.directory.join("next");
+        File::create(&scratch)?.write_all(&record)?;
+        // Renaming over a file makes ext4 write the new one out at once.
+        self.delete(key);
+        fs::rename(scratch, self.path(key))?;
+        self.bytes.fetch_add(record.len() as u64, Relaxed);
+        Ok(())
+    }
+
+    pub fn delete(&self, key: &Key) {
+        let path = self.path(key);
+        if let Ok(metadata) = fs::metadata(&path)
+            && fs::remove_file(path).is_ok()
+        {
+            self.bytes.store(self.bytes().saturating_sub(metadata.len()), Relaxed);
+        }
+    }
+}
