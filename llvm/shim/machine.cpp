@@ -1,0 +1,69 @@
+// A target machine set up as clang sets one up. The C API has no way to ask for sections or `.llvm_addrsig`.
+#include "optd-llvm/src/shim.rs.h"
+#include "llvm/Analysis/RuntimeLibcallInfo.h"
+#include "llvm/Analysis/TargetLibraryInfo.h"
+#include "llvm/Analysis/TargetTransformInfo.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/MC/TargetRegistry.h"
+
+using namespace llvm;
+
+namespace optd {
+
+std::unique_ptr<Machine> create_machine(const MachineOptions &Options, rust::String &Error) {
+  Triple Name(view(Options.triple));
+  std::string Problem;
+  const Target *Backend = TargetRegistry::lookupTarget(Name, Problem);
+  if (!Backend) {
+    Error = lossy(Problem);
+    return nullptr;
+  }
+
+  TargetOptions Tuning;
+  Tuning.UseInitArray = true;
+  Tuning.EmitAddrsig = Name.isOSBinFormatELF() || Name.isOSBinFormatCOFF();
+  Tuning.EmulatedTLS = Name.hasDefaultEmulatedTLS();
+  Tuning.FunctionSections = Options.function_sections;
+  Tuning.DataSections = Options.data_sections;
+  Tuning.DebuggerTuning = Name.isOSDarwin() ? DebuggerKind::LLDB : DebuggerKind::GDB;
+  Tuning.EmitCallSiteInfo = Options.speed > 0 && (Name.isX86() || Name.isAArch64());
+  Tuning.MCOptions.ABIName = std::string(Options.abi);
+  Tuning.MCOptions.MCUseDwarfDirectory = MCTargetOptions::EnableDwarfDirectory;
+
+  auto Model = Options.code_model < 0 ? std::nullopt : std::optional(CodeModel::Model(Options.code_model));
+  std::unique_ptr<TargetMachine> Target(Backend->createTargetMachine(Name, view(Options.cpu), view(Options.features),
+                                                                     Tuning, Options.pic ? Reloc::PIC_ : Reloc::Static,
+                                                                     Model, CodeGenOptLevel(Options.speed)));
+  if (!Target) {
+    Error = "this LLVM has no code generator for it";
+    return nullptr;
+  }
+  if (Options.large_data_threshold >= 0)
+    Target->setLargeDataThreshold(Options.large_data_threshold);
+  return std::make_unique<Machine>(Machine{std::move(Target), Options.speed, Options.size, Options.vectorize_loops,
+                                           Options.vectorize_slp, Options.unroll_loops});
+}
+
+void adopt(const Machine &Host, Module &M) {
+  M.setTargetTriple(Host.Target->getTargetTriple());
+  M.setDataLayout(Host.Target->createDataLayout());
+}
+
+bool emit_object(const Machine &Host, Module &M, rust::Vec<uint8_t> &Object) {
+  TargetMachine &Target = *Host.Target;
+  const TargetOptions &Tuning = Target.Options;
+  SmallString<0> Buffer;
+  raw_svector_ostream Out(Buffer);
+  legacy::PassManager Passes;
+  Passes.add(createTargetTransformInfoWrapperPass(Target.getTargetIRAnalysis()));
+  Passes.add(new TargetLibraryInfoWrapperPass(Target.getTargetTriple()));
+  Passes.add(new RuntimeLibraryInfoWrapper(Target.getTargetTriple(), Tuning.ExceptionModel, Tuning.FloatABIType,
+                                           Tuning.EABIVersion, Tuning.MCOptions.ABIName));
+  if (Target.addPassesToEmitFile(Passes, Out, nullptr, CodeGenFileType::ObjectFile))
+    return false;
+  Passes.run(M);
+  append(Object, Buffer);
+  return true;
+}
+
+} // namespace optd

@@ -1,0 +1,115 @@
+// Reading a module, and the properties of one that the C API does not expose.
+#include "optd-llvm/src/shim.rs.h"
+#include "llvm/Analysis/InlineCost.h"
+#include "llvm/Analysis/TargetLibraryInfo.h"
+#include "llvm/AsmParser/Parser.h"
+#include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/IR/DebugInfo.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/InlineAsm.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/Verifier.h"
+#include "llvm/Support/SourceMgr.h"
+#include "llvm/Transforms/Utils/BuildLibCalls.h"
+#include "llvm/Transforms/Utils/Local.h"
+#include "llvm/Transforms/Utils/ModuleUtils.h"
+
+using namespace llvm;
+
+namespace optd {
+
+void append(rust::Vec<uint8_t> &To, StringRef Data) {
+  extend(To, {reinterpret_cast<const uint8_t *>(Data.data()), Data.size()});
+}
+
+Module *parse_text(LLVMContext &Context, Bytes Text, Diagnosis &Error) {
+  SMDiagnostic Problem;
+  // The lexer needs a terminating zero, which the copy has.
+  std::unique_ptr<Module> M = parseAssemblyString(view(Text).str(), Problem, Context);
+  if (!M)
+    Error = {lossy(Problem.getMessage()), uint32_t(std::max(Problem.getLineNo(), 0)),
+             uint32_t(Problem.getColumnNo() + 1)};
+  return M.release();
+}
+
+/// Leaves the bodies for `materialize`.
+Module *parse_bitcode(LLVMContext &Context, Bytes Data, Diagnosis &Error) {
+  auto M = getOwningLazyBitcodeModule(MemoryBuffer::getMemBufferCopy(view(Data)), Context);
+  if (M)
+    return M->release();
+  Error.message = lossy(toString(M.takeError()));
+  return nullptr;
+}
+
+rust::String materialize(Module &M) { return lossy(toString(M.materializeAll())); }
+
+/// Like clang, drops debug info that is broken or of another version instead of failing on it.
+rust::String verify(Module &M) {
+  std::string Problems;
+  raw_string_ostream Out(Problems);
+  bool BrokenDebugInfo = false;
+  if (M.isMaterialized() && getDebugMetadataVersionFromModule(M) != DEBUG_METADATA_VERSION)
+    StripDebugInfo(M);
+  if (verifyModule(M, &Out, &BrokenDebugInfo))
+    return lossy(Problems);
+  if (BrokenDebugInfo && M.isMaterialized()) {
+    M.getContext().diagnose(DiagnosticInfoIgnoringInvalidDebugMetadata(M));
+    StripDebugInfo(M);
+  }
+  return {};
+}
+
+bool has_debug_info(const Module &M) { return M.getNamedMetadata("llvm.dbg.cu") != nullptr; }
+
+rust::Vec<rust::String> inline_assembly(const Module &M) {
+  rust::Vec<rust::String> All;
+  for (const Function &F : M)
+    for (const Instruction &I : instructions(F))
+      if (auto *Call = dyn_cast<CallBase>(&I); Call && Call->isInlineAsm())
+        All.push_back(lossy(cast<InlineAsm>(Call->getCalledOperand())->getAsmString()));
+  return All;
+}
+
+/// LLVM's `inferattrs`, run while declarations can still be told from definitions that a job does not show.
+void infer_library_attributes(Module &M) {
+  TargetLibraryInfoImpl Library(M.getTargetTriple());
+  for (Function &F : M) {
+    if (!F.isDeclaration() || F.hasOptNone())
+      continue;
+    if (!F.hasFnAttribute(Attribute::NoBuiltin))
+      inferNonMandatoryLibFuncAttrs(F, TargetLibraryInfo(Library, &F));
+    inferAttributesFromOthers(F);
+  }
+}
+
+void retain(Module &M, rust::Slice<const Handle> Globals, bool ByLinker) {
+  if (Globals.empty())
+    return;
+  SmallVector<GlobalValue *> All;
+  for (Handle Each : Globals)
+    All.push_back(Each.global);
+  (ByLinker ? appendToUsed : appendToCompilerUsed)(M, All);
+}
+
+Traits traits(GlobalValue *Global) {
+  auto *F = dyn_cast<Function>(Global);
+  auto *Variable = dyn_cast<GlobalVariable>(Global);
+  bool PlainData =
+      Variable && Variable->hasDefinitiveInitializer() && !Variable->hasSection() && !Variable->hasImplicitSection();
+  bool Inlinable = F && !F->isDeclaration() && isInlineViable(*F).isSuccess();
+  return {Global->isInterposable(), Global->hasExactDefinition(), PlainData, Inlinable};
+}
+
+rust::String comdat_name(GlobalValue *Global) { return lossy(Global->getComdat()->getName()); }
+
+bool is_dso_local(GlobalValue *Global) { return Global->isDSOLocal(); }
+
+void set_dso_local(GlobalValue *Global, bool Local) { Global->setDSOLocal(Local || Global->isImplicitDSOLocal()); }
+
+bool is_splittable_target(rust::Str Name) {
+  Triple Target(view(Name));
+  bool Narrow = Target.isX32() || Target.getEnvironment() == Triple::GNUILP32;
+  return Target.isOSBinFormatELF() && !Narrow && is_contained({Triple::x86_64, Triple::aarch64}, Target.getArch());
+}
+
+} // namespace optd

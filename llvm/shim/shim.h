@@ -1,0 +1,63 @@
+// What src/shim.rs calls. The structs come from the header that cxx generates.
+#pragma once
+
+#include "rust/cxx.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Target/TargetMachine.h"
+
+namespace optd {
+
+struct Diagnosis;
+struct Encoded;
+struct Handle;
+struct MachineOptions;
+struct Traits;
+
+using Bytes = rust::Slice<const uint8_t>;
+
+inline llvm::StringRef view(rust::Str Text) { return {Text.data(), Text.size()}; }
+inline llvm::StringRef view(Bytes Data) { return {reinterpret_cast<const char *>(Data.data()), Data.size()}; }
+inline rust::String lossy(llvm::StringRef Text) {
+  return rust::String::lossy(Text.empty() ? "" : Text.data(), Text.size());
+}
+void append(rust::Vec<uint8_t> &To, llvm::StringRef Data);
+
+Encoded encode_header(llvm::GlobalValue *Global);
+Encoded encode_body(llvm::GlobalValue *Global);
+Encoded encode_settings(const llvm::Module &M);
+Encoded encode_notes(const llvm::Module &M);
+
+void decode_settings(llvm::Module &M, Bytes Data);
+void decode_notes(llvm::Module &M, Bytes Data);
+llvm::GlobalValue *decode_header(llvm::Module &M, Bytes Data, rust::Str Name, uint8_t As);
+bool decode_body(llvm::GlobalValue *Global, Bytes Data, rust::Slice<const Handle> References);
+
+llvm::Module *parse_text(llvm::LLVMContext &Context, Bytes Text, Diagnosis &Error);
+llvm::Module *parse_bitcode(llvm::LLVMContext &Context, Bytes Data, Diagnosis &Error);
+rust::String materialize(llvm::Module &M);
+rust::String verify(llvm::Module &M);
+bool has_debug_info(const llvm::Module &M);
+rust::Vec<rust::String> inline_assembly(const llvm::Module &M);
+void infer_library_attributes(llvm::Module &M);
+void retain(llvm::Module &M, rust::Slice<const Handle> Globals, bool ByLinker);
+Traits traits(llvm::GlobalValue *Global);
+rust::String comdat_name(llvm::GlobalValue *Global);
+bool is_dso_local(llvm::GlobalValue *Global);
+void set_dso_local(llvm::GlobalValue *Global, bool Local);
+bool is_splittable_target(rust::Str Triple);
+
+/// A target machine, with the options that shape the pipeline built for it.
+struct Machine {
+  std::unique_ptr<llvm::TargetMachine> Target;
+  unsigned Speed, Size;
+  bool VectorizeLoops, VectorizeSLP, UnrollLoops;
+};
+
+std::unique_ptr<Machine> create_machine(const MachineOptions &Options, rust::String &Error);
+void adopt(const Machine &Host, llvm::Module &M);
+bool emit_object(const Machine &Host, llvm::Module &M, rust::Vec<uint8_t> &Object);
+rust::Vec<rust::String> describe_pipeline(const Machine &Host);
+void run_pipeline(const Machine &Host, llvm::Module &M, rust::Slice<const bool> Selected,
+                  rust::Slice<const rust::Str> Skipped, rust::Slice<const Handle> Frozen);
+
+} // namespace optd

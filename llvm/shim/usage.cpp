@@ -1,0 +1,48 @@
+// Facts about a body that the engine plans with, gathered while the body is encoded.
+#include "codec.h"
+#include "llvm/IR/IntrinsicInst.h"
+
+using namespace llvm;
+
+namespace optd {
+
+static uint8_t usageOf(const Use &Pointer, unsigned Depth) {
+  const User *By = Pointer.getUser();
+  unsigned Position = Pointer.getOperandNo();
+  if (auto *Load = dyn_cast<LoadInst>(By))
+    return Load->isSimple() ? Read : Escapes;
+  if (auto *Store = dyn_cast<StoreInst>(By))
+    return Store->isSimple() && Position == StoreInst::getPointerOperandIndex() ? Written : Escapes;
+  if (auto *Block = dyn_cast<MemIntrinsic>(By); Block && !Block->isVolatile() && Position < 2)
+    return Position == 0 ? Written : isa<MemTransferInst>(Block) ? Read : Escapes;
+
+  auto *Call = dyn_cast<CallBase>(By);
+  if (Call && Call->isCallee(&Pointer)) {
+    const Function *Callee = Call->getCalledFunction();
+    if (!Callee || Callee->getCallingConv() != Call->getCallingConv())
+      return Escapes;
+    return Call->getAttributes().hasFnAttr(Attribute::AlwaysInline) ? Called | ForcedInline : Called;
+  }
+
+  bool Derives = isa<GetElementPtrInst>(By) || (Call && Call->getIntrinsicID() == Intrinsic::threadlocal_address);
+  if (!Derives || Position != 0 || Depth == 0)
+    return Escapes;
+  uint8_t All = 0;
+  for (const Use &Next : By->uses())
+    All |= usageOf(Next, Depth - 1);
+  return All;
+}
+
+uint8_t usageOf(const Use &Pointer) { return usageOf(Pointer, 16); }
+
+bool costsToInline(const Instruction &I) {
+  if (auto *Call = dyn_cast<IntrinsicInst>(&I))
+    return !Call->isAssumeLikeIntrinsic();
+  if (auto *Address = dyn_cast<GetElementPtrInst>(&I))
+    return !Address->hasAllConstantIndices();
+  if (auto *Branch = dyn_cast<BranchInst>(&I))
+    return Branch->isConditional();
+  return !isa<PHINode, AllocaInst, UnreachableInst, PtrToIntInst, IntToPtrInst, TruncInst, ExtractValueInst>(I);
+}
+
+} // namespace optd

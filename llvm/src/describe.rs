@@ -1,0 +1,108 @@
+//! Describes live symbols as the plain data that the engine works with.
+
+use optd_jobs::{Blob, Definition, Fallback, Inlining, Kind, PLACEHOLDER_PREFIX, Reason, Reference, Symbol, Uses};
+use rustc_hash::FxHashMap;
+
+use crate::global::Global;
+use crate::shim::Encoded;
+
+/// Numbers symbols in the order in which they are first seen.
+#[derive(Default)]
+pub struct Describer<'ir> {
+    numbers: FxHashMap<Global<'ir>, u32>,
+    /// Numbered, but not yet described.
+    pending: Vec<Global<'ir>>,
+    next: u32,
+    /// Whether bodies are going to be stored.
+    compress: bool,
+}
+
+impl<'ir> Describer<'ir> {
+    /// For a whole module, whose symbols are numbered in its own order.
+    pub fn of_module(globals: impl Iterator<Item = Global<'ir>>) -> Self {
+        let mut describer = Self::default();
+        globals.for_each(|global| _ = describer.number(global));
+        describer
+    }
+
+    /// For a unit, some of whose members may have been deleted. Numbers past theirs go to what passes created.
+    pub fn of_unit(members: &[Option<Global<'ir>>]) -> Self {
+        let numbers = members.iter().zip(0..).filter_map(|(member, number)| Some(((*member)?, number))).collect();
+        Self { numbers, pending: Vec::new(), next: members.len() as u32, compress: true }
+    }
+
+    fn number(&mut self, global: Global<'ir>) -> u32 {
+        *self.numbers.entry(global).or_insert_with(|| {
+            self.pending.push(global);
+            self.next += 1;
+            self.next - 1
+        })
+    }
+
+    /// Describes every symbol that has been given a number here, and in turn those that they mention.
+    pub fn symbols(mut self) -> Result<Vec<Symbol>, Fallback> {
+        let mut symbols = Vec::with_capacity(self.pending.len());
+        while let Some(&global) = self.pending.get(symbols.len()) {
+            symbols.push(self.symbol(global)?);
+        }
+        Ok(symbols)
+    }
+
+    fn symbol(&mut self, global: Global<'ir>) -> Result<Symbol, Fallback> {
+        let traits = global.traits();
+        let binding = global.binding();
+        let name = str::from_utf8(global.name()).ok().filter(|name| !name.contains('\0'));
+        let name = name.ok_or_else(|| unknown(global, "a name that is not text"))?;
+        if !binding.linkage.is_local() && (name.is_empty() || name.contains(PLACEHOLDER_PREFIX)) {
+            return Err(unknown(global, "an exported name that is empty or reserved"));
+        }
+        Ok(Symbol {
+            name: name.into(),
+            kind: global.kind(),
+            header: header(global)?,
+            binding,
+            comdat: global.comdat().map_err(|what| unknown(global, what))?,
+            interposable: traits.interposable,
+            exact: traits.exact,
+            plain_data: traits.plain_data,
+            definition: self.definition(global, traits.inlinable)?,
+        })
+    }
+
+    pub fn definition(&mut self, global: Global<'ir>, inlinable: bool) -> Result<Option<Definition>, Fallback> {
+        let Some((encoded, mentioned)) = global.encode_body() else { return Ok(None) };
+        let Encoded { bytes, mentions, cost, assembly, refusal } = encoded;
+        if !refusal.is_empty() {
+            return Err(unknown(global, &refusal));
+        }
+        let references = mentions.iter().zip(mentioned).map(|(mention, global)| Reference {
+            symbol: self.number(global),
+            uses: Uses(mention.uses),
+            calls: mention.calls,
+        });
+        Ok(Some(Definition {
+            references: references.collect(),
+            size: if global.kind() == Kind::Function { cost } else { u32::try_from(bytes.len()).unwrap_or(u32::MAX) },
+            body: if self.compress { Blob::compressed(&bytes) } else { Blob::new(bytes) },
+            inlining: match () {
+                () if global.has_attribute("alwaysinline") => Inlining::Always,
+                () if !inlinable || global.has_attribute("noinline") => Inlining::Never,
+                () if global.has_attribute("inlinehint") => Inlining::Hinted,
+                () => Inlining::Allowed,
+            },
+            assembly,
+        }))
+    }
+}
+
+pub fn header(global: Global<'_>) -> Result<Blob, Fallback> {
+    blob(global.encode_header()).map_err(|what| unknown(global, &what))
+}
+
+pub fn blob(encoded: Encoded) -> Result<Blob, String> {
+    if encoded.refusal.is_empty() { Ok(Blob::new(encoded.bytes)) } else { Err(encoded.refusal) }
+}
+
+fn unknown(global: Global<'_>, what: &str) -> Fallback {
+    Fallback::new(Reason::UnknownIr, format!("@{} has {what}", String::from_utf8_lossy(global.name())))
+}

@@ -1,0 +1,225 @@
+//! One symbol of a live module.
+
+use std::ffi::CString;
+use std::marker::PhantomData;
+
+use llvm_sys::comdat::*;
+use llvm_sys::core::*;
+use llvm_sys::prelude::*;
+use llvm_sys::{LLVMAttributeFunctionIndex, LLVMLinkage, LLVMUnnamedAddr, LLVMValueKind, LLVMVisibility};
+use optd_jobs::{Binding, Comdat, Kind, Linkage, Visibility};
+
+use crate::ir::{Ir, borrowed};
+use crate::shim::{self, Encoded, Handle, Traits};
+
+/// A function, variable, alias or ifunc. Deleting one takes `&mut Ir`, so it lives as long as its borrow.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Global<'ir>(LLVMValueRef, PhantomData<&'ir Ir>);
+
+const LINKAGES: [(Linkage, LLVMLinkage); 11] = [
+    (Linkage::External, LLVMLinkage::LLVMExternalLinkage),
+    (Linkage::AvailableExternally, LLVMLinkage::LLVMAvailableExternallyLinkage),
+    (Linkage::LinkOnceAny, LLVMLinkage::LLVMLinkOnceAnyLinkage),
+    (Linkage::LinkOnceOdr, LLVMLinkage::LLVMLinkOnceODRLinkage),
+    (Linkage::WeakAny, LLVMLinkage::LLVMWeakAnyLinkage),
+    (Linkage::WeakOdr, LLVMLinkage::LLVMWeakODRLinkage),
+    (Linkage::Appending, LLVMLinkage::LLVMAppendingLinkage),
+    (Linkage::Internal, LLVMLinkage::LLVMInternalLinkage),
+    (Linkage::Private, LLVMLinkage::LLVMPrivateLinkage),
+    (Linkage::ExternalWeak, LLVMLinkage::LLVMExternalWeakLinkage),
+    (Linkage::Common, LLVMLinkage::LLVMCommonLinkage),
+];
+
+impl<'ir> Global<'ir> {
+    /// # Safety
+    /// `value` is null, or a global value that lives for `'ir`.
+    pub unsafe fn new(value: LLVMValueRef) -> Option<Self> {
+        (!value.is_null()).then_some(Self(value, PhantomData))
+    }
+
+    /// Adds the declaration that `header` describes, or an alias or ifunc that still lacks its target.
+    pub fn declare(ir: &'ir Ir, header: &[u8], name: &str, kind: Kind) -> Self {
+        let form = match kind {
+            Kind::Function | Kind::Variable => 0,
+            Kind::Alias => 1,
+            Kind::Ifunc => 2,
+        };
+        Self(shim::decode_header(ir.growing(), header, name, form).cast(), PhantomData)
+    }
+
+    pub fn raw(self) -> LLVMValueRef {
+        self.0
+    }
+
+    pub fn handle(self) -> Handle {
+        Handle { global: self.0.cast() }
+    }
+
+    pub fn name(self) -> &'ir [u8] {
+        // SAFETY: the global is live, and nothing here renames one.
+        unsafe { borrowed(|length| LLVMGetValueName2(self.0, length)) }
+    }
+
+    pub fn kind(self) -> Kind {
+        // SAFETY: the global is live.
+        match unsafe { LLVMGetValueKind(self.0) } {
+            LLVMValueKind::LLVMFunctionValueKind => Kind::Function,
+            LLVMValueKind::LLVMGlobalAliasValueKind => Kind::Alias,
+            LLVMValueKind::LLVMGlobalIFuncValueKind => Kind::Ifunc,
+            _ => Kind::Variable,
+        }
+    }
+
+    pub fn is_defined(self) -> bool {
+        // SAFETY: the global is live.
+        unsafe { LLVMIsDeclaration(self.0) == 0 }
+    }
+
+    pub fn traits(self) -> Traits {
+        // SAFETY: the global is live.
+        unsafe { shim::traits(self.0.cast()) }
+    }
+
+    pub fn binding(self) -> Binding {
+        // SAFETY: the global is live, and only a variable is asked whether it is constant.
+        unsafe {
+            let linkage = LLVMGetLinkage(self.0);
+            Binding {
+                linkage: LINKAGES.iter().find(|pair| pair.1 == linkage).map_or(Linkage::External, |pair| pair.0),
+                visibility: match LLVMGetVisibility(self.0) {
+                    LLVMVisibility::LLVMDefaultVisibility => Visibility::Default,
+                    LLVMVisibility::LLVMHiddenVisibility => Visibility::Hidden,
+                    LLVMVisibility::LLVMProtectedVisibility => Visibility::Protected,
+                },
+                dso_local: shim::is_dso_local(self.0.cast()),
+                constant: self.kind() == Kind::Variable && LLVMIsGlobalConstant(self.0) != 0,
+                unnamed_address: LLVMGetUnnamedAddress(self.0) as u8,
+            }
+        }
+    }
+
+    pub fn bind(self, binding: Binding) {
+        let linkage = LINKAGES.iter().find(|pair| pair.0 == binding.linkage);
+        let visibility = match binding.visibility {
+            Visibility::Default => LLVMVisibility::LLVMDefaultVisibility,
+            Visibility::Hidden => LLVMVisibility::LLVMHiddenVisibility,
+            Visibility::Protected => LLVMVisibility::LLVMProtectedVisibility,
+        };
+        let unnamed = match binding.unnamed_address {
+            0 => LLVMUnnamedAddr::LLVMNoUnnamedAddr,
+            1 => LLVMUnnamedAddr::LLVMLocalUnnamedAddr,
+            _ => LLVMUnnamedAddr::LLVMGlobalUnnamedAddr,
+        };
+        // SAFETY: the global is live, and only a variable is made constant.
+        unsafe {
+            LLVMSetLinkage(self.0, linkage.map_or(LLVMLinkage::LLVMExternalLinkage, |pair| pair.1));
+            LLVMSetVisibility(self.0, visibility);
+            LLVMSetUnnamedAddress(self.0, unnamed);
+            shim::set_dso_local(self.0.cast(), binding.dso_local);
+            if self.kind() == Kind::Variable {
+                LLVMSetGlobalConstant(self.0, binding.constant.into());
+            }
+        }
+    }
+
+    /// The comdat that it is in, or what about that comdat cannot be represented.
+    pub fn comdat(self) -> Result<Option<Comdat>, &'static str> {
+        if self.kind() == Kind::Alias {
+            return Ok(None);
+        }
+        // SAFETY: anything but an alias is a global object, and the module owns its comdat's name.
+        let (selection, name) = unsafe {
+            let comdat = LLVMGetComdat(self.0);
+            if comdat.is_null() {
+                return Ok(None);
+            }
+            (LLVMGetComdatSelectionKind(comdat), shim::comdat_name(self.0.cast()))
+        };
+        let deduplicate = match selection {
+            LLVMComdatSelectionKind::LLVMAnyComdatSelectionKind => true,
+            LLVMComdatSelectionKind::LLVMNoDuplicatesComdatSelectionKind => false,
+            _ => return Err("a comdat selection kind that ELF does not have"),
+        };
+        if name.contains(['\0', char::REPLACEMENT_CHARACTER]) {
+            return Err("a comdat name that is not text");
+        }
+        Ok(Some(Comdat { name: name.into(), deduplicate }))
+    }
+
+    pub fn join_comdat(self, comdat: &Comdat) {
+        let (Ok(name), false) = (CString::new(&*comdat.name), self.kind() == Kind::Alias) else { return };
+        // SAFETY: anything but an alias is a global object, and its module is live.
+        unsafe {
+            let group = LLVMGetOrInsertComdat(LLVMGetGlobalParent(self.0), name.as_ptr());
+            if !comdat.deduplicate {
+                LLVMSetComdatSelectionKind(group, LLVMComdatSelectionKind::LLVMNoDuplicatesComdatSelectionKind);
+            }
+            LLVMSetComdat(self.0, group);
+        }
+    }
+
+    pub fn has_attribute(self, name: &str) -> bool {
+        // SAFETY: the global is live and is a function.
+        self.kind() == Kind::Function
+            && unsafe { !LLVMGetEnumAttributeAtIndex(self.0, LLVMAttributeFunctionIndex, attribute(name)).is_null() }
+    }
+
+    pub fn remove_attribute(self, name: &str) {
+        if self.has_attribute(name) {
+            // SAFETY: only a function has the attribute.
+            unsafe { LLVMRemoveEnumAttributeAtIndex(self.0, LLVMAttributeFunctionIndex, attribute(name)) }
+        }
+    }
+
+    pub fn string_attribute(self, key: &str) -> Option<String> {
+        if self.kind() != Kind::Function {
+            return None;
+        }
+        let mut length = 0;
+        // SAFETY: the global is a live function, and its context owns the string.
+        unsafe {
+            let found = LLVMGetStringAttributeAtIndex(
+                self.0,
+                LLVMAttributeFunctionIndex,
+                key.as_ptr().cast(),
+                key.len() as u32,
+            );
+            let start = (!found.is_null()).then(|| LLVMGetStringAttributeValue(found, &mut length))?;
+            let bytes = (length > 0).then(|| std::slice::from_raw_parts(start.cast(), length as usize))?;
+            Some(String::from_utf8_lossy(bytes).into_owned())
+        }
+    }
+
+    pub fn initialize_with_zeros(self) {
+        if self.kind() == Kind::Variable {
+            // SAFETY: the global is a live variable.
+            unsafe { LLVMSetInitializer(self.0, LLVMConstNull(LLVMGlobalGetValueType(self.0))) }
+        }
+    }
+
+    pub fn encode_header(self) -> Encoded {
+        // SAFETY: the global is live.
+        unsafe { shim::encode_header(self.0.cast()) }
+    }
+
+    /// The encoded definition, with the symbols that it mentions. `None` for a declaration.
+    pub fn encode_body(self) -> Option<(Encoded, Vec<Self>)> {
+        // SAFETY: the global is live and defined.
+        let encoded = self.is_defined().then(|| unsafe { shim::encode_body(self.0.cast()) })?;
+        let mentioned = encoded.mentions.iter().map(|mention| Self(mention.global.cast(), PhantomData)).collect();
+        Some((encoded, mentioned))
+    }
+
+    /// Gives a declaration the body that [`Self::encode_body`] wrote. False if something was lost on the way.
+    #[must_use]
+    pub fn define(self, body: &[u8], references: impl Iterator<Item = Self>) -> bool {
+        let references: Vec<_> = references.map(Self::handle).collect();
+        // SAFETY: all these globals are live, and a body reaches a job only through checksummed storage.
+        unsafe { shim::decode_body(self.0.cast(), body, &references) }
+    }
+}
+
+fn attribute(name: &str) -> u32 {
+    // SAFETY: the pointer and the length describe `name`.
+    unsafe { LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()) }
+}

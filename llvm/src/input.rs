@@ -1,0 +1,104 @@
+//! Turns the bytes of a user's file into a module, or into an error that says what is wrong and where.
+
+use optd_jobs::Failure;
+
+use crate::ir::{Ir, is_bitcode};
+use crate::shim;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verify {
+    Everything,
+    /// Leaves the bodies in bitcode to `analyze`, which only sees the ones that are new.
+    AllButBodies,
+}
+
+pub fn load(input: &[u8], verify: Verify) -> Result<Ir, Failure> {
+    if is_bitcode(input) { load_bitcode(input, verify) } else { load_text(input) }
+}
+
+fn invalid(message: impl Into<String>) -> Failure {
+    Failure::Invalid { message: message.into(), line: None, column: None }
+}
+
+fn load_bitcode(input: &[u8], verify: Verify) -> Result<Ir, Failure> {
+    let mut ir = Ir::parse(input).map_err(|error| unreadable(&error.message))?;
+    // Debug info refers to bodies, and a module that has any is verified whole later on.
+    let early = verify == Verify::AllButBodies && !shim::has_debug_info(ir.native());
+    let sound_so_far = early && ir.verify().is_ok();
+    ir.materialize().map_err(|message| unreadable(&message))?;
+    if !sound_so_far && (early || verify == Verify::Everything) {
+        ir.verify().map_err(|report| invalid(describe_violation(&report)))?;
+    }
+    Ok(ir)
+}
+
+fn unreadable(cause: &str) -> Failure {
+    let major_after = |label| {
+        let version = cause.split_once(label)?.1.trim_start_matches(|character: char| !character.is_ascii_digit());
+        version.split('.').next()?.parse::<u32>().ok()
+    };
+    let too_new =
+        matches!((major_after("Producer: "), major_after("Reader: ")), (Some(theirs), Some(ours)) if theirs > ours);
+    invalid(if too_new || cause.contains("Incompatible epoch") {
+        format!("the bitcode is from a newer LLVM: {cause}; write it with LLVM 22 or older")
+    } else {
+        format!("the bitcode is truncated or damaged: {cause}; generate it again")
+    })
+}
+
+fn load_text(input: &[u8]) -> Result<Ir, Failure> {
+    let (text, _, _) = match encoding_rs::Encoding::for_bom(input) {
+        Some((encoding, _)) if encoding != encoding_rs::UTF_8 => encoding.decode(input),
+        _ => return parse_text(input.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(input)),
+    };
+    parse_text(text.as_bytes())
+}
+
+fn parse_text(text: &[u8]) -> Result<Ir, Failure> {
+    // LLVM takes any of these for an empty module. They are what a file looks like while it is being written.
+    let mut lines = text.split(|&byte| byte == b'\n' || byte == b'\r').map(<[u8]>::trim_ascii);
+    if lines.all(|line| line.is_empty() || line.starts_with(b";")) {
+        return Err(invalid("the file is empty or holds only comments; generate it again"));
+    }
+    if text.contains(&0) {
+        return Err(invalid("the file is neither LLVM bitcode nor text IR; generate it with -emit-llvm"));
+    }
+    let mut ir = Ir::parse(text).map_err(|error| Failure::Invalid {
+        message: error.message,
+        line: (error.line > 0).then_some(error.line),
+        column: (error.line > 0).then_some(error.column),
+    })?;
+    ir.verify().map_err(|report| Failure::Invalid {
+        message: describe_violation(&report),
+        line: locate_violation(&report, &String::from_utf8_lossy(text)),
+        column: None,
+    })?;
+    Ok(ir)
+}
+
+/// The verifier prints a complaint, then the values concerned, and goes on to the next complaint.
+fn describe_violation(report: &str) -> String {
+    let lines: Vec<&str> = report.lines().take(4).collect();
+    format!("invalid IR: {}", lines.join("\n"))
+}
+
+/// The verifier knows no positions, so this looks in the text for the first value that it printed.
+fn locate_violation(report: &str, text: &str) -> Option<u32> {
+    // Printing adds alignments and renumbers attributes and metadata, so only the start of a line is compared.
+    fn gist(line: &str) -> String {
+        let line = line.split([';', '#', '!']).next().unwrap_or(line);
+        line.split(", align").next().unwrap_or(line).split_whitespace().collect::<String>().trim_end_matches(',').into()
+    }
+    let position = |matches: &dyn Fn(&str) -> bool| text.lines().position(matches).map(|index| index as u32 + 1);
+    let instruction = |printed: &str| {
+        let wanted = gist(printed);
+        position(&|line| !wanted.is_empty() && gist(line) == wanted)
+    };
+    let symbol = |printed: &str| {
+        let name = printed.split_once('@').map(|(_, name)| name).or_else(|| printed.split('\'').nth(1))?;
+        let name = name.split([' ', '(', ',']).next()?;
+        let (function, variable) = (format!("@{name}("), format!("@{name} ="));
+        position(&|line| line.starts_with(&variable) || line.starts_with("de") && line.contains(&function))
+    };
+    report.lines().skip(1).take(3).find_map(instruction).or_else(|| report.lines().take(4).find_map(symbol))
+}

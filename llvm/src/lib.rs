@@ -1,0 +1,18 @@
+//! optd's only contact with LLVM: the worker process and the jobs that it runs.
+//!
+//! All of optd's `unsafe` and C++ is here, behind the owning types of `ir`, `global` and `machine`. LLVM may abort
+//! on bad input, so only `optd-worker` links this crate. May depend on `optd-jobs` and `optd-passes`.
+
+mod describe;
+mod global;
+mod input;
+mod ir;
+mod machine;
+mod pipeline;
+mod read;
+mod run;
+mod shim;
+mod unit;
+mod worker;
+
+pub use worker::serve;

@@ -1,0 +1,125 @@
+//! What becomes of each pass in LLVM's default pipeline when a module is built one function at a time.
+//!
+//! Function and loop passes need no decision: they run in the step where LLVM put them. Each module and
+//! call-graph pass must be listed here, since it could rely on seeing the whole module.
+
+use optd_jobs::{Fallback, Reason, Step};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fate {
+    Runs(Step),
+    /// optd does its work another way.
+    Replaced,
+    /// It only optimizes, and needs the whole module to do so.
+    Dropped,
+}
+
+/// Call-graph passes that are dropped, by class. `argpromotion` would change the signature of an imported static.
+pub const SKIPPED_CLASSES: [&str; 2] = ["ArgumentPromotionPass", "OpenMPOptCGSCCPass"];
+
+const CALL_GRAPH_PASSES: [&str; 7] =
+    ["inline", "function-attrs", "coro-split", "coro-annotation-elide", "function", "argpromotion", "openmp-opt-cgscc"];
+
+/// The fate of each top-level pass, given as LLVM prints it.
+pub fn classify(passes: &[String]) -> Result<Vec<Fate>, Fallback> {
+    let mut step = Step::Analyze;
+    let mut fates = Vec::with_capacity(passes.len());
+    for pass in passes {
+        let first = name(pass);
+        if matches!(first, "ipsccp" | "always-inline") {
+            step = step.max(Step::Simplify);
+        }
+        // The inliner's wrapper prints as several passes.
+        let parts = siblings(pass).map(|part| fate(part, step)).collect::<Result<Vec<_>, _>>()?;
+        match parts.split_first() {
+            Some((fate, rest)) if rest.iter().all(|other| other == fate) => fates.push(*fate),
+            _ => return Err(unknown(pass)),
+        }
+        if matches!(first, "coro-cleanup" | "coro-cond") {
+            step = Step::Finish;
+        }
+    }
+    Ok(fates)
+}
+
+fn fate(pass: &str, step: Step) -> Result<Fate, Fallback> {
+    match name(pass) {
+        "cgscc" => check_call_graph(nested(pass)).map(|()| Fate::Runs(step)),
+        // These look at one function at a time, or only compute an analysis.
+        "function"
+        | "require"
+        | "invalidate"
+        | "recompute-globalsaa"
+        | "memprof-remove-attributes"
+        | "annotation2metadata"
+        | "forceattrs"
+        | "declare-to-assign"
+        | "coro-early"
+        | "coro-cleanup"
+        | "coro-cond"
+        | "always-inline"
+        | "alloc-token" => Ok(Fate::Runs(step)),
+        // At the end they tidy what the late passes made. Before that, the engine decides what is live.
+        "globaldce" | "constmerge" | "rel-lookup-table-converter" if step == Step::Finish => Ok(Fate::Runs(step)),
+        // Reading infers attributes. The engine solves across calls, finds the statics that are never written,
+        // resolves aliases, and gives `finish` no function body to eliminate.
+        "inferattrs" | "ipsccp" | "globalopt" | "elim-avail-extern" => Ok(Fate::Replaced),
+        "openmp-opt" | "called-value-propagation" | "deadargelim" | "rpo-function-attrs" | "cg-profile" => {
+            Ok(Fate::Dropped)
+        }
+        _ => Err(unknown(pass)),
+    }
+}
+
+fn check_call_graph(passes: &str) -> Result<(), Fallback> {
+    siblings(passes).try_for_each(|pass| match name(pass) {
+        "devirt" => check_call_graph(nested(pass)),
+        known if CALL_GRAPH_PASSES.contains(&known) => Ok(()),
+        _ => Err(unknown(pass)),
+    })
+}
+
+fn unknown(pass: &str) -> Fallback {
+    Fallback::new(Reason::UnknownPass, format!("LLVM's pipeline has the pass {}", name(pass)))
+}
+
+fn name(pass: &str) -> &str {
+    pass.split(['<', '(', ',']).next().unwrap_or(pass)
+}
+
+fn nested(pass: &str) -> &str {
+    pass.split_once('(').and_then(|(_, rest)| rest.strip_suffix(')')).unwrap_or("")
+}
+
+/// Splits at the commas that are outside parentheses.
+fn siblings(passes: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    passes.split(move |character| {
+        depth += i32::from(character == '(') - i32::from(character == ')');
+        character == ',' && depth == 0
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn classified(passes: &[&str]) -> Result<Vec<Fate>, Fallback> {
+        classify(&passes.iter().map(ToString::to_string).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn function_passes_run_in_the_step_where_they_stand() {
+        let inliner = "require<globals-aa>,cgscc(devirt<4>(inline,function<no-rerun>(sroa,gvn<>)))";
+        let fates = classified(&["function(sroa)", "ipsccp", inliner, "deadargelim", "coro-cleanup", "function(licm)"]);
+        let [analyze, simplify, finish] = [Step::Analyze, Step::Simplify, Step::Finish].map(Fate::Runs);
+        assert_eq!(fates.unwrap(), [analyze, Fate::Replaced, simplify, Fate::Dropped, simplify, finish]);
+    }
+
+    #[test]
+    fn an_unknown_module_or_call_graph_pass_is_refused() {
+        for pass in ["mergefunc", "cgscc(devirt<4>(inline,attributor-cgscc))", "globaldce"] {
+            assert_eq!(classified(&[pass]).unwrap_err().reason, Reason::UnknownPass, "{pass}");
+        }
+    }
+}

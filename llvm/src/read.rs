@@ -1,0 +1,81 @@
+//! The `read` step: parses an input and takes it apart into symbols.
+
+use optd_jobs::{Failure, Fallback, Kind, Level, Module, Options, Reason, Relocation, Settings, Split};
+
+use crate::describe::{Describer, blob};
+use crate::input::{self, Verify};
+use crate::ir::Ir;
+use crate::machine::{Machine, Machines};
+use crate::shim;
+
+const ALL_OPTNONE: &str = "every function is marked optnone, so nothing gets optimized; \
+    write the IR with `clang -O2 -Xclang -disable-llvm-passes -emit-llvm -c`";
+
+/// Also returns the parsed module, which takes a while to free: the reply should not wait for that.
+pub fn read(machines: &mut Machines, options: &Options, input: &[u8]) -> Result<(Module, Ir), Failure> {
+    let ir = input::load(input, Verify::AllButBodies)?;
+    let machine = machines.for_module(&ir, options)?;
+    let mut warnings = ir.take_diagnostics()?;
+
+    let functions: Vec<_> =
+        ir.globals().filter(|global| global.kind() == Kind::Function && global.is_defined()).collect();
+    // clang leaves `optnone` off what must be inlined and off the helpers that it makes up.
+    let mut written = functions.iter().filter(|f| !f.has_attribute("alwaysinline") && !f.binding().linkage.is_local());
+    let unoptimizable = written.clone().next().is_some() && written.all(|function| function.has_attribute("optnone"));
+    if unoptimizable && options.level != Level::O0 {
+        warnings.push(ALL_OPTNONE.into());
+    }
+
+    let split = split(&ir, &machine, options);
+    let includes_files = includes_files(&ir, &split);
+    let module = Module {
+        functions: functions.iter().map(|function| String::from_utf8_lossy(function.name()).into()).collect(),
+        warnings,
+        includes_files,
+        split: if includes_files { Err(Fallback::new(Reason::AsmInclude, "assembly includes a file")) } else { split },
+    };
+    Ok((module, ir))
+}
+
+fn split(ir: &Ir, machine: &Machine, options: &Options) -> Result<Split, Fallback> {
+    if !shim::is_splittable_target(&ir.triple()) {
+        return Err(Fallback::new(Reason::Target, format!("{} is not x86-64 or AArch64 ELF", ir.triple())));
+    }
+    if shim::has_debug_info(ir.native()) {
+        return Err(Fallback::new(Reason::DebugInfo, "the module has debug info"));
+    }
+    if ir.has_flag("ProfileSummary") || ir.has_flag("CSProfileSummary") {
+        return Err(Fallback::new(Reason::Profile, "the module carries a profile"));
+    }
+    machine.fates()?;
+    if options.level != Level::O0 {
+        shim::infer_library_attributes(ir.growing());
+    }
+
+    let module_blob =
+        |encoded| blob(encoded).map_err(|what| Fallback::new(Reason::UnknownIr, format!("the module has {what}")));
+    let executable = ir.integer_flag("PIE Level").is_some_and(|level| level > 0);
+    Ok(Split {
+        settings: Settings {
+            encoded: module_blob(shim::encode_settings(ir.native()))?,
+            shared_library: options.relocation != Some(Relocation::Static) && !executable,
+        },
+        notes: module_blob(shim::encode_notes(ir.native()))?,
+        assembly: ir.assembly(),
+        symbols: Describer::of_module(ir.globals()).symbols()?,
+    })
+}
+
+fn includes_files(ir: &Ir, split: &Result<Split, Fallback>) -> bool {
+    let includes = |assembly: &String| {
+        let assembly = assembly.to_ascii_lowercase();
+        assembly.contains(".incbin") || assembly.contains(".include")
+    };
+    includes(&ir.assembly())
+        || match split {
+            Ok(split) => {
+                split.symbols.iter().flat_map(|symbol| &symbol.definition).flat_map(|d| &d.assembly).any(includes)
+            }
+            Err(_) => shim::inline_assembly(ir.native()).iter().any(includes),
+        }
+}

@@ -1,0 +1,126 @@
+//! The bridge to `shim/`, which holds only what LLVM's C API cannot do.
+
+#![allow(clippy::missing_safety_doc, reason = "one contract covers the bridge: every pointer is to a live object")]
+
+pub use bridge::*;
+
+#[cxx::bridge(namespace = "optd")]
+mod bridge {
+    #[derive(Clone, Copy)]
+    struct Handle {
+        global: *mut GlobalValue,
+    }
+
+    struct Mention {
+        global: *mut GlobalValue,
+        uses: u8,
+        calls: u32,
+    }
+
+    #[derive(Default)]
+    struct Encoded {
+        bytes: Vec<u8>,
+        mentions: Vec<Mention>,
+        /// Instructions that the inliner would charge for.
+        cost: u32,
+        assembly: Vec<String>,
+        /// What the encoding has no form for. Empty on success.
+        refusal: String,
+    }
+
+    struct Traits {
+        interposable: bool,
+        exact: bool,
+        plain_data: bool,
+        inlinable: bool,
+    }
+
+    #[derive(Default)]
+    struct Diagnosis {
+        message: String,
+        /// Counted from 1; 0 when there is no position.
+        line: u32,
+        column: u32,
+    }
+
+    #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+    struct MachineOptions {
+        triple: String,
+        cpu: String,
+        features: String,
+        abi: String,
+        /// An `llvm::CodeModel::Model`, or -1.
+        code_model: i32,
+        /// Or -1.
+        large_data_threshold: i64,
+        pic: bool,
+        function_sections: bool,
+        data_sections: bool,
+        speed: u8,
+        size: u8,
+        vectorize_loops: bool,
+        vectorize_slp: bool,
+        unroll_loops: bool,
+    }
+
+    extern "Rust" {
+        fn extend(to: &mut Vec<u8>, bytes: &[u8]);
+    }
+
+    #[namespace = "llvm"]
+    unsafe extern "C++" {
+        type LLVMContext;
+        type Module;
+        type GlobalValue;
+    }
+
+    unsafe extern "C++" {
+        include!("optd-llvm/shim/shim.h");
+
+        // encode.cpp
+        unsafe fn encode_header(global: *mut GlobalValue) -> Encoded;
+        unsafe fn encode_body(global: *mut GlobalValue) -> Encoded;
+        fn encode_settings(module: &Module) -> Encoded;
+        fn encode_notes(module: &Module) -> Encoded;
+
+        // decode.cpp
+        fn decode_settings(module: Pin<&mut Module>, bytes: &[u8]);
+        fn decode_notes(module: Pin<&mut Module>, bytes: &[u8]);
+        fn decode_header(module: Pin<&mut Module>, bytes: &[u8], name: &str, form: u8) -> *mut GlobalValue;
+        unsafe fn decode_body(global: *mut GlobalValue, bytes: &[u8], references: &[Handle]) -> bool;
+
+        // module.cpp
+        fn parse_text(context: Pin<&mut LLVMContext>, text: &[u8], error: &mut Diagnosis) -> *mut Module;
+        fn parse_bitcode(context: Pin<&mut LLVMContext>, bytes: &[u8], error: &mut Diagnosis) -> *mut Module;
+        fn materialize(module: Pin<&mut Module>) -> String;
+        fn verify(module: Pin<&mut Module>) -> String;
+        fn has_debug_info(module: &Module) -> bool;
+        fn inline_assembly(module: &Module) -> Vec<String>;
+        fn infer_library_attributes(module: Pin<&mut Module>);
+        fn retain(module: Pin<&mut Module>, globals: &[Handle], by_linker: bool);
+        unsafe fn traits(global: *mut GlobalValue) -> Traits;
+        unsafe fn comdat_name(global: *mut GlobalValue) -> String;
+        unsafe fn is_dso_local(global: *mut GlobalValue) -> bool;
+        unsafe fn set_dso_local(global: *mut GlobalValue, local: bool);
+        fn is_splittable_target(triple: &str) -> bool;
+
+        // machine.cpp and pipeline.cpp
+        type Machine;
+        fn create_machine(options: &MachineOptions, error: &mut String) -> UniquePtr<Machine>;
+        fn adopt(machine: &Machine, module: Pin<&mut Module>);
+        fn emit_object(machine: &Machine, module: Pin<&mut Module>, object: &mut Vec<u8>) -> bool;
+        fn describe_pipeline(machine: &Machine) -> Vec<String>;
+        fn run_pipeline(
+            machine: &Machine,
+            module: Pin<&mut Module>,
+            selected: &[bool],
+            skipped: &[&str],
+            frozen: &[Handle],
+        );
+    }
+}
+
+/// C++ can only push to a `Vec` one byte at a time.
+fn extend(to: &mut Vec<u8>, bytes: &[u8]) {
+    to.extend_from_slice(bytes);
+}

@@ -1,0 +1,95 @@
+//! Builds a job's module from a [`Unit`], and reads the results back out of it.
+
+use optd_jobs::{Blob, Content, Failure, Fallback, Kind, Optimized, Reason, Unit, placeholder};
+use rustc_hash::FxHashMap;
+
+use crate::describe::{self, Describer};
+use crate::global::Global;
+use crate::ir::Ir;
+use crate::shim::{self, Handle};
+
+pub fn expand(blob: &Blob) -> Result<std::borrow::Cow<'_, [u8]>, Failure> {
+    blob.bytes().map_err(|error| refused(error.to_string()))
+}
+
+pub fn refused(detail: impl Into<String>) -> Failure {
+    Failure::Refused(Fallback::new(Reason::SplitFailed, detail))
+}
+
+fn name(unit: &Unit, index: usize) -> String {
+    unit.members[index].name.as_deref().map_or_else(|| placeholder(index), str::to_owned)
+}
+
+pub fn build(unit: &Unit) -> Result<Ir, Failure> {
+    let ir = Ir::empty();
+    shim::decode_settings(ir.growing(), &expand(&unit.settings.encoded)?);
+    if let Some(notes) = &unit.notes {
+        shim::decode_notes(ir.growing(), &expand(notes)?);
+    }
+
+    let mut globals = Vec::with_capacity(unit.members.len());
+    for (index, member) in unit.members.iter().enumerate() {
+        // An alias that is not defined here is declared as whatever its header describes.
+        let kind = if matches!(member.content, Content::Body(..)) { member.kind } else { Kind::Variable };
+        let global = Global::declare(&ir, &expand(&member.header)?, &name(unit, index), kind);
+        global.bind(member.binding);
+        member.comdat.iter().for_each(|comdat| global.join_comdat(comdat));
+        match member.content {
+            // On a declaration, LLVM would take this to mean that it calls nothing in the module.
+            Content::Hidden => global.remove_attribute("nocallback"),
+            Content::Sized => global.initialize_with_zeros(),
+            Content::Foreign | Content::Body(..) => {}
+        }
+        globals.push(global);
+    }
+
+    // Functions go first: a table of labels needs the blocks to exist.
+    for functions in [true, false] {
+        for (member, global) in unit.members.iter().zip(&globals) {
+            if let Content::Body(body, references) = &member.content
+                && functions == (member.kind == Kind::Function)
+                && !global.define(&expand(body)?, references.iter().map(|&member| globals[member as usize]))
+            {
+                return Err(Failure::Refused(Fallback::new(Reason::UnknownIr, "an instruction has an unknown flag")));
+            }
+        }
+    }
+
+    let retained = unit.members.iter().zip(&globals).filter(|(member, _)| member.retained);
+    shim::retain(ir.growing(), &retained.map(|(_, global)| global.handle()).collect::<Vec<_>>(), true);
+    Ok(ir)
+}
+
+/// Finds the members by name, since passes delete some.
+pub fn members<'ir>(ir: &'ir Ir, unit: &Unit) -> Vec<Option<Global<'ir>>> {
+    let by_name: FxHashMap<&[u8], Global<'ir>> = ir.globals().map(|global| (global.name(), global)).collect();
+    (0..unit.members.len()).map(|index| by_name.get(name(unit, index).as_bytes()).copied()).collect()
+}
+
+/// Keeps passes from deleting the subjects, whose users are elsewhere, and returns the imported functions.
+pub fn prepare(ir: &Ir, unit: &Unit) -> Vec<Handle> {
+    let members = members(ir, unit);
+    let (subjects, context) = members.split_at(unit.subjects as usize);
+    let discardable = subjects.iter().flatten().filter(|subject| subject.binding().linkage.is_discardable());
+    shim::retain(ir.growing(), &discardable.map(|subject| subject.handle()).collect::<Vec<_>>(), false);
+    let imports = context.iter().flatten().filter(|global| global.kind() == Kind::Function && global.is_defined());
+    imports.map(|import| import.handle()).collect()
+}
+
+/// The subjects as passes have left them, and what those created for them.
+pub fn harvest(ir: &Ir, unit: &Unit) -> Result<Optimized, Failure> {
+    let members = members(ir, unit);
+    let mut describer = Describer::of_unit(&members);
+    let mut subjects = Vec::with_capacity(unit.subjects as usize);
+    for subject in &members[..unit.subjects as usize] {
+        let lost = || refused("a pass deleted the symbol that it was given");
+        let subject = subject.ok_or_else(lost)?;
+        let definition = describer.definition(subject, subject.traits().inlinable).map_err(Failure::Refused)?;
+        subjects.push((describe::header(subject).map_err(Failure::Refused)?, definition.ok_or_else(lost)?));
+    }
+    let created = describer.symbols().map_err(Failure::Refused)?;
+    if created.iter().any(|symbol| symbol.definition.is_some() && !symbol.binding.linkage.is_local()) {
+        return Err(refused("a pass defined an exported symbol"));
+    }
+    Ok(Optimized { subjects, created, warnings: ir.take_diagnostics()? })
+}
