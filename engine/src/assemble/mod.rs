@@ -1,0 +1,57 @@
+//! The `assemble` step: joins pieces into one relocatable ELF object.
+//!
+//! `ld -r` will not do. Statics must become local again under their own names, a comdat group that several pieces
+//! contribute to must come out as one group, and `.llvm_addrsig` must be valid.
+
+mod frames;
+mod merge;
+mod model;
+mod write;
+
+use bincode::{Decode, Encode};
+use optd_jobs::{Blob, Digest, Fallback, Name};
+
+use crate::runner::split_failed;
+
+/// Everything besides the pieces themselves that determines the object.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Plan {
+    pub symbols: Vec<PlannedSymbol>,
+    /// The module's own groups. Any other group is one that code generation repeats in every piece that needs it.
+    pub comdats: Vec<Name>,
+    /// The first piece carries the module's notes.
+    pub pieces: Vec<PlannedPiece>,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct PlannedSymbol {
+    pub name: Name,
+    pub local: bool,
+    pub named_in_assembly: bool,
+    /// The module defines it, so the object must not leave it undefined.
+    pub defined: bool,
+    /// The object must define it even if nothing refers to it.
+    pub required: bool,
+    pub address_significant: bool,
+    /// Exported, but code in this object must reach this definition: `-fno-semantic-interposition`.
+    pub bind_locally: bool,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct PlannedPiece {
+    pub key: Digest,
+    /// For each member of the piece's unit, the entry of [`Plan::symbols`] that its placeholder means.
+    pub statics: Vec<Option<u32>>,
+}
+
+pub fn assemble(plan: &Plan, objects: &[Blob]) -> Result<Vec<u8>, Fallback> {
+    let mut merger = merge::Merger::new(plan);
+    for (piece, object) in plan.pieces.iter().zip(objects) {
+        merger.add(piece, &object.bytes().map_err(malformed)?)?;
+    }
+    write::write(&merger.finish()?).map_err(malformed)
+}
+
+fn malformed(error: impl std::fmt::Display) -> Fallback {
+    split_failed(format!("cannot assemble the object: {error}"))
+}

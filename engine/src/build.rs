@@ -1,0 +1,211 @@
+//! One build: by the shortcut if the input is unchanged, else function by function, else in one piece.
+
+use std::time::SystemTime;
+
+use bincode::{Decode, Encode};
+use optd_jobs::{Blob, Digest, Failure, Fallback, Job, Module, Name, Options, Reason, Reply, Step};
+
+use crate::explain::{self, Before, Cause, Rebuild};
+use crate::ledger::{self, Ledger, Recipe, Shortcut};
+use crate::pool::Outcome;
+use crate::runner::{Runner, Stop, mismatched_reply, split_failed};
+use crate::statistics::Stage;
+use crate::trace::Trace;
+use crate::{assemble, split};
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Request {
+    /// The absolute path under which `explain` and `invalidate` find this build. It is in no key.
+    pub file: String,
+    /// Other paths that find it too.
+    pub aliases: Vec<String>,
+    /// Where assembly looks for the files that it includes.
+    pub directory: Vec<u8>,
+    pub input: Blob,
+    pub options: Options,
+    /// Fail instead of falling back.
+    pub strict: bool,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Built {
+    pub output: Vec<u8>,
+    /// How many functions the input defines.
+    pub functions: usize,
+    /// Those for which LLVM ran, sorted.
+    pub rebuilt: Vec<Name>,
+    pub fallback: Option<Fallback>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Encode, Decode, thiserror::Error)]
+pub enum BuildError {
+    #[error("the build was cancelled")]
+    Cancelled,
+    #[error("cannot be built function by function ({0}); without --strict it is compiled in one piece")]
+    Strict(Fallback),
+    #[error(transparent)]
+    Failed(Failure),
+}
+
+impl From<Stop> for BuildError {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::Cancelled => Self::Cancelled,
+            Stop::Failed(failure) => Self::Failed(failure),
+        }
+    }
+}
+
+impl BuildError {
+    /// The message in a compiler's form, `file:line:column: cause`.
+    pub fn located(&self, file: impl std::fmt::Display) -> String {
+        let position = match self {
+            Self::Failed(Failure::Invalid { line, column, .. }) => [*line, *column],
+            _ => [None; 2],
+        };
+        let position: String = position.iter().flatten().map(|number| format!(":{number}")).collect();
+        format!("{file}{position}: {self}")
+    }
+}
+
+/// A finished build, before it is entered in the ledger.
+struct Product {
+    output: Vec<u8>,
+    recipe: Option<Recipe>,
+    trace: Trace,
+    fallback: Option<Fallback>,
+    warnings: Vec<String>,
+}
+
+pub fn build(runner: &mut Runner<'_>, toolchain: Digest, request: &Request) -> Result<Built, BuildError> {
+    let read = Job::Read { options: request.options.clone(), input: request.input.clone() };
+    let key = runner.key(&read);
+    let earlier = Ledger::load(runner.store, &request.file);
+    let built = match earlier.as_ref().and_then(|ledger| repeat(runner, ledger, key)) {
+        Some(built) => built,
+        None => {
+            let Reply::Module(module) = runner.run(Stage::Read, read)?.reply else {
+                return Err(mismatched_reply().into());
+            };
+            let product = produce(runner, request, module)?;
+            enter(runner, (toolchain, key), request, product, earlier)
+        }
+    };
+    request.aliases.iter().for_each(|alias| ledger::add_alias(runner.store, alias, &request.file));
+    match built.fallback {
+        Some(fallback) if request.strict => Err(BuildError::Strict(fallback)),
+        _ => Ok(built),
+    }
+}
+
+/// The last build's output, if the input is the same and the store still has everything.
+fn repeat(runner: &mut Runner<'_>, ledger: &Ledger, key: Digest) -> Option<Built> {
+    let shortcut = ledger.shortcut.as_ref().filter(|shortcut| shortcut.key == key)?;
+    let load = |key| match Outcome::load(runner.store, key)?.reply {
+        Reply::Piece(piece) => Some(piece.object),
+        Reply::Compiled(whole) => Some(whole.output),
+        _ => None,
+    };
+    let output = match &shortcut.recipe {
+        Recipe::Whole(key) => load(*key)?.bytes().ok()?.into_owned(),
+        Recipe::Assemble(plan) => {
+            let objects: Option<Vec<Blob>> = plan.pieces.iter().map(|piece| load(piece.key)).collect();
+            assemble::assemble(plan, &objects?).ok()?
+        }
+    };
+    runner.counters.add(&shortcut.counters);
+    let (fallback, warnings) = (ledger.fallback.clone(), shortcut.warnings.clone());
+    Some(Built { output, functions: ledger.trace.functions().count(), rebuilt: Vec::new(), fallback, warnings })
+}
+
+fn produce(runner: &mut Runner<'_>, request: &Request, module: Module) -> Result<Product, BuildError> {
+    let Module { functions, mut warnings, includes_files, split } = module;
+    let mut repeatable = !includes_files;
+    let fallback = match split.map_err(Stop::from).and_then(|split| split::build(runner, &request.options, split)) {
+        Ok(split::Built { output, plan, trace, warnings: more }) => {
+            warnings.extend(more);
+            return Ok(Product { output, recipe: plan.map(Recipe::Assemble), trace, fallback: None, warnings });
+        }
+        Err(Stop::Cancelled) => return Err(BuildError::Cancelled),
+        Err(Stop::Failed(Failure::Refused(fallback))) => fallback,
+        Err(Stop::Failed(failure)) => {
+            repeatable &= !matches!(failure, Failure::Crashed(_));
+            split_failed(failure.to_string())
+        }
+    };
+    // A job can fail because the input is at fault, which only the whole module can show.
+    if request.strict && fallback.reason != Reason::SplitFailed {
+        return Err(BuildError::Strict(fallback));
+    }
+
+    runner.abandon();
+    let directory = includes_files.then(|| request.directory.clone());
+    let done = runner
+        .run(Stage::Whole, Job::Whole { options: request.options.clone(), input: request.input.clone(), directory })?;
+    let Reply::Compiled(whole) = done.reply else { return Err(mismatched_reply().into()) };
+    let mut trace = Trace::of_whole(&functions, done.key);
+    if done.ran {
+        trace.symbols.iter_mut().for_each(|function| function.ran = vec![Step::Analyze, Step::Simplify, Step::Finish]);
+    }
+    warnings.extend(whole.warnings);
+    warnings.dedup();
+    let output = whole.output.bytes().map_err(|_| mismatched_reply())?.into_owned();
+    Ok(Product {
+        output,
+        recipe: repeatable.then_some(Recipe::Whole(done.key)),
+        trace,
+        fallback: Some(fallback),
+        warnings,
+    })
+}
+
+fn overall_cause(earlier: Option<&Ledger>, toolchain: Digest, request: &Request, product: &Product) -> Option<Cause> {
+    match (earlier, &product.fallback) {
+        (_, Some(fallback)) => Some(Cause::Whole { reason: fallback.to_string() }),
+        (None, _) => Some(Cause::FirstBuild),
+        (Some(earlier), _) if earlier.toolchain != toolchain => Some(Cause::ToolchainChanged),
+        (Some(earlier), _) if earlier.options != request.options => Some(Cause::OptionsChanged),
+        (Some(earlier), _) if earlier.fallback.is_some() => Some(Cause::WasWhole),
+        (Some(earlier), _) => (earlier.trace.settings != product.trace.settings).then_some(Cause::SettingsChanged),
+    }
+}
+
+fn enter(
+    runner: &Runner<'_>,
+    (toolchain, key): (Digest, Digest),
+    request: &Request,
+    product: Product,
+    earlier: Option<Ledger>,
+) -> Built {
+    let overall = overall_cause(earlier.as_ref(), toolchain, request, &product);
+    let Product { output, recipe, trace, fallback, warnings } = product;
+    let (builds, old_trace, invalidated, mut rebuilds) =
+        earlier.map(|ledger| (ledger.builds, ledger.trace, ledger.invalidated, ledger.rebuilds)).unwrap_or_default();
+
+    let build = builds + 1;
+    let time = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_secs());
+    let mut rebuilt = Vec::new();
+    for (function, chain) in explain::chains(&trace, &Before { trace: &old_trace, invalidated: &invalidated, overall })
+    {
+        let rebuild = Rebuild { function: function.name.clone(), build, time, steps: function.ran.clone(), chain };
+        rebuilds.insert(function.name.clone(), rebuild);
+        rebuilt.push(function.name.clone());
+    }
+    rebuilt.sort_unstable();
+    let functions: rustc_hash::FxHashSet<&Name> = trace.functions().map(|function| &function.name).collect();
+    rebuilds.retain(|name, _| functions.contains(name));
+
+    let built = Built {
+        output,
+        functions: trace.functions().count(),
+        rebuilt,
+        fallback: fallback.clone(),
+        warnings: warnings.clone(),
+    };
+    let shortcut = recipe.map(|recipe| Shortcut { key, recipe, warnings, counters: runner.counters.as_hits() });
+    let (file, options) = (request.file.clone(), request.options.clone());
+    Ledger { file, builds: build, toolchain, options, fallback, trace, shortcut, rebuilds, invalidated: Vec::new() }
+        .save(runner.store);
+    built
+}

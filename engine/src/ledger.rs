@@ -1,0 +1,74 @@
+//! What the engine remembers about each input path: its last build, and why each function was last rebuilt.
+//!
+//! Losing a ledger loses explanations and one shortcut, never a result.
+
+use std::collections::BTreeMap;
+
+use bincode::{Decode, Encode};
+use optd_jobs::{Digest, Fallback, Name, Options, wire};
+use optd_store::{Key, Store};
+
+use crate::assemble::Plan;
+use crate::explain::Rebuild;
+use crate::statistics::Counters;
+use crate::trace::Trace;
+
+#[derive(Clone, Encode, Decode)]
+pub struct Ledger {
+    pub file: String,
+    pub builds: u64,
+    pub toolchain: Digest,
+    pub options: Options,
+    pub fallback: Option<Fallback>,
+    pub trace: Trace,
+    pub shortcut: Option<Shortcut>,
+    pub rebuilds: BTreeMap<Name, Rebuild>,
+    /// The functions that `optd invalidate` has dropped since the last build.
+    pub invalidated: Vec<Name>,
+}
+
+/// How to make the last output again without reading the input.
+#[derive(Clone, Encode, Decode)]
+pub struct Shortcut {
+    /// Covers the input's bytes, the options and the toolchain.
+    pub key: Digest,
+    pub recipe: Recipe,
+    pub warnings: Vec<String>,
+    pub counters: Counters,
+}
+
+#[derive(Clone, Encode, Decode)]
+pub enum Recipe {
+    Assemble(Plan),
+    Whole(Digest),
+}
+
+/// The source digest is in the key because bincode's bytes carry no schema.
+fn key(kind: &str, path: &str) -> Key {
+    Digest::of(&(optd_jobs::SOURCE, kind, path)).0
+}
+
+impl Ledger {
+    pub fn load(store: &Store, file: &str) -> Option<Self> {
+        wire::decode(&store.get_sheet(&key("ledger", file))?).ok()
+    }
+
+    /// The ledger of an input, or of the input that `path` was last an alias of.
+    pub fn find(store: &Store, path: &str) -> Option<Self> {
+        Self::load(store, path)
+            .or_else(|| Self::load(store, str::from_utf8(&store.get_sheet(&key("alias", path))?).ok()?))
+    }
+
+    pub fn save(&self, store: &Store) {
+        if let Ok(bytes) = wire::encode(self) {
+            store.put_sheet(&key("ledger", &self.file), &bytes);
+        }
+    }
+}
+
+pub fn add_alias(store: &Store, alias: &str, file: &str) {
+    let key = key("alias", alias);
+    if store.get_sheet(&key).is_none_or(|known| known != file.as_bytes()) {
+        store.put_sheet(&key, file.as_bytes());
+    }
+}

@@ -1,0 +1,199 @@
+//! Builds one module at a time from cached results, and can say afterwards what it did and why.
+//!
+//! [`Engine`] is the way in. `build` picks the route, `split` is the function-by-function one, `assemble` writes
+//! the object, and `pool` talks to the workers.
+//!
+//! May depend on `optd-jobs`, `optd-passes` and `optd-store`. Never on `optd-llvm`: the daemon does not load LLVM.
+
+mod assemble;
+mod build;
+mod explain;
+mod invalidate;
+mod ledger;
+mod pool;
+mod runner;
+mod split;
+mod statistics;
+mod toolchain;
+mod trace;
+mod worker;
+
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bincode::{Decode, Encode};
+use crossbeam::channel::{Receiver, Sender, bounded};
+use optd_jobs::{Failure, Name};
+use optd_store::Store;
+use parking_lot::Mutex;
+use serde::Serialize;
+
+pub use crate::build::{BuildError, Built, Request};
+pub use crate::explain::{Cause, Link, Rebuild};
+pub use crate::invalidate::{Dependent, Invalidation, Target};
+use crate::ledger::Ledger;
+pub use crate::pool::Cancel;
+use crate::pool::Pool;
+pub use crate::runner::Progress;
+use crate::runner::Runner;
+pub use crate::statistics::{Counters, Stage, StageCounters};
+pub use crate::worker::Limits;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Resources {
+    pub cache_bytes: u64,
+    pub workers: usize,
+    pub limits: Limits,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum QueryError {
+    #[error("the cache has no build of {0}; run `optd build` on it first")]
+    NeverBuilt(String),
+    #[error("the last build of {file} has no {kind} named {name}; give its IR name or its demangled name")]
+    NoSuchSymbol { file: String, kind: &'static str, name: String },
+}
+
+#[derive(Clone, Debug, Encode, Decode, Serialize)]
+pub struct Explanation {
+    pub file: String,
+    /// How many versions of the file have been built.
+    pub builds: u64,
+    pub functions: usize,
+    /// Newest first.
+    pub rebuilds: Vec<Rebuild>,
+    /// Functions that were asked about and whose results have always come from the cache.
+    pub never_rebuilt: Vec<Name>,
+}
+
+#[derive(Clone, Debug, Encode, Decode, Serialize)]
+pub struct Load {
+    pub workers: usize,
+    pub max_workers: usize,
+    pub running: usize,
+    pub queued: usize,
+}
+
+pub struct Engine {
+    store: Arc<Store>,
+    pool: Arc<Pool>,
+    counters: Mutex<Counters>,
+    /// Each build holds its module in memory, so only a few run at once.
+    seats: (Sender<()>, Receiver<()>),
+}
+
+impl Engine {
+    /// `worker` is the path of the `optd-worker` program.
+    pub fn new(cache: &Path, worker: PathBuf, resources: Resources, counters: Counters) -> Self {
+        let store = Arc::new(Store::open(cache, resources.cache_bytes));
+        let pool = Pool::new(store.clone(), worker, resources.workers, resources.limits);
+        Self { store, pool, counters: Mutex::new(counters), seats: bounded(resources.workers * 2 + 2) }
+    }
+
+    pub fn reconfigure(&self, resources: Resources) {
+        self.store.set_limit(resources.cache_bytes);
+        self.pool.resize(resources.workers, resources.limits);
+    }
+
+    pub fn build(&self, request: &Request, cancel: &Cancel, report: &dyn Fn(Progress)) -> Result<Built, BuildError> {
+        _ = self.seats.0.send(());
+        let _seat = scopeguard::guard((), |()| _ = self.seats.1.try_recv());
+        let begun = std::time::Instant::now();
+        self.store.recover();
+        let toolchain = self.pool.toolchain().map_err(|cause| BuildError::Failed(Failure::Crashed(cause)))?.digest;
+        let mut runner = Runner::new(&self.store, &self.pool, toolchain, cancel, report);
+        let result = build::build(&mut runner, toolchain, request);
+        self.store.commit();
+        if let Ok(built) = &result {
+            let (rebuilt, fallback) = (built.rebuilt.len(), built.fallback.as_ref().map(ToString::to_string));
+            tracing::info!(file = request.file, functions = built.functions, rebuilt, fallback, time = ?begun.elapsed(), "built");
+        }
+
+        let mut counters = self.counters.lock();
+        counters.add(&runner.counters);
+        match &result {
+            Ok(built) => {
+                counters.builds += 1;
+                if let Some(fallback) = &built.fallback {
+                    *counters.fallbacks.entry(fallback.reason.name().into()).or_default() += 1;
+                }
+            }
+            Err(BuildError::Cancelled) => {}
+            Err(_) => counters.failed_builds += 1,
+        }
+        result
+    }
+
+    fn ledger(&self, file: &str) -> Result<Ledger, QueryError> {
+        Ledger::find(&self.store, file).ok_or_else(|| QueryError::NeverBuilt(file.into()))
+    }
+
+    /// Why one function was last rebuilt, or why each was.
+    pub fn explain(&self, file: &str, function: Option<&str>) -> Result<Explanation, QueryError> {
+        let Ledger { file, builds, trace, mut rebuilds, .. } = self.ledger(file)?;
+        let mut never_rebuilt = Vec::new();
+        if let Some(name) = function {
+            let found = trace.find(name, |symbol| symbol.is_function());
+            if found.is_empty() {
+                return Err(QueryError::NoSuchSymbol { file, kind: "function", name: name.into() });
+            }
+            never_rebuilt.extend(found.into_iter().map(|index| trace.symbols[index].name.clone()));
+            rebuilds.retain(|name, _| never_rebuilt.contains(name));
+            never_rebuilt.retain(|name| !rebuilds.contains_key(name));
+        }
+        let mut rebuilds: Vec<Rebuild> = rebuilds.into_values().collect();
+        rebuilds.sort_by_key(|rebuild| (std::cmp::Reverse(rebuild.build), rebuild.chain.len()));
+        Ok(Explanation { file, builds, functions: trace.functions().count(), rebuilds, never_rebuilt })
+    }
+
+    pub fn invalidate(&self, file: &str, target: &Target, dry_run: bool) -> Result<Invalidation, QueryError> {
+        let mut ledger = self.ledger(file)?;
+        let (mut functions, mut keys) = invalidate::reach(&ledger, target)?;
+        functions.sort_by(|a, b| a.name.cmp(&b.name));
+        keys.sort_unstable();
+        keys.dedup();
+        keys.retain(|key| if dry_run { self.store.contains(&key.0) } else { self.store.remove(&key.0) });
+        if !dry_run {
+            ledger.shortcut = None;
+            ledger.invalidated.extend(functions.iter().map(|function| function.name.clone()));
+            ledger.save(&self.store);
+            self.store.commit();
+        }
+        Ok(Invalidation { file: Some(ledger.file), functions, results: keys.len() })
+    }
+
+    pub fn invalidate_all(&self, dry_run: bool) -> Invalidation {
+        Invalidation {
+            results: if dry_run { self.store.count() } else { self.store.clear() },
+            ..Invalidation::default()
+        }
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    pub fn counters(&self) -> parking_lot::MutexGuard<'_, Counters> {
+        self.counters.lock()
+    }
+
+    pub fn load(&self) -> Load {
+        self.pool.load()
+    }
+}
+
+/// Starts a worker and returns the version of the LLVM that it loads.
+pub fn probe_worker(program: &Path, limits: Limits) -> Result<String, String> {
+    worker::Worker::start(program, limits).map(|worker| worker.greeting.llvm_version.clone())
+}
+
+/// A symbol's name as its source has it, if it is mangled by Rust or C++.
+pub fn demangle(name: &str) -> Cow<'_, str> {
+    let looks_like_rust = name.starts_with("_R") || name.contains("17h") && name.ends_with('E');
+    if looks_like_rust && let Ok(rust) = rustc_demangle::try_demangle(name) {
+        return format!("{rust:#}").into();
+    }
+    let cpp = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()?.demangle().ok());
+    cpp.flatten().map_or(name.into(), Cow::Owned)
+}

@@ -1,0 +1,220 @@
+//! The workers, and the queue that all builds share.
+//!
+//! Builds take turns, so that a small edit does not wait behind a cold build. Within a build the most urgent job
+//! goes first. A job that two builds want at once runs once.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use bincode::{Decode, Encode};
+use crossbeam::channel::Sender;
+use optd_jobs::{Digest, Failure, Job, Reply, wire};
+use optd_store::Store;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use rustc_hash::FxHashMap;
+
+use crate::Load;
+use crate::toolchain::Toolchain;
+use crate::worker::{Limits, Worker};
+
+/// A worker holds on to the memory of its largest job, and starts again in a few tens of milliseconds.
+const IDLE_LIFETIME: Duration = Duration::from_secs(60);
+
+/// Set to abandon a build. Its queued jobs are dropped, and a running one is killed unless another build wants it.
+#[derive(Clone, Debug, Default)]
+pub struct Cancel(Arc<AtomicBool>);
+
+impl Cancel {
+    pub fn cancel(&self) {
+        self.0.store(true, Relaxed);
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Relaxed)
+    }
+}
+
+/// A job's result as the store holds it.
+#[derive(Clone, Encode, Decode)]
+pub struct Outcome {
+    pub reply: Reply,
+    /// How long the worker took, which is what a hit saves.
+    pub microseconds: u64,
+}
+
+impl Outcome {
+    pub fn load(store: &Store, key: Digest) -> Option<Self> {
+        wire::decode(&store.get(&key.0)?).ok()
+    }
+}
+
+pub struct Task {
+    pub key: Digest,
+    pub job: Job,
+    pub toolchain: Digest,
+    pub cacheable: bool,
+    /// Where the answer goes.
+    pub answers: Sender<Answer>,
+    /// Set once the build has ended, for whatever reason.
+    pub abandoned: Cancel,
+}
+
+pub struct Answer {
+    pub key: Digest,
+    pub result: Result<Outcome, Failure>,
+    /// Whether LLVM ran for this very task.
+    pub ran: bool,
+}
+
+pub struct Pool {
+    store: Arc<Store>,
+    program: PathBuf,
+    state: Mutex<State>,
+    work: Condvar,
+    toolchain: Mutex<Option<Arc<Toolchain>>>,
+}
+
+struct State {
+    /// One queue for each build, keyed by urgency and then by arrival.
+    queues: VecDeque<(u64, BTreeMap<(u64, i64), Task>)>,
+    arrivals: i64,
+    /// The jobs that are running, each with the later tasks that asked for the same.
+    running: FxHashMap<Digest, Vec<Task>>,
+    threads: usize,
+    size: usize,
+    limits: Limits,
+}
+
+impl State {
+    fn take(&mut self) -> Option<Task> {
+        loop {
+            let (build, mut queue) = self.queues.pop_front()?;
+            let Some((_, task)) = queue.pop_last().filter(|(_, task)| !task.abandoned.is_cancelled()) else { continue };
+            if !queue.is_empty() {
+                self.queues.push_back((build, queue));
+            }
+            match self.running.get_mut(&task.key) {
+                Some(followers) => followers.push(task),
+                None => {
+                    self.running.insert(task.key, Vec::new());
+                    return Some(task);
+                }
+            }
+        }
+    }
+}
+
+impl Pool {
+    pub fn new(store: Arc<Store>, program: PathBuf, size: usize, limits: Limits) -> Arc<Self> {
+        let (queues, running) = Default::default();
+        let state = State { queues, arrivals: 0, running, threads: 0, size, limits };
+        Arc::new(Self { store, program, state: Mutex::new(state), work: Condvar::new(), toolchain: Mutex::default() })
+    }
+
+    pub fn resize(&self, size: usize, limits: Limits) {
+        let mut state = self.state.lock();
+        (state.size, state.limits) = (size, limits);
+        self.work.notify_all();
+    }
+
+    pub fn load(&self) -> Load {
+        let state = self.state.lock();
+        let queued = state.queues.iter().map(|(_, queue)| queue.len()).sum();
+        Load { workers: state.threads, max_workers: state.size, running: state.running.len(), queued }
+    }
+
+    pub fn toolchain(&self) -> Result<Arc<Toolchain>, String> {
+        let mut known = self.toolchain.lock();
+        if let Some(toolchain) = known.as_ref().filter(|toolchain| toolchain.is_installed()) {
+            return Ok(toolchain.clone());
+        }
+        let limits = self.state.lock().limits;
+        let worker = Worker::start(&self.program, limits)?;
+        Ok(known.insert(Arc::new(Toolchain::new(&self.program, &worker.greeting))).clone())
+    }
+
+    pub fn submit(self: &Arc<Self>, build: u64, urgency: u64, task: Task) {
+        let mut state = self.state.lock();
+        state.arrivals += 1;
+        let rank = (urgency, -state.arrivals);
+        match state.queues.iter_mut().find(|(owner, _)| *owner == build) {
+            Some((_, queue)) => _ = queue.insert(rank, task),
+            None => state.queues.push_back((build, BTreeMap::from([(rank, task)]))),
+        }
+        if !self.work.notify_one() && state.threads < state.size {
+            state.threads += 1;
+            let pool = self.clone();
+            std::thread::spawn(move || pool.serve());
+        }
+    }
+
+    /// Feeds one worker until there has been nothing to do for a while.
+    fn serve(&self) {
+        let mut worker = None;
+        let mut state = self.state.lock();
+        while state.threads <= state.size {
+            if let Some(task) = state.take() {
+                let limits = state.limits;
+                MutexGuard::unlocked(&mut state, || self.answer(&mut worker, task, limits));
+            } else if self.work.wait_for(&mut state, IDLE_LIFETIME).timed_out() && state.queues.is_empty() {
+                break;
+            }
+        }
+        state.threads -= 1;
+        self.work.notify_one();
+    }
+
+    fn answer(&self, worker: &mut Option<Worker>, task: Task, limits: Limits) {
+        // Another build may have finished the same job while this one waited.
+        let stored = task.cacheable.then(|| Outcome::load(&self.store, task.key)).flatten();
+        let ran = stored.is_none();
+        let result = stored.map_or_else(|| self.run(worker, &task, limits), Ok);
+        let followers = self.state.lock().running.remove(&task.key).unwrap_or_default();
+        for follower in followers {
+            _ = follower.answers.send(Answer { key: task.key, result: result.clone(), ran: false });
+        }
+        _ = task.answers.send(Answer { key: task.key, result, ran });
+    }
+
+    fn run(&self, worker: &mut Option<Worker>, task: &Task, limits: Limits) -> Result<Outcome, Failure> {
+        let wanted = || {
+            let state = self.state.lock();
+            let followers = state.running.get(&task.key).into_iter().flatten();
+            followers.chain([task]).any(|task| !task.abandoned.is_cancelled())
+        };
+        let mut attempt = || {
+            let fits = |worker: &Worker| Toolchain::digest_of(&worker.greeting) == task.toolchain;
+            let mut current = match worker.take().filter(fits) {
+                Some(current) => current,
+                None => Worker::start(&self.program, limits).map_err(Failure::Crashed)?,
+            };
+            if !fits(&current) {
+                return Err(Failure::Crashed("LLVM was replaced during the build; build again".into()));
+            }
+            let start = Instant::now();
+            let reply = current.run(&task.job, limits.time, &wanted);
+            if !matches!(reply, Err(Failure::Crashed(_))) {
+                *worker = Some(current);
+            }
+            Ok(Outcome { reply: reply?, microseconds: start.elapsed().as_micros() as u64 })
+        };
+        // A worker can die through no fault of its job, and falling back for that would change the output's bytes.
+        let start = Instant::now();
+        let outcome = attempt().or_else(|failure| match failure {
+            Failure::Crashed(cause) if wanted() && start.elapsed() < limits.time => {
+                tracing::warn!(cause, "running a job again");
+                attempt()
+            }
+            failure => Err(failure),
+        })?;
+        if task.cacheable
+            && let Ok(bytes) = wire::encode(&outcome)
+        {
+            self.store.put(&task.key.0, &bytes);
+        }
+        Ok(outcome)
+    }
+}

@@ -1,0 +1,172 @@
+//! One build's way to get jobs done: from the store if they are there, else from the pool.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use crossbeam::channel::{Receiver, Sender, unbounded};
+use optd_jobs::{Digest, Failure, Fallback, Job, Reason, Reply};
+use optd_store::Store;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::pool::{Answer, Cancel, Outcome, Pool, Task};
+use crate::statistics::{Counters, Stage};
+
+const CANCEL_CHECK: Duration = Duration::from_millis(50);
+
+/// Why a way of building came to nothing.
+#[derive(Debug)]
+pub enum Stop {
+    Cancelled,
+    Failed(Failure),
+}
+
+impl From<Fallback> for Stop {
+    fn from(fallback: Fallback) -> Self {
+        Self::Failed(Failure::Refused(fallback))
+    }
+}
+
+pub fn split_failed(detail: impl Into<String>) -> Fallback {
+    Fallback::new(Reason::SplitFailed, detail)
+}
+
+/// How far a build has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bincode::Encode, bincode::Decode)]
+pub struct Progress {
+    pub stage: Stage,
+    /// Functions that have been through `simplify`, or through `analyze` while that is the stage.
+    pub done: u32,
+    pub total: u32,
+}
+
+pub struct Done {
+    /// What the job was started with.
+    pub tag: u32,
+    pub stage: Stage,
+    pub key: Digest,
+    pub reply: Reply,
+    /// Whether LLVM ran for this key during this build.
+    pub ran: bool,
+}
+
+pub struct Runner<'a> {
+    pub store: &'a Store,
+    pool: &'a Arc<Pool>,
+    toolchain: Digest,
+    cancel: &'a Cancel,
+    pub report: &'a dyn Fn(Progress),
+    pub counters: Counters,
+    build: u64,
+    ready: VecDeque<Done>,
+    waiting: FxHashMap<Digest, Vec<(Stage, u32)>>,
+    ran: FxHashSet<Digest>,
+    answers: (Sender<Answer>, Receiver<Answer>),
+    abandoned: Cancel,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(
+        store: &'a Store,
+        pool: &'a Arc<Pool>,
+        toolchain: Digest,
+        cancel: &'a Cancel,
+        report: &'a dyn Fn(Progress),
+    ) -> Self {
+        static BUILDS: AtomicU64 = AtomicU64::new(0);
+        Self {
+            store,
+            pool,
+            toolchain,
+            cancel,
+            report,
+            counters: Counters::default(),
+            build: BUILDS.fetch_add(1, Relaxed),
+            ready: VecDeque::new(),
+            waiting: FxHashMap::default(),
+            ran: FxHashSet::default(),
+            answers: unbounded(),
+            abandoned: Cancel::default(),
+        }
+    }
+
+    /// Gives up on the jobs under way, so that another way of building can start afresh.
+    pub fn abandon(&mut self) {
+        let fresh = Self::new(self.store, self.pool, self.toolchain, self.cancel, self.report);
+        let counters = std::mem::take(&mut self.counters);
+        *self = fresh;
+        self.counters = counters;
+    }
+
+    pub fn key(&self, job: &Job) -> Digest {
+        Digest::of(&(self.toolchain, job))
+    }
+
+    pub fn start(&mut self, stage: Stage, tag: u32, urgency: u64, job: Job) {
+        let key = self.key(&job);
+        if let Some(tags) = self.waiting.get_mut(&key) {
+            return tags.push((stage, tag));
+        }
+        // What reading yields is as large as its input and is needed only when that input is new.
+        let cacheable = !matches!(job, Job::Read { .. } | Job::Join { .. } | Job::Whole { directory: Some(_), .. });
+        if cacheable && let Some(outcome) = Outcome::load(self.store, key) {
+            return self.deliver(stage, tag, key, outcome, false);
+        }
+        self.waiting.insert(key, vec![(stage, tag)]);
+        let (answers, abandoned) = (self.answers.0.clone(), self.abandoned.clone());
+        self.pool.submit(
+            self.build,
+            urgency,
+            Task { key, job, toolchain: self.toolchain, cacheable, answers, abandoned },
+        );
+    }
+
+    fn deliver(&mut self, stage: Stage, tag: u32, key: Digest, outcome: Outcome, missed: bool) {
+        self.counters.count(stage, missed, outcome.microseconds);
+        self.ready.push_back(Done { tag, stage, key, reply: outcome.reply, ran: self.ran.contains(&key) });
+    }
+
+    /// The next job to finish, in no fixed order. `None` once all have.
+    pub fn next(&mut self) -> Result<Option<Done>, Stop> {
+        loop {
+            if self.cancel.is_cancelled() {
+                return Err(Stop::Cancelled);
+            }
+            // Answers go first: whatever waits on one is the build's critical path, and hits can be seen to later.
+            let answer = match self.answers.1.try_recv() {
+                Ok(answer) => answer,
+                Err(_) if !self.ready.is_empty() || self.waiting.is_empty() => return Ok(self.ready.pop_front()),
+                Err(_) => match self.answers.1.recv_timeout(CANCEL_CHECK) {
+                    Ok(answer) => answer,
+                    Err(_) => continue,
+                },
+            };
+            let outcome = answer.result.map_err(Stop::Failed)?;
+            if answer.ran {
+                self.ran.insert(answer.key);
+            }
+            for (index, (stage, tag)) in self.waiting.remove(&answer.key).into_iter().flatten().enumerate() {
+                self.deliver(stage, tag, answer.key, outcome.clone(), answer.ran && index == 0);
+                self.ready.rotate_right(1);
+            }
+        }
+    }
+
+    /// Runs one job while no other is under way.
+    pub fn run(&mut self, stage: Stage, job: Job) -> Result<Done, Stop> {
+        (self.report)(Progress { stage, done: 0, total: 0 });
+        self.start(stage, 0, u64::MAX, job);
+        self.next()?.ok_or_else(mismatched_reply)
+    }
+}
+
+pub fn mismatched_reply() -> Stop {
+    Stop::Failed(Failure::Crashed("a worker's reply does not fit its job".into()))
+}
+
+impl Drop for Runner<'_> {
+    fn drop(&mut self) {
+        self.abandoned.cancel();
+    }
+}

@@ -1,0 +1,149 @@
+//! Compiles a module's variables, and hands all the pieces to [`crate::assemble`].
+
+use optd_jobs::{Job, Kind, Linkage, Reason, Uses, Visibility};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::compose::{Composer, Purpose};
+use super::program::{Entry, Form, SymbolId};
+use super::{Build, Compiled};
+use crate::assemble::{self, Plan, PlannedPiece, PlannedSymbol};
+use crate::runner::{Stop, split_failed};
+use crate::statistics::Stage;
+
+/// Variables are compiled in runs of about this many. A run ends where a variable's own contents say so, so that
+/// adding one string changes one run and not every run after it.
+const RUN_LENGTH: u32 = 96;
+
+impl Build<'_, '_> {
+    pub(super) fn object(&mut self, live: &[SymbolId]) -> Result<(Vec<u8>, Plan), Stop> {
+        let runs = self.runs(live)?;
+        let first_tag = self.casts.len() as u32;
+        for (index, run) in runs.iter().enumerate() {
+            let notes = (index == 0).then_some(&self.program.notes);
+            let (unit, cast) = Composer::new(&self.program, Purpose::Data, Form::Input, run).finish(notes)?;
+            self.start(Stage::Data, 0, (Job::Compile { options: self.options.clone(), unit }, cast));
+        }
+        let mut data = Vec::new();
+        while let Some(done) = self.runner.next()? {
+            let cast = self.claim(&done)?;
+            data.push((done.tag - first_tag, self.compiled(done, cast)?));
+        }
+        data.sort_unstable_by_key(|(index, _)| *index);
+
+        let code = live.iter().filter_map(|id| self.code.get(id));
+        let pieces: Vec<&Compiled> = data.iter().map(|(_, piece)| piece).chain(code).collect();
+        let plan = self.plan(live, &pieces);
+        let objects: Vec<_> = pieces.iter().map(|compiled| compiled.piece.object.clone()).collect();
+        Ok((assemble::assemble(&plan, &objects)?, plan))
+    }
+
+    /// The first run has the lists of constructors and destructors, even if it has nothing else.
+    fn runs(&self, live: &[SymbolId]) -> Result<Vec<Vec<SymbolId>>, Stop> {
+        let program = &self.program;
+        let is_data =
+            |entry: &Entry| entry.symbol.kind == Kind::Variable && entry.host.is_none() && !entry.is_used_list();
+        let is_list = |id: SymbolId| program[id].symbol.binding.linkage == Linkage::Appending;
+        let variables = live.iter().copied().filter(|&id| is_data(&program[id]));
+
+        // LLVM drops a constructor that is keyed on a symbol that its own module does not define.
+        let mut keys = FxHashSet::default();
+        for list in variables
+            .clone()
+            .filter(|&id| matches!(&*program[id].symbol.name, "llvm.global_ctors" | "llvm.global_dtors"))
+        {
+            let definition = program[list].at(Form::Input).map(|input| &input.definition);
+            for reference in definition.into_iter().flat_map(|definition| &definition.references) {
+                let id = SymbolId(reference.symbol);
+                if reference.uses.contains(Uses::KEY) && program[id].is_emittable() {
+                    let object = program[id].host.unwrap_or(id);
+                    if !is_data(&program[object]) {
+                        return Err(program
+                            .refuse(Reason::UnknownIr, id, "is a function that a constructor is keyed on")
+                            .into());
+                    }
+                    keys.insert(object);
+                }
+            }
+        }
+
+        let mut runs = vec![Vec::new(), Vec::new()];
+        for id in variables {
+            let first = is_list(id) || keys.contains(&id);
+            let run = if first { 0 } else { runs.len() - 1 };
+            runs[run].push(id);
+            runs[run].extend(&program[id].guests);
+            let content =
+                program[id].at(Form::Input).ok_or_else(|| split_failed("a live variable has no initializer"))?;
+            if !first && content.definition.body.digest().abbreviated() % RUN_LENGTH == 0 && runs[run].len() >= 8 {
+                runs.push(Vec::new());
+            }
+        }
+        runs.pop_if(|run| run.is_empty());
+        Ok(runs)
+    }
+
+    fn plan(&self, live: &[SymbolId], pieces: &[&Compiled]) -> Plan {
+        let program = &self.program;
+        let mut escapes = vec![false; program.len()];
+        for compiled in pieces {
+            for reference in compiled.piece.references.iter().filter(|reference| reference.uses.contains(Uses::ESCAPES))
+            {
+                escapes[compiled.members[reference.symbol as usize].index()] = true;
+            }
+        }
+
+        // A dead definition is listed too, so that a stray reference to it is an error here and not at link time.
+        let is_live: FxHashSet<SymbolId> = live.iter().copied().collect();
+        let mut listed: Vec<SymbolId> =
+            program.ids().filter(|id| !program[*id].is_local() || is_live.contains(id)).collect();
+        listed.retain(|&id| {
+            !program[id].symbol.name.starts_with("llvm.") && (program[id].is_emittable() || escapes[id.index()])
+        });
+        listed.sort_by_key(|&id| (&program[id].rank, &program[id].symbol.name));
+        let numbers: FxHashMap<SymbolId, u32> = listed.iter().copied().zip(0..).collect();
+
+        let symbols = listed.iter().map(|&id| {
+            let entry = &program[id];
+            let binding = entry.symbol.binding;
+            let replaceable_group = entry.symbol.comdat.as_ref().is_some_and(|comdat| comdat.deduplicate);
+            let plain_definition =
+                entry.is_emittable() && binding.linkage == Linkage::External && entry.symbol.kind != Kind::Ifunc;
+            PlannedSymbol {
+                name: object_name(entry, id),
+                local: entry.is_local(),
+                named_in_assembly: entry.pinned,
+                defined: entry.is_emittable(),
+                required: is_live.contains(&id) && !binding.linkage.is_discardable(),
+                address_significant: (escapes[id.index()] || entry.pinned) && binding.unnamed_address == 0,
+                bind_locally: program.settings.shared_library
+                    && plain_definition
+                    && binding.dso_local
+                    && binding.visibility == Visibility::Default
+                    && !replaceable_group,
+            }
+        });
+        let number = |id: &SymbolId| numbers.get(id).copied().filter(|_| program[*id].is_local());
+        let mut comdats: Vec<_> = program.comdat_names().cloned().collect();
+        comdats.sort_unstable();
+        Plan {
+            symbols: symbols.collect(),
+            comdats,
+            pieces: pieces
+                .iter()
+                .map(|piece| PlannedPiece { key: piece.key, statics: piece.members.iter().map(number).collect() })
+                .collect(),
+        }
+    }
+}
+
+/// The name that LLVM's mangler would give the symbol in an ELF object.
+fn object_name(entry: &Entry, id: SymbolId) -> optd_jobs::Name {
+    let name = &entry.symbol.name;
+    let prefix = if entry.symbol.binding.linkage == Linkage::Private { ".L" } else { "" };
+    match name.strip_prefix('\u{1}') {
+        Some(verbatim) => verbatim.into(),
+        None if name.is_empty() => format!("{prefix}__unnamed_{}", entry.rank.first().copied().unwrap_or(id.0)).into(),
+        None if prefix.is_empty() => name.clone(),
+        None => format!("{prefix}{name}").into(),
+    }
+}

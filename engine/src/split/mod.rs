@@ -1,0 +1,167 @@
+//! Builds a module one function at a time.
+//!
+//! [`Build`] holds the state. Each step is a file of methods on it, and each makes its units with [`compose`].
+
+mod analyze;
+mod assembly;
+mod census;
+mod compose;
+mod data;
+mod imports;
+mod optimize;
+mod order;
+mod program;
+mod tracer;
+
+use optd_jobs::{Digest, Emit, Job, Optimized, Options, Piece, Reply, Split, Step};
+use rustc_hash::FxHashMap;
+
+use self::compose::{Cast, Composer};
+use self::program::{Form, Program, SymbolId};
+use self::tracer::Tracer;
+use crate::assemble::Plan;
+use crate::runner::{Done, Runner, Stop, mismatched_reply};
+use crate::statistics::Stage;
+use crate::trace::Trace;
+
+pub struct Built {
+    pub output: Vec<u8>,
+    /// How to assemble the same object again.
+    pub plan: Option<Plan>,
+    pub trace: Trace,
+    pub warnings: Vec<String>,
+}
+
+/// A piece of the object, with the symbol behind each member of the unit that it came from.
+struct Compiled {
+    key: Digest,
+    piece: Piece,
+    members: Vec<SymbolId>,
+}
+
+struct Build<'r, 'a> {
+    runner: &'r mut Runner<'a>,
+    options: &'r Options,
+    program: Program,
+    roots: Vec<SymbolId>,
+    /// The units under way, by the tag that their job was started with.
+    casts: Vec<Option<Cast>>,
+    /// The machine code of each function.
+    code: FxHashMap<SymbolId, Compiled>,
+    tracer: Tracer,
+    warnings: Vec<String>,
+}
+
+pub fn build(runner: &mut Runner<'_>, options: &Options, split: Split) -> Result<Built, Stop> {
+    let program = Program::new(split)?;
+    let roots = program.roots(options.level);
+    let (casts, code, tracer, warnings) = Default::default();
+    let mut build = Build { runner, options, program, roots, casts, code, tracer, warnings };
+
+    build.analyze()?;
+    build.optimize()?;
+    let live = build.live_symbols();
+    let (output, plan) = match options.emit {
+        Emit::Object => build.object(&live).map(|(output, plan)| (output, Some(plan)))?,
+        Emit::Bitcode | Emit::Text => (build.joined(&live)?, None),
+    };
+    build.warnings.sort();
+    build.warnings.dedup();
+    Ok(Built { output, plan, trace: build.tracer.finish(&build.program), warnings: build.warnings })
+}
+
+/// Remembers a unit's cast and returns the tag that finds it again.
+fn tag(casts: &mut Vec<Option<Cast>>, cast: Cast) -> u32 {
+    casts.push(Some(cast));
+    casts.len() as u32 - 1
+}
+
+impl Build<'_, '_> {
+    /// A function and the tables of its labels, which no pass can be given apart.
+    fn with_labels(&self, function: SymbolId) -> Vec<SymbolId> {
+        let tables = self.program[function].guests.iter().copied();
+        let tables = tables.filter(|&guest| self.program[guest].symbol.kind == optd_jobs::Kind::Variable);
+        [function].into_iter().chain(tables).collect()
+    }
+
+    fn optimize_job(&self, step: Step, composer: Composer<'_>) -> Result<(Job, Cast), Stop> {
+        let (unit, cast) = composer.finish(None)?;
+        Ok((Job::Optimize { options: self.options.clone(), step, unit }, cast))
+    }
+
+    fn start(&mut self, stage: Stage, urgency: u64, (job, cast): (Job, Cast)) {
+        self.runner.start(stage, tag(&mut self.casts, cast), urgency, job);
+    }
+
+    /// The cast of a job that has ended, which is also entered in the trace.
+    fn claim(&mut self, done: &Done) -> Result<Cast, Stop> {
+        let cast = self.casts.get_mut(done.tag as usize).and_then(Option::take).ok_or_else(mismatched_reply)?;
+        self.tracer.note(done, &cast);
+        Ok(cast)
+    }
+
+    fn warn(&mut self, cast: &Cast, warnings: &[String]) {
+        for warning in warnings {
+            let mut text = warning.clone();
+            while let Some((before, member, after)) = optd_jobs::split_placeholder(&text)
+                && let Some(&id) = cast.members.get(member)
+            {
+                text = format!(
+                    "{before}{}{after}",
+                    self.program[id].symbol.name.replace(optd_jobs::PLACEHOLDER_PREFIX, "")
+                );
+            }
+            self.warnings.push(text);
+        }
+    }
+
+    /// Gives the subjects of an optimizing job their next form. Returns the definitions that passes created.
+    fn record(&mut self, form: Form, cast: &Cast, result: Optimized) -> Result<Vec<SymbolId>, Stop> {
+        self.warn(cast, &result.warnings);
+        Ok(self.program.record(form, &cast.members, &cast.settled(), result)?)
+    }
+
+    fn compiled(&mut self, done: Done, cast: Cast) -> Result<Compiled, Stop> {
+        let Reply::Piece(piece) = done.reply else { return Err(mismatched_reply()) };
+        self.warn(&cast, &piece.warnings);
+        Ok(Compiled { key: done.key, piece, members: cast.members })
+    }
+
+    /// What a symbol's final form refers to.
+    fn final_references(&self, id: SymbolId) -> Vec<SymbolId> {
+        let entry = &self.program[id];
+        match self.code.get(&id) {
+            Some(code) => {
+                code.piece.references.iter().map(|reference| code.members[reference.symbol as usize]).collect()
+            }
+            None if !entry.is_emittable() || entry.host.is_some_and(|host| self.code.contains_key(&host)) => Vec::new(),
+            None => self.program.references(id, Form::Finished).map(|(used, _)| used).collect(),
+        }
+    }
+
+    /// The definitions that go into the output, in its order.
+    fn live_symbols(&self) -> Vec<SymbolId> {
+        let mut live = self.program.reach(&self.roots, |id| self.final_references(id));
+        live.retain(|&id| self.program[id].is_emittable());
+        live
+    }
+
+    fn joined(&mut self, live: &[SymbolId]) -> Result<Vec<u8>, Stop> {
+        let composer = Composer::new(&self.program, compose::Purpose::Output, Form::Finished, live);
+        let (mut unit, _) = composer.finish(Some(&self.program.notes))?;
+        // A static that a pass created may have the name of something that has to keep it.
+        let exported: rustc_hash::FxHashSet<_> = unit
+            .members
+            .iter()
+            .filter(|member| !member.binding.linkage.is_local())
+            .map(|member| member.name.clone())
+            .collect();
+        for member in unit.members.iter_mut().filter(|member| member.binding.linkage.is_local()) {
+            member.name = member.name.take().filter(|name| !exported.contains(&Some(name.clone())));
+        }
+        match self.runner.run(Stage::Join, Job::Join { options: self.options.clone(), unit })?.reply {
+            Reply::Compiled(joined) => Ok(joined.output.bytes().map_err(|_| mismatched_reply())?.into_owned()),
+            _ => Err(mismatched_reply()),
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The counters behind `optd status`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use bincode::{Decode, Encode};
+use optd_jobs::Step;
+use serde::{Deserialize, Serialize};
+
+/// What a job is counted under.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Stage {
+    Read,
+    Analyze,
+    Solve,
+    Simplify,
+    Finish,
+    /// Compiling a module's variables.
+    Data,
+    /// Writing the one module that `--emit bc` and `--emit ll` ask for.
+    Join,
+    Whole,
+}
+
+impl Stage {
+    /// The step whose running makes a function count as rebuilt.
+    pub fn step(self) -> Option<Step> {
+        match self {
+            Self::Analyze => Some(Step::Analyze),
+            Self::Simplify => Some(Step::Simplify),
+            Self::Finish => Some(Step::Finish),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Stage {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StageCounters {
+    pub hits: u64,
+    pub misses: u64,
+    /// Workers' time spent on the misses.
+    pub seconds: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Counters {
+    pub builds: u64,
+    pub failed_builds: u64,
+    pub steps: BTreeMap<Stage, StageCounters>,
+    /// Builds done in one piece, by reason.
+    pub fallbacks: BTreeMap<String, u64>,
+    /// What the hits took when they were first computed.
+    pub seconds_saved: f64,
+}
+
+impl Counters {
+    pub(crate) fn count(&mut self, stage: Stage, missed: bool, microseconds: u64) {
+        let seconds = microseconds as f64 / 1e6;
+        let counters = self.steps.entry(stage).or_default();
+        if missed {
+            counters.misses += 1;
+            counters.seconds += seconds;
+        } else {
+            counters.hits += 1;
+            self.seconds_saved += seconds;
+        }
+    }
+
+    /// The counters that the same build would have had with every job a hit.
+    pub(crate) fn as_hits(&self) -> Self {
+        let all_hits =
+            |counters: &StageCounters| StageCounters { hits: counters.hits + counters.misses, ..Default::default() };
+        Self {
+            steps: self.steps.iter().map(|(&stage, counters)| (stage, all_hits(counters))).collect(),
+            seconds_saved: self.seconds_saved + self.steps.values().map(|counters| counters.seconds).sum::<f64>(),
+            ..Self::default()
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.builds += other.builds;
+        self.failed_builds += other.failed_builds;
+        self.seconds_saved += other.seconds_saved;
+        for (&stage, counters) in &other.steps {
+            let total = self.steps.entry(stage).or_default();
+            total.hits += counters.hits;
+            total.misses += counters.misses;
+            total.seconds += counters.seconds;
+        }
+        for (reason, count) in &other.fallbacks {
+            *self.fallbacks.entry(reason.clone()).or_default() += count;
+        }
+    }
+}
