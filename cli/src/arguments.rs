@@ -1,0 +1,187 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand};
+use optd_daemon::config::{parse_duration, parse_size};
+use optd_jobs::{Emit, Level, Options, Relocation};
+
+/// A build cache for LLVM IR that optimizes and compiles only the functions that changed.
+#[derive(Parser)]
+#[command(
+    name = "optd",
+    version,
+    after_help = "OPTD_DIR names a private instance: cache, state, socket and config.toml.\n\
+        Exit status: 0 done, 1 failed, 2 wrong usage, 3 from `status` when no daemon runs."
+)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Optimize and compile one .ll or .bc file
+    Build(Build),
+    /// Keep OUTDIR/a/b.o current for every DIR/a/b.ll or .bc, across restarts
+    Watch {
+        dir: PathBuf,
+        /// The folder for the outputs
+        #[arg(long, short, value_name = "OUTDIR")]
+        out: PathBuf,
+        /// Leave out what matches this .gitignore pattern; may be repeated
+        #[arg(long, value_name = "PATTERN")]
+        ignore: Vec<String>,
+        /// Print the watch as a JSON object
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        how: How,
+    },
+    /// Stop watching a folder; its outputs stay
+    Unwatch {
+        dir: PathBuf,
+        /// End only the watch that writes here
+        #[arg(long, short, value_name = "OUTDIR")]
+        out: Option<PathBuf>,
+    },
+    /// Return once everything written so far to watched folders is built
+    Wait {
+        /// Inputs, outputs or folders of either [default: every watch]
+        #[arg(value_name = "PATH")]
+        paths: Vec<PathBuf>,
+        /// Fail after this long: seconds, or a time such as 2m
+        #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+        timeout: Option<Duration>,
+    },
+    /// Show the daemon, its watches, failures, hits and misses
+    Status {
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+        /// Reset the counters first
+        #[arg(long)]
+        zero: bool,
+    },
+    /// Drop cached results, and those that depend on them
+    Invalidate(Invalidate),
+    /// Say why functions were last rebuilt, back to the edit
+    Explain {
+        /// An input that has been built, or its output
+        file: PathBuf,
+        /// An IR name or a demangled one [default: every function]
+        function: Option<String>,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Run the daemon in the foreground
+    Daemon {
+        #[arg(long, hide = true)]
+        detached: bool,
+        #[arg(long, hide = true)]
+        on_demand: bool,
+    },
+    /// Start the daemon in the background
+    Start {
+        #[arg(long, hide = true)]
+        on_demand: bool,
+    },
+    /// Stop the daemon; the cache and the watches stay
+    Stop,
+    /// Make the daemon read its config file again
+    Reload,
+    /// Give back the disk space of dropped results
+    Gc {
+        /// Also evict the least recently used results, down to this size
+        #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+        size: Option<u64>,
+    },
+    /// Print each setting and where it came from
+    Config {
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Check the installation and the instance
+    Doctor,
+}
+
+#[derive(Args)]
+pub struct Build {
+    /// Unoptimized IR, as text or bitcode; - for standard input
+    #[arg(value_name = "IN")]
+    pub input: PathBuf,
+    /// Where to write the result; - for standard output
+    #[arg(long, short, value_name = "OUT")]
+    pub output: PathBuf,
+    /// Print what was rebuilt as a JSON object
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub how: How,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Compilation", args_override_self = true)]
+pub struct How {
+    /// The optimization level: 0, 1, 2, 3, s or z
+    #[arg(short = 'O', default_value_t)]
+    level: Level,
+    /// An object (obj), or one optimized module as bitcode (bc) or text (ll)
+    #[arg(long, value_name = "KIND", default_value_t)]
+    emit: Emit,
+    /// Put each function in a section of its own
+    #[arg(long)]
+    function_sections: bool,
+    /// Put each variable in a section of its own
+    #[arg(long)]
+    data_sections: bool,
+    /// The CPU for functions that do not name one
+    #[arg(long, value_name = "NAME")]
+    cpu: Option<String>,
+    /// pic or static [default: pic, which links anywhere]
+    #[arg(long, value_name = "MODEL")]
+    relocation: Option<Relocation>,
+    /// Fail if a module would have to be compiled in one piece
+    #[arg(long)]
+    pub strict: bool,
+}
+
+impl How {
+    pub fn options(&self) -> Options {
+        let Self { level, emit, function_sections, data_sections, relocation, .. } = *self;
+        Options {
+            level,
+            emit,
+            function_sections,
+            data_sections,
+            cpu: self.cpu.clone(),
+            relocation,
+            ..Options::default()
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Invalidate {
+    /// An input that has been built, or its output
+    #[arg(required_unless_present = "all")]
+    pub file: Option<PathBuf>,
+    /// Only this function and its dependents
+    #[arg(long, value_name = "NAME", conflicts_with = "global")]
+    pub function: Option<String>,
+    /// Only what depends on this variable or constant
+    #[arg(long, value_name = "NAME")]
+    pub global: Option<String>,
+    /// Everything in the cache
+    #[arg(long, conflicts_with_all = ["file", "function", "global"])]
+    pub all: bool,
+    /// List what would be dropped, and drop nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+}

@@ -1,0 +1,18 @@
+//! The process in which LLVM runs. The daemon starts it, with a socket as its standard input.
+
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    if std::io::stdin().is_terminal() || std::env::args_os().len() > 1 {
+        eprintln!("optd-worker is started by the optd daemon; see `optd --help`");
+        return ExitCode::from(2);
+    }
+    match optd_llvm::serve() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("optd-worker: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

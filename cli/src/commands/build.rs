@@ -1,0 +1,112 @@
+//! `optd build`. The client does the reading and writing, so paths, pipes and the umask are the caller's own.
+
+use std::io::Write;
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use optd_daemon::client::Client;
+use optd_daemon::instance::Instance;
+use optd_daemon::protocol::{Request, Response};
+use optd_daemon::{Context, Error, Result, files};
+use optd_engine::{Built, Progress};
+use optd_jobs::Blob;
+use serde_json::json;
+
+use crate::arguments::Build;
+use crate::terminal;
+
+/// A build that ends sooner shows no progress.
+const QUIET_TIME: Duration = Duration::from_secs(1);
+
+pub fn build(instance: &Instance, arguments: &Build) -> Result<()> {
+    let begun = Instant::now();
+    let outcome = build_and_write(instance, arguments);
+    if let Ok(built) = &outcome {
+        built
+            .warnings
+            .iter()
+            .for_each(|warning| terminal::warning(&format!("{}: {warning}", arguments.input.display())));
+    }
+    if arguments.json {
+        terminal::json(&match &outcome {
+            Ok(built) => json!({
+                "functions": built.functions,
+                "rebuilt": built.rebuilt,
+                "fallback": built.fallback.as_ref().map(|fallback| fallback.reason.name()),
+                "fallback_detail": built.fallback.as_ref().map(|fallback| &fallback.detail),
+                "warnings": built.warnings,
+                "seconds": begun.elapsed().as_secs_f64(),
+            }),
+            Err(error) => json!({ "error": error.0 }),
+        })?;
+    }
+    outcome.map(drop)
+}
+
+fn build_and_write(instance: &Instance, arguments: &Build) -> Result<Built> {
+    let input = if arguments.input == Path::new("-") { Path::new("/dev/stdin") } else { &arguments.input };
+    let to_stdout = arguments.output == Path::new("-");
+    if to_stdout && arguments.json {
+        return Err(Error("--json and `-o -` would share standard output; name an output file".into()));
+    }
+    let (file, output) = (files::identify(input), files::identify(&arguments.output));
+    if file == output {
+        return Err(Error(format!("{} is both the input and the output; choose another -o", input.display())));
+    }
+    let request = Request::Build(optd_engine::Request {
+        file,
+        aliases: if to_stdout { Vec::new() } else { vec![output] },
+        directory: std::env::current_dir().unwrap_or_else(|_| "/".into()).into_os_string().into_vec(),
+        input: Blob::new(files::read_input(input)?),
+        options: arguments.how.options(),
+        strict: arguments.how.strict,
+    });
+
+    let mut meter = Meter { begun: Instant::now(), name: terminal::harmless(input.display()), bar: None };
+    let response = Client::connect_or_start(instance)?.ask_while(&request, |progress| {
+        meter.show(progress);
+        Ok(())
+    });
+    drop(meter);
+    let Response::Built(result) = response? else { return Err(super::unexpected()) };
+    let built = result.map_err(|error| Error(error.located(input.display())))?;
+    if to_stdout {
+        std::io::stdout().write_all(&built.output).context(|| "cannot write to standard output".into())?;
+    } else {
+        files::write_output(&arguments.output, &built.output)?;
+    }
+    Ok(built)
+}
+
+/// A progress bar on standard error, if that is a terminal.
+struct Meter {
+    begun: Instant,
+    name: String,
+    bar: Option<ProgressBar>,
+}
+
+impl Meter {
+    fn show(&mut self, progress: Option<Progress>) {
+        let Some(Progress { stage, done, total }) = progress.filter(|_| self.begun.elapsed() > QUIET_TIME) else {
+            return;
+        };
+        let new_bar =
+            || ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()).with_elapsed(self.begun.elapsed());
+        let bar = self.bar.get_or_insert_with(new_bar);
+        let template = if total == 0 { "{msg} {elapsed}" } else { "{msg} {bar:24} {pos}/{len} functions {elapsed}" };
+        bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()));
+        bar.update(|state| {
+            state.set_len(total.into());
+            state.set_pos(done.into());
+        });
+        bar.set_message(format!("{}: {stage}", self.name));
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        self.bar.iter().for_each(ProgressBar::finish_and_clear);
+    }
+}

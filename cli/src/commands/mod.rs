@@ -1,0 +1,50 @@
+//! One function for each command.
+
+mod build;
+mod config;
+mod doctor;
+mod explain;
+mod invalidate;
+mod service;
+mod status;
+mod watch;
+
+use std::process::ExitCode;
+
+use optd_daemon::client::Client;
+use optd_daemon::instance::Instance;
+use optd_daemon::protocol::{Request, Response};
+use optd_daemon::{Error, Result};
+
+use crate::arguments::Command;
+
+pub fn run(command: Command) -> Result<ExitCode> {
+    let instance = Instance::locate()?;
+    let done = |()| ExitCode::SUCCESS;
+    match command {
+        Command::Build(arguments) => build::build(&instance, &arguments).map(done),
+        Command::Watch { dir, out, ignore, json, how } => {
+            watch::watch(&instance, &dir, &out, ignore, &how, json).map(done)
+        }
+        Command::Unwatch { dir, out } => watch::unwatch(&instance, &dir, out.as_deref()).map(done),
+        Command::Wait { paths, timeout } => watch::wait(&instance, &paths, timeout),
+        Command::Status { json, zero } => status::status(&instance, json, zero),
+        Command::Invalidate(arguments) => invalidate::invalidate(&instance, arguments).map(done),
+        Command::Explain { file, function, json } => explain::explain(&instance, &file, function, json).map(done),
+        Command::Daemon { detached, on_demand } => service::daemon(instance, detached, on_demand).map(done),
+        Command::Start { on_demand } => service::start(&instance, on_demand).map(done),
+        Command::Stop => service::stop(&instance).map(done),
+        Command::Reload => service::reload(&instance).map(done),
+        Command::Gc { size } => service::collect(&instance, size).map(done),
+        Command::Config { json } => config::config(&instance, json).map(done),
+        Command::Doctor => Ok(doctor::doctor(&instance)),
+    }
+}
+
+fn ask(instance: &Instance, request: &Request) -> Result<Response> {
+    Client::connect_or_start(instance)?.ask(request)
+}
+
+fn unexpected() -> Error {
+    Error("the daemon answered another question; run `optd stop` and try again".into())
+}

@@ -1,0 +1,111 @@
+//! `optd status`.
+
+use std::process::ExitCode;
+
+use optd_daemon::Result;
+use optd_daemon::client::Client;
+use optd_daemon::instance::Instance;
+use optd_daemon::protocol::{Request, Response, Status};
+use optd_engine::Counters;
+use serde::Serialize;
+
+use crate::terminal::{self, BAD, FAINT, GOOD, STRONG, WARY, count, harmless, say};
+
+const NOT_RUNNING: u8 = 3;
+
+#[derive(Serialize)]
+struct Report<'a> {
+    running: bool,
+    #[serde(flatten)]
+    status: Option<&'a Status>,
+}
+
+pub fn status(instance: &Instance, json: bool, zero: bool) -> Result<ExitCode> {
+    let status = match Client::connect(instance)?.map(|client| client.ask(&Request::Status { zero })).transpose()? {
+        Some(Response::Status(status)) => Some(status),
+        Some(_) => return Err(super::unexpected()),
+        None => None,
+    };
+    match &status {
+        _ if json => terminal::json(&Report { running: status.is_some(), status: status.as_deref() })?,
+        Some(status) => print(status),
+        None => say!("no daemon is running; `optd start` starts one, as does any command that needs it"),
+    }
+    Ok(if status.is_some() { ExitCode::SUCCESS } else { ExitCode::from(NOT_RUNNING) })
+}
+
+fn row(label: &str, text: impl std::fmt::Display) {
+    say!("{STRONG}{label:<11}{STRONG:#}{text}");
+}
+
+fn print(status: &Status) {
+    let Status { pid, version, queue, cache, .. } = status;
+    let uptime = humantime::format_duration(std::time::Duration::from_secs(status.uptime_seconds));
+    row("daemon", format!("{GOOD}running{GOOD:#}, version {version}, process {pid}, up {uptime}"));
+    let (files, jobs) = (count(queue.files, "file"), &queue.jobs);
+    row(
+        "queue",
+        format!(
+            "{files}, {} waiting, {} of {} busy",
+            count(jobs.queued, "job"),
+            jobs.running,
+            count(jobs.max_workers, "worker")
+        ),
+    );
+    row(
+        "cache",
+        format!(
+            "{} of {} in {}",
+            terminal::size(cache.bytes),
+            terminal::size(cache.limit_bytes),
+            harmless(&cache.path)
+        ),
+    );
+    if let Some(problem) = &cache.problem {
+        row("", format!("{BAD}keeping nothing:{BAD:#} {}", harmless(problem)));
+    }
+    if cache.damaged_entries > 0 {
+        row("", format!("{WARY}{} found and computed again{WARY:#}", count(cache.damaged_entries, "damaged result")));
+    }
+
+    for status in &status.watches {
+        let watch = &status.watch;
+        let paths = harmless(format!("{} -> {}", watch.dir.display(), watch.out.display()));
+        row("watch", format!("{paths} {FAINT}(-O{}){FAINT:#}", watch.options.level));
+        row(
+            "",
+            format!(
+                "{}: {} current, {} pending, {} failed",
+                count(status.files, "file"),
+                status.current,
+                status.pending,
+                status.failed
+            ),
+        );
+        status.problem.iter().for_each(|problem| row("", format!("{WARY}{}{WARY:#}", harmless(problem))));
+    }
+    for failure in &status.failures {
+        row("failed", format!("{BAD}{}{BAD:#}", harmless(&failure.error)));
+    }
+    print_counters(&status.counters);
+}
+
+fn print_counters(counters: &Counters) {
+    let saved = terminal::seconds(counters.seconds_saved);
+    row("builds", format!("{} done, {} failed, {saved} of LLVM's time saved", counters.builds, counters.failed_builds));
+    for (reason, builds) in &counters.fallbacks {
+        row("fallback", format!("{WARY}{reason}{WARY:#}: {} compiled in one piece", count(builds, "build")));
+    }
+    if !counters.steps.is_empty() {
+        say!("\n{STRONG}{:<11}{:>10}{:>10}{:>10}{:>12}{STRONG:#}", "step", "hits", "misses", "hit rate", "time");
+    }
+    for (step, counted) in &counters.steps {
+        let rate = 100.0 * counted.hits as f64 / (counted.hits + counted.misses).max(1) as f64;
+        say!(
+            "{step:<11}{:>10}{:>10}{rate:>9.1}%{:>12}",
+            counted.hits,
+            counted.misses,
+            terminal::seconds(counted.seconds)
+        );
+    }
+}

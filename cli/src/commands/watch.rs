@@ -1,0 +1,50 @@
+//! `optd watch`, `optd unwatch` and `optd wait`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use optd_daemon::client::Client;
+use optd_daemon::instance::Instance;
+use optd_daemon::protocol::{Request, Response, Watch};
+use optd_daemon::{Error, Result, files};
+
+use crate::arguments::How;
+use crate::terminal;
+
+/// Watches are saved as JSON, which has no form for other bytes.
+fn resolve(path: &Path) -> Result<PathBuf> {
+    let path = files::resolve(path);
+    match path.to_str() {
+        Some(_) => Ok(path),
+        None => Err(Error(format!("{} is not valid UTF-8; rename it, or use `optd build`", path.display()))),
+    }
+}
+
+pub fn watch(instance: &Instance, dir: &Path, out: &Path, ignore: Vec<String>, how: &How, json: bool) -> Result<()> {
+    let watch = Watch { dir: resolve(dir)?, out: resolve(out)?, options: how.options(), ignore, strict: how.strict };
+    super::ask(instance, &Request::Watch(watch.clone()))?;
+    if json { terminal::json(&watch) } else { Ok(()) }
+}
+
+pub fn unwatch(instance: &Instance, dir: &Path, out: Option<&Path>) -> Result<()> {
+    super::ask(instance, &Request::Unwatch { dir: resolve(dir)?, out: out.map(resolve).transpose()? }).map(drop)
+}
+
+pub fn wait(instance: &Instance, paths: &[PathBuf], timeout: Option<Duration>) -> Result<ExitCode> {
+    let begun = Instant::now();
+    let request = Request::Wait(paths.iter().map(|path| resolve(path)).collect::<Result<_>>()?);
+    let response = Client::connect_or_start(instance)?.ask_while(&request, |_| match timeout {
+        Some(timeout) if begun.elapsed() >= timeout => {
+            let timeout = humantime::format_duration(timeout);
+            Err(Error(format!(
+                "timed out after {timeout}; the daemon is still building, so wait again or raise --timeout"
+            )))
+        }
+        _ => Ok(()),
+    })?;
+    let Response::Waited(waited) = response else { return Err(super::unexpected()) };
+    waited.warnings.iter().for_each(|warning| terminal::warning(warning));
+    waited.failures.iter().for_each(|failure| terminal::error(&failure.error));
+    Ok(if waited.failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

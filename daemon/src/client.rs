@@ -1,0 +1,135 @@
+//! The client's end of the socket.
+
+use std::io::{self, BufReader};
+use std::os::unix::net::UnixStream;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use optd_engine::Progress;
+use optd_jobs::wire::{self, WireError};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::instance::{self, Instance};
+use crate::protocol::{Hello, Request, Response};
+use crate::{Context, Error, Result};
+
+/// A working daemon is never silent for more than a fraction of a second, but a loaded machine can be.
+const SILENCE_LIMIT: Duration = Duration::from_secs(20);
+
+pub struct Client {
+    socket: BufReader<UnixStream>,
+    hello: Hello,
+    log: std::path::PathBuf,
+}
+
+impl Client {
+    /// `None` if no daemon is running.
+    pub fn connect(instance: &Instance) -> Result<Option<Self>> {
+        use io::ErrorKind::{ConnectionRefused, ConnectionReset, NotADirectory, NotFound, UnexpectedEof};
+        let attempt = || format!("cannot reach the daemon at {}", instance.socket.display());
+        let socket = match instance.with_socket(|path| UnixStream::connect(path)) {
+            Err(error) if matches!(error.kind(), NotFound | NotADirectory | ConnectionRefused) => return Ok(None),
+            other => other.context(attempt)?,
+        };
+        if !crate::server::is_same_user(&socket) {
+            return Err(Error(format!(
+                "{}: it belongs to another user; set OPTD_DIR to a folder of your own",
+                attempt()
+            )));
+        }
+        socket.set_read_timeout(Some(SILENCE_LIMIT)).context(attempt)?;
+        socket.set_write_timeout(Some(SILENCE_LIMIT)).context(attempt)?;
+        let mut socket = BufReader::new(socket);
+        match wire::receive(&mut socket) {
+            Ok(hello) => Ok(Some(Self { socket, hello, log: instance.log() })),
+            // It was on its way out.
+            Err(WireError::Io(error)) if matches!(error.kind(), UnexpectedEof | ConnectionReset) => Ok(None),
+            Err(error) => Err(Error(format!("{}: {}", attempt(), describe(&error)))),
+        }
+    }
+
+    /// Starts the daemon if there is none, or if the one that runs has been uninstalled by an upgrade.
+    pub fn connect_or_start(instance: &Instance) -> Result<Self> {
+        match Self::connect(instance)? {
+            Some(client) if client.is_compatible() || !client.is_uninstalled() => return Ok(client),
+            Some(outdated) => outdated.stop(instance)?,
+            None => {}
+        }
+        // `optd start` changes its own descriptors and session for the daemon's sake, which this process cannot.
+        let mut start = Command::new(instance::program("optd")?);
+        let outcome = start
+            .args(["start", "--on-demand"])
+            .stdin(Stdio::null())
+            .output()
+            .context(|| "cannot run optd start".into())?;
+        let complaint = String::from_utf8_lossy(&outcome.stderr);
+        Self::connect(instance)?.ok_or_else(|| match complaint.trim().trim_start_matches("optd: error: ") {
+            "" => Error(format!("the daemon stopped as soon as it had started; see {}", instance.log().display())),
+            complaint => Error(complaint.into()),
+        })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.hello.pid
+    }
+
+    pub fn is_compatible(&self) -> bool {
+        self.hello.source == optd_jobs::SOURCE
+    }
+
+    fn is_uninstalled(&self) -> bool {
+        std::fs::read_link(format!("/proc/{}/exe", self.pid())).is_ok_and(|program| !program.exists())
+    }
+
+    /// Returns once the daemon has saved everything and let go of the cache.
+    pub fn stop(self, instance: &Instance) -> Result<()> {
+        let attempt = || format!("cannot stop the daemon, process {}", self.pid());
+        let pid = i32::try_from(self.pid()).ok().and_then(Pid::from_raw).ok_or_else(|| Error(attempt()))?;
+        let exit = rustix::process::pidfd_open(pid, rustix::process::PidfdFlags::empty());
+        match (kill_process(pid, Signal::TERM), exit) {
+            (Err(rustix::io::Errno::SRCH), _) => Ok(()),
+            (Err(error), _) => Err(error).context(attempt),
+            (Ok(()), Ok(exit)) => {
+                let mut events = [rustix::event::PollFd::new(&exit, rustix::event::PollFlags::IN)];
+                rustix::event::poll(&mut events, None).map(drop).context(attempt)
+            }
+            (Ok(()), Err(_)) => instance.lock_file(crate::lifecycle::LOCK)?.lock().context(attempt),
+        }
+    }
+
+    pub fn ask(self, request: &Request) -> Result<Response> {
+        self.ask_while(request, |_| Ok(()))
+    }
+
+    /// Calls `working` several times a second until the answer comes. An error from it cancels the request.
+    pub fn ask_while(
+        mut self,
+        request: &Request,
+        mut working: impl FnMut(Option<Progress>) -> Result<()>,
+    ) -> Result<Response> {
+        if !self.is_compatible() {
+            return Err(Error(format!(
+                "the daemon, process {}, is another version of optd; run `optd stop` first",
+                self.pid()
+            )));
+        }
+        let lost =
+            |error| Error(format!("lost the daemon: {}; try again, and see {}", describe(&error), self.log.display()));
+        wire::send(self.socket.get_mut(), request).map_err(lost)?;
+        loop {
+            match wire::receive(&mut self.socket).map_err(lost)? {
+                Response::Working(progress) => working(progress)?,
+                Response::Failed(error) => return Err(error),
+                response => return Ok(response),
+            }
+        }
+    }
+}
+
+fn describe(error: &WireError) -> String {
+    match error {
+        WireError::Io(error) if error.kind() == io::ErrorKind::WouldBlock => "it does not answer".into(),
+        WireError::Io(error) if error.kind() == io::ErrorKind::UnexpectedEof => "it has stopped".into(),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,164 @@
+//! The config file, and the environment variables that override it.
+
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{env, fs, io};
+
+use bytesize::ByteSize;
+use optd_engine::{Limits, Resources};
+use optd_jobs::Options;
+use serde::{Deserialize, Serialize};
+use toml::{Spanned, Value};
+use tracing::level_filters::LevelFilter;
+
+use crate::protocol::Watch;
+use crate::{Context, Error, Result, files};
+
+pub struct Config {
+    pub resources: Resources,
+    pub log_level: LevelFilter,
+    /// How long a daemon that a command started stays with nothing to do and nothing to watch.
+    pub idle_timeout: Duration,
+    pub watches: Vec<Watch>,
+    /// Every value above but the watches, for `optd config`.
+    pub settings: Vec<Setting>,
+}
+
+#[derive(Serialize)]
+pub struct Setting {
+    pub key: &'static str,
+    pub value: String,
+    /// `default`, a place in the config file, or an environment variable.
+    pub source: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct File {
+    cache_size: Option<Spanned<Value>>,
+    jobs: Option<Spanned<Value>>,
+    log_level: Option<Spanned<Value>>,
+    job_timeout: Option<Spanned<Value>>,
+    worker_memory: Option<Spanned<Value>>,
+    idle_timeout: Option<Spanned<Value>>,
+    watch: Vec<Spanned<WatchTable>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct WatchTable {
+    dir: PathBuf,
+    out: PathBuf,
+    #[serde(default)]
+    ignore: Vec<String>,
+    #[serde(default)]
+    strict: bool,
+    #[serde(default)]
+    function_sections: bool,
+    #[serde(default)]
+    data_sections: bool,
+    level: Option<Value>,
+    emit: Option<optd_jobs::Emit>,
+    cpu: Option<String>,
+    relocation: Option<optd_jobs::Relocation>,
+}
+
+type Parsed<T> = std::result::Result<T, String>;
+
+/// `jobs = 4` and `jobs = "4"` mean the same, as they do in the environment.
+fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+pub fn parse_size(text: &str) -> Parsed<u64> {
+    text.parse::<ByteSize>().map(|size| size.as_u64()).map_err(|_| "expected a size such as 500MB or 5GiB".into())
+}
+
+/// A bare number is seconds.
+pub fn parse_duration(text: &str) -> Parsed<Duration> {
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let duration =
+        seconds.or_else(|| humantime::parse_duration(text).ok()).filter(|duration| duration.as_secs() < 1 << 32);
+    duration.ok_or_else(|| "expected a time such as 90s or 30m".into())
+}
+
+fn parse_jobs(text: &str) -> Parsed<usize> {
+    text.parse().ok().filter(|jobs| (1..=1024).contains(jobs)).ok_or_else(|| "expected a number from 1 to 1024".into())
+}
+
+fn parse_level(text: &str) -> Parsed<LevelFilter> {
+    text.parse().map_err(|_| "expected off, error, warn, info, debug or trace".into())
+}
+
+struct Reader<'a> {
+    path: &'a Path,
+    text: &'a str,
+    settings: Vec<Setting>,
+}
+
+impl Reader<'_> {
+    fn place<T>(&self, value: &Spanned<T>) -> String {
+        let line = self.text.bytes().take(value.span().start).filter(|&byte| byte == b'\n').count() + 1;
+        format!("{}:{line}", self.path.display())
+    }
+
+    fn setting<T>(
+        &mut self,
+        key: &'static str,
+        written: Option<Spanned<Value>>,
+        default: &str,
+        parse: fn(&str) -> Parsed<T>,
+    ) -> Result<T> {
+        let variable = format!("OPTD_{}", key.to_uppercase());
+        let (value, source) = match (env::var_os(&variable).filter(|value| !value.is_empty()), written) {
+            (Some(value), _) => (value.to_string_lossy().into_owned(), variable),
+            (None, Some(written)) => (plain(written.get_ref()), self.place(&written)),
+            (None, None) => (default.to_owned(), "default".to_owned()),
+        };
+        let parsed = parse(value.trim()).context(|| format!("{source}: {key} cannot be {value:?}"))?;
+        self.settings.push(Setting { key, value, source });
+        Ok(parsed)
+    }
+
+    fn watch(&self, table: Spanned<WatchTable>) -> Result<Watch> {
+        let place = self.place(&table);
+        let WatchTable { dir, out, ignore, strict, function_sections, data_sections, level, emit, cpu, relocation } =
+            table.into_inner();
+        let level = level.map(|level| plain(&level).parse()).transpose().context(|| format!("{place}: level"))?;
+        let (level, emit) = (level.unwrap_or_default(), emit.unwrap_or_default());
+        let options = Options { level, emit, function_sections, data_sections, cpu, relocation, ..Options::default() };
+        let [dir, out] = [dir, out].map(|path| match (path.strip_prefix("~"), env::home_dir()) {
+            (Ok(rest), Some(home)) => files::resolve(&home.join(rest)),
+            _ => files::resolve(&self.path.with_file_name("").join(path)),
+        });
+        let watch = Watch { dir, out, options, ignore, strict };
+        crate::watch::validate(&watch).context(|| place)?;
+        Ok(watch)
+    }
+}
+
+impl Config {
+    /// A missing file is an empty one.
+    pub fn load(path: &Path) -> Result<Self> {
+        let bytes = match fs::read(path) {
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Vec::new(),
+            other => other.context(|| format!("cannot read {}", path.display()))?,
+        };
+        let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
+        let file: File = toml::from_str(&text)
+            .map_err(|error| Error(format!("{}: {}", path.display(), error.to_string().trim())))?;
+
+        let mut reader = Reader { path, text: &text, settings: Vec::new() };
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get).to_string();
+        let cache_bytes = reader.setting("cache_size", file.cache_size, "5GiB", parse_size)?;
+        let workers = reader.setting("jobs", file.jobs, &cores, parse_jobs)?;
+        let log_level = reader.setting("log_level", file.log_level, "info", parse_level)?;
+        let time = reader.setting("job_timeout", file.job_timeout, "30m", parse_duration)?;
+        let memory = reader.setting("worker_memory", file.worker_memory, "16GiB", parse_size)?;
+        let idle_timeout = reader.setting("idle_timeout", file.idle_timeout, "30m", parse_duration)?;
+        let watches = file.watch.into_iter().map(|table| reader.watch(table)).collect::<Result<_>>()?;
+        let resources = Resources { cache_bytes, workers, limits: Limits { time, memory } };
+        Ok(Self { resources, log_level, idle_timeout, watches, settings: reader.settings })
+    }
+}

@@ -1,0 +1,70 @@
+//! Reading and writing the user's files.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
+
+use crate::{Context, Error, Result};
+
+/// SQLite's amalgamation is 3 MiB as bitcode and 25 MiB as text.
+const MAX_INPUT: u64 = 1 << 30;
+
+/// An absolute path that is the same however the file was spelled. The file need not exist, and if it is a
+/// symbolic link it keeps its own name.
+pub fn resolve(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    match (path.is_dir().then(|| path.canonicalize()), path.parent(), path.components().next_back()) {
+        (Some(Ok(folder)), ..) => folder,
+        (_, Some(parent), Some(Component::Normal(name))) => resolve(parent).join(name),
+        (_, Some(parent), Some(Component::ParentDir)) => resolve(parent).parent().unwrap_or(Path::new("/")).into(),
+        _ => path,
+    }
+}
+
+/// How a path is known to `explain` and `invalidate`.
+pub fn identify(path: &Path) -> String {
+    resolve(path).to_string_lossy().into_owned()
+}
+
+pub fn read_input(path: &Path) -> Result<Vec<u8>> {
+    let too_large = || Error(format!("{} is larger than the limit of 1 GiB; split the module", path.display()));
+    let attempt = || format!("cannot read {}", path.display());
+    let file = File::open(path).context(attempt)?;
+    let size = file.metadata().context(attempt)?.len();
+    if size > MAX_INPUT {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::with_capacity(size as usize + 1);
+    file.take(MAX_INPUT + 1).read_to_end(&mut bytes).context(attempt)?;
+    if bytes.len() as u64 > MAX_INPUT { Err(too_large()) } else { Ok(bytes) }
+}
+
+/// Puts `bytes` at `path` in one step, so that nobody sees part of them. What is not a regular file, such as
+/// `/dev/null` or a pipe, is written to and stays what it is.
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) || path.starts_with("/dev") && path.is_symlink() {
+        return File::options().write(true).open(path)?.write_all(bytes);
+    }
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut scratch =
+        tempfile::Builder::new().prefix(".optd-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    scratch.write_all(bytes)?;
+    scratch.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+/// Like [`replace`], and creates the folder.
+pub fn write_output(path: &Path, bytes: &[u8]) -> Result<()> {
+    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| replace(path, bytes));
+    written.context(|| format!("cannot write {}", path.display()))
+}
+
+/// Makes sure that make does not take `output` for older than `input`, even if that is dated in the future.
+pub fn date_after(output: &Path, input: &Path) -> io::Result<()> {
+    let (ours, theirs) = (fs::metadata(output)?, fs::metadata(input)?.modified()?);
+    if ours.is_file() && ours.modified()? < theirs {
+        File::open(output)?.set_modified(theirs.max(SystemTime::now()))?;
+    }
+    Ok(())
+}

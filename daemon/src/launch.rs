@@ -1,0 +1,63 @@
+//! `optd start`: puts a daemon in the background, cut off from whatever started it.
+
+use std::fs::{self, File};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use crate::client::Client;
+use crate::config::Config;
+use crate::instance::{self, Instance};
+use crate::{Context, Error, Lifetime, Result};
+
+const START_LIMIT: Duration = Duration::from_secs(120);
+const LOG_LIMIT: u64 = 8 << 20;
+
+/// Variables that tie a process to the build or the service that it was started from.
+const NOT_INHERITED: [&str; 8] =
+    ["MAKEFLAGS", "MFLAGS", "CARGO_MAKEFLAGS", "TMPDIR", "NOTIFY_SOCKET", "LISTEN_FDS", "LISTEN_PID", "WATCHDOG_USEC"];
+
+/// Returns once a daemon answers, with its process id and whether it is a new one.
+pub fn start(instance: &Instance, lifetime: Lifetime) -> Result<(u32, bool)> {
+    Config::load(&instance.config)?;
+    instance.prepare()?;
+    // Of many clients that find no daemon, the first starts one and the others find it.
+    let turn = instance.lock_file("start.lock")?;
+    turn.lock().context(|| format!("cannot lock a file in {}", instance.state.display()))?;
+    if let Some(client) = Client::connect(instance)? {
+        return Ok((client.pid(), false));
+    }
+
+    let log_path = instance.log();
+    if fs::metadata(&log_path).is_ok_and(|log| log.len() > LOG_LIMIT) {
+        _ = fs::rename(&log_path, log_path.with_extension("log.old"));
+    }
+    let log = File::options()
+        .create(true)
+        .append(true)
+        .open(&log_path)
+        .context(|| format!("cannot open {}", log_path.display()))?;
+
+    // A build would hang on a pipe, lock or jobserver of its own that the daemon kept open.
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
+    let mut command = Command::new(instance::program("optd")?);
+    command.args(["daemon", "--detached"]).args((lifetime == Lifetime::UntilIdle).then_some("--on-demand"));
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
+    NOT_INHERITED.iter().for_each(|name| _ = command.env_remove(name));
+    let mut daemon = command.spawn().context(|| "cannot run optd daemon".into())?;
+
+    let begun = Instant::now();
+    while begun.elapsed() < START_LIMIT {
+        if let Some(client) = Client::connect(instance)? {
+            return Ok((client.pid(), true));
+        }
+        if let Ok(Some(status)) = daemon.try_wait() {
+            let log = fs::read_to_string(&log_path).unwrap_or_default();
+            return Err(Error(format!(
+                "the daemon ended with {status}: {}",
+                log.lines().last().unwrap_or("it said nothing")
+            )));
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    Err(Error(format!("the daemon has not come up; see {}", log_path.display())))
+}

@@ -1,0 +1,141 @@
+//! `optd daemon`: starting up, telling systemd about it, and shutting down.
+
+use std::fs::{self, File, Permissions, TryLockError};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam::channel::{Receiver, bounded, never, select, tick};
+use optd_engine::{Counters, Engine};
+use sd_notify::NotifyState;
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use crate::client::Client;
+use crate::config::Config;
+use crate::instance::{self, Instance};
+use crate::server::{Activity, Server};
+use crate::watch::Watcher;
+use crate::{Context, Error, Result, files};
+
+/// Held for as long as a daemon runs. sled's own lock cannot tell a second daemon from a damaged database.
+pub const LOCK: &str = "daemon.lock";
+
+/// How long a daemon that is still shutting down gets to let go of the lock.
+const HANDOVER_LIMIT: Duration = Duration::from_secs(30);
+
+/// How long after the last build the counters and the times of use are saved.
+const SETTLE_TIME: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lifetime {
+    UntilStopped,
+    /// Or until it has long had nothing to do and nothing to watch.
+    UntilIdle,
+}
+
+/// Serves until SIGINT, SIGTERM or SIGHUP.
+pub fn run(instance: Instance, lifetime: Lifetime) -> Result<()> {
+    // This edits the environment, so it comes before any thread.
+    let activated =
+        listenfd::ListenFd::from_env().take_unix_listener(0).context(|| "cannot use systemd's socket".into())?;
+    let config = Config::load(&instance.config)?;
+    let (level, log_level) = tracing_subscriber::reload::Layer::new(config.log_level);
+    let format =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    _ = tracing_subscriber::registry().with(level).with(format).try_init();
+
+    instance.prepare()?;
+    let _lock = lock(&instance, activated.is_some())?;
+    let (stop, stopped) = bounded(1);
+    ctrlc::set_handler(move || _ = stop.try_send(())).context(|| "cannot handle signals".into())?;
+    _ = std::env::set_current_dir("/");
+
+    // Opening the cache can mean rebuilding its index.
+    _ = sd_notify::notify(&[NotifyState::ExtendTimeoutUsec(600_000_000)]);
+    let counters_path = instance.state.join("counters.json");
+    let counters: Counters =
+        fs::read(&counters_path).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
+    let engine = Arc::new(Engine::new(&instance.cache, instance::program("optd-worker")?, config.resources, counters));
+    let (activity, active) = Activity::new();
+    let watcher = Watcher::start(engine.clone(), activity.clone(), instance.state.join("watches.json"), &config)?;
+
+    let owns_socket = activated.is_none();
+    let listener = activated.map_or_else(|| listen(&instance), Ok)?;
+    let set_log_level = Box::new(move |level| _ = log_level.reload(level));
+    let server = Server::start(listener, instance.clone(), engine.clone(), watcher, activity, &config, set_log_level);
+    tracing::info!(pid = std::process::id(), socket = %instance.socket.display(), "ready");
+    _ = sd_notify::notify(&[NotifyState::Ready]);
+
+    let save = || {
+        engine.store().flush();
+        let json = serde_json::to_vec(&*engine.counters()).map_err(std::io::Error::other);
+        if let Err(error) = json.and_then(|json| files::replace(&counters_path, &json)) {
+            tracing::warn!(%error, "cannot save the counters");
+        }
+    };
+    idle(&server, lifetime, &stopped, &active, &save);
+
+    _ = sd_notify::notify(&[NotifyState::Stopping]);
+    if owns_socket {
+        _ = fs::remove_file(&instance.socket);
+    }
+    server.stop();
+    save();
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Sleeps until it is time to stop, waking only to save after a burst of work and to feed systemd's watchdog.
+fn idle(server: &Server, lifetime: Lifetime, stopped: &Receiver<()>, active: &Receiver<()>, save: &dyn Fn()) {
+    let watchdog = sd_notify::watchdog_enabled().map_or_else(never, |period| tick(period / 2));
+    let exit_timer = || match lifetime {
+        Lifetime::UntilIdle => crossbeam::channel::after(server.idle_timeout()),
+        Lifetime::UntilStopped => never(),
+    };
+    let (mut settle, mut exit) = (never(), exit_timer());
+    loop {
+        select! {
+            recv(stopped) -> _ => return,
+            recv(active) -> _ => (settle, exit) = (crossbeam::channel::after(SETTLE_TIME), exit_timer()),
+            recv(settle) -> _ => save(),
+            recv(exit) -> _ => if server.is_idle() { return },
+            // The status comes from the watcher's thread and the pool, so getting one shows that both are alive.
+            recv(watchdog) -> _ => if server.status().is_ok() { _ = sd_notify::notify(&[NotifyState::Watchdog]) },
+        }
+    }
+}
+
+fn lock(instance: &Instance, socket_is_ours: bool) -> Result<File> {
+    let file = instance.lock_file(LOCK)?;
+    let begun = Instant::now();
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) => {}
+            Err(TryLockError::Error(error)) => {
+                return Err(Error(format!(
+                    "cannot lock a file in {}: {error}; set OPTD_DIR to a local folder",
+                    instance.state.display()
+                )));
+            }
+        }
+        let running = if socket_is_ours { None } else { Client::connect(instance)? };
+        if running.is_some() || begun.elapsed() > HANDOVER_LIMIT {
+            let which = running.map(|client| format!(" as process {}", client.pid())).unwrap_or_default();
+            return Err(Error(format!("a daemon is already running{which}; `optd stop` ends it")));
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// The lock is held, so a socket that is already there is a dead daemon's.
+fn listen(instance: &Instance) -> Result<UnixListener> {
+    _ = fs::remove_file(&instance.socket);
+    let bound = instance.with_socket(|path| {
+        let listener = UnixListener::bind(path)?;
+        fs::set_permissions(path, Permissions::from_mode(0o600)).map(|()| listener)
+    });
+    bound.context(|| format!("cannot listen at {}", instance.socket.display()))
+}

@@ -1,0 +1,146 @@
+//! What commands and the daemon say to each other.
+//!
+//! The daemon speaks first, with a [`Hello`]. The client sends one [`Request`] and reads [`Response`]s until one is
+//! not `Working`. Closing the connection cancels the request.
+
+use std::path::PathBuf;
+
+use bincode::{Decode, Encode};
+use optd_engine::{BuildError, Built, Counters, Explanation, Invalidation, Load, Progress, Target};
+use optd_jobs::{Digest, Options};
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+/// This form is fixed for all versions, so that any `optd stop` can stop any daemon.
+#[derive(Debug, PartialEq, Encode, Decode)]
+pub struct Hello {
+    pub source: Digest,
+    pub pid: u32,
+}
+
+#[derive(Debug, Encode, Decode)]
+pub enum Request {
+    Build(optd_engine::Request),
+    Watch(Watch),
+    Unwatch {
+        dir: PathBuf,
+        out: Option<PathBuf>,
+    },
+    Wait(Vec<PathBuf>),
+    Status {
+        zero: bool,
+    },
+    Explain {
+        file: String,
+        function: Option<String>,
+    },
+    /// Without a file, the whole cache.
+    Invalidate {
+        file: Option<(String, Target)>,
+        dry_run: bool,
+    },
+    Collect {
+        size: Option<u64>,
+    },
+    Reload,
+}
+
+#[derive(Debug, Encode, Decode)]
+pub enum Response {
+    /// Sent several times a second, so that silence means a hung daemon.
+    Working(Option<Progress>),
+    Done,
+    Failed(Error),
+    Built(Result<Built, BuildError>),
+    Waited(Waited),
+    Status(Box<Status>),
+    Explained(Explanation),
+    Invalidated(Invalidation),
+    Collected {
+        before: u64,
+        after: u64,
+    },
+}
+
+/// A folder of IR and where its outputs go. Both paths are absolute.
+#[derive(Clone, Debug, PartialEq, Encode, Decode, Serialize, Deserialize)]
+pub struct Watch {
+    pub dir: PathBuf,
+    pub out: PathBuf,
+    #[serde(default)]
+    pub options: Options,
+    /// Patterns as in `.gitignore`, relative to `dir`.
+    #[serde(default)]
+    pub ignore: Vec<String>,
+    #[serde(default)]
+    pub strict: bool,
+}
+
+#[derive(Debug, Default, Encode, Decode)]
+pub struct Waited {
+    pub failures: Vec<Failed>,
+    /// Those that no earlier `wait` has reported.
+    pub warnings: Vec<String>,
+}
+
+/// A watched input whose output is not current.
+#[derive(Clone, Debug, Encode, Decode, Serialize)]
+pub struct Failed {
+    pub input: String,
+    pub output: String,
+    pub error: String,
+}
+
+#[derive(Debug, Encode, Decode, Serialize)]
+pub struct Status {
+    pub pid: u32,
+    pub version: String,
+    pub uptime_seconds: u64,
+    pub watches: Vec<WatchStatus>,
+    pub failures: Vec<Failed>,
+    pub queue: Queue,
+    #[serde(flatten)]
+    pub counters: Counters,
+    pub cache: Cache,
+}
+
+#[derive(Debug, Encode, Decode, Serialize)]
+pub struct WatchStatus {
+    #[serde(flatten)]
+    pub watch: Watch,
+    pub files: usize,
+    pub current: usize,
+    pub pending: usize,
+    pub failed: usize,
+    pub problem: Option<String>,
+}
+
+#[derive(Debug, Encode, Decode, Serialize)]
+pub struct Queue {
+    /// Files that are being built or are waiting to be.
+    pub files: usize,
+    #[serde(flatten)]
+    pub jobs: Load,
+}
+
+#[derive(Debug, Encode, Decode, Serialize)]
+pub struct Cache {
+    pub path: String,
+    pub bytes: u64,
+    pub limit_bytes: u64,
+    pub damaged_entries: u64,
+    pub problem: Option<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_hello_has_fixed_bytes() {
+        let mut frame = Vec::new();
+        optd_jobs::wire::send(&mut frame, &Hello { source: Digest([9; 20]), pid: 4660 }).unwrap();
+        assert_eq!(frame, [&[23, 0, 0, 0][..], &[9; 20], &[251, 0x34, 0x12]].concat());
+    }
+}

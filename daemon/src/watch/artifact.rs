@@ -1,0 +1,114 @@
+//! Brings one output up to date with its input.
+
+use std::fs;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use optd_engine::{BuildError, Cancel, Engine, Request};
+use optd_jobs::{Blob, Digest, Options};
+
+use crate::{Context, Error, files};
+
+/// File times are coarse, so a write this soon after another can leave them as they were.
+const TIME_GRANULARITY: Duration = Duration::from_secs(2);
+
+/// What the file system says about a file. No program can write a file and keep its change time.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Stamp {
+    inode: u64,
+    size: u64,
+    modified: SystemTime,
+    changed: SystemTime,
+}
+
+impl Stamp {
+    pub fn of(path: &Path) -> Option<Self> {
+        let file = fs::metadata(path).ok()?;
+        let changed =
+            SystemTime::UNIX_EPOCH + Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
+        Some(Self { inode: file.ino(), size: file.size(), modified: file.modified().ok()?, changed })
+    }
+
+    /// A stamp that is old enough for any later write to show.
+    fn settled(path: &Path) -> Option<Self> {
+        Self::of(path).filter(|stamp| stamp.changed.elapsed().is_ok_and(|age| age > TIME_GRANULARITY))
+    }
+}
+
+/// An output that was right for its input when last looked at.
+#[derive(Clone)]
+pub struct Current {
+    input: Digest,
+    output: Digest,
+    /// Taken before the contents were read.
+    stamps: Option<(Stamp, Stamp)>,
+}
+
+impl Current {
+    /// Whether both files are certainly as they were, without reading them.
+    pub fn is_unchanged(&self, input: &Path, output: &Path) -> bool {
+        self.stamps.is_some() && self.stamps == Stamp::of(input).zip(Stamp::of(output))
+    }
+}
+
+pub struct Refresh {
+    pub input: PathBuf,
+    pub output: PathBuf,
+    /// The watched folder, where assembly looks for the files that it includes.
+    pub directory: PathBuf,
+    pub options: Options,
+    pub strict: bool,
+    pub known: Option<Current>,
+    pub cancel: Cancel,
+}
+
+pub enum Refreshed {
+    /// Without a `Current` if the output depends on more than the input, and so must be built every time.
+    Done(Option<Current>, Vec<String>),
+    Failed(String),
+    Cancelled,
+}
+
+impl Refresh {
+    pub fn run(&self, engine: &Engine) -> Refreshed {
+        self.attempt(engine).unwrap_or_else(|error| Refreshed::Failed(error.0))
+    }
+
+    fn attempt(&self, engine: &Engine) -> Result<Refreshed, Error> {
+        let stamps = Stamp::settled(&self.input).zip(Stamp::settled(&self.output));
+        let input = Blob::new(files::read_input(&self.input)?);
+        let existing =
+            self.output.is_file().then(|| fs::read(&self.output).ok()).flatten().map(|bytes| Digest::of_bytes(&bytes));
+        let known = self.known.as_ref().filter(|known| known.input == input.digest() && Some(known.output) == existing);
+
+        let mut current = known.map(|known| Current { stamps, ..known.clone() });
+        let mut warnings = Vec::new();
+        if current.is_none() {
+            let request = Request {
+                file: self.input.to_string_lossy().into_owned(),
+                aliases: vec![self.output.to_string_lossy().into_owned()],
+                directory: self.directory.clone().into_os_string().into_vec(),
+                input: input.clone(),
+                options: self.options.clone(),
+                strict: self.strict,
+            };
+            let built = match engine.build(&request, &self.cancel, &|_| {}) {
+                Ok(built) if !self.cancel.is_cancelled() => built,
+                Ok(_) | Err(BuildError::Cancelled) => return Ok(Refreshed::Cancelled),
+                Err(error) => return Err(Error(error.located(self.input.display()))),
+            };
+            let output = Digest::of_bytes(&built.output);
+            if existing != Some(output) {
+                files::write_output(&self.output, &built.output)?;
+            }
+            warnings.extend(built.warnings.iter().map(|warning| format!("{}: {warning}", self.input.display())));
+            let includes_files =
+                built.fallback.is_some_and(|fallback| fallback.reason == optd_jobs::Reason::AsmInclude);
+            current = (!includes_files).then_some(Current { input: input.digest(), output, stamps: None });
+        }
+        files::date_after(&self.output, &self.input).context(|| format!("cannot date {}", self.output.display()))?;
+        Ok(Refreshed::Done(current, warnings))
+    }
+}

@@ -1,0 +1,48 @@
+//! `watches.json`: the watches that outlive the daemon. They cannot be computed again, so they are not in the cache.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+
+use crate::protocol::Watch;
+use crate::{Context, Error, Result, files};
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct File {
+    version: u32,
+    watches: Vec<Saved>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Saved {
+    #[serde(flatten)]
+    pub watch: Watch,
+    /// False for a watch that only the config asks for, which ends when the config stops asking.
+    pub commanded: bool,
+    /// The inputs whose outputs optd wrote, relative to the folder. If one is deleted while no daemon runs, this
+    /// is how the next knows to delete its output.
+    pub built: Vec<PathBuf>,
+}
+
+/// A file that cannot be understood is an error, since starting without it would go on to overwrite it.
+pub fn load(path: &Path) -> Result<Vec<Saved>> {
+    let json = match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        other => other.context(|| format!("cannot read {}", path.display()))?,
+    };
+    let unreadable =
+        |cause: String| Error(format!("{}: {cause}; mend it, or delete it and run `optd watch` again", path.display()));
+    match serde_json::from_slice::<File>(&json).map_err(|error| unreadable(error.to_string()))? {
+        File { version: VERSION, watches } => Ok(watches),
+        File { version, .. } => Err(unreadable(format!("it has format {version}, and this optd reads {VERSION}"))),
+    }
+}
+
+pub fn save(path: &Path, watches: Vec<Saved>) -> Result<()> {
+    let json = serde_json::to_vec_pretty(&File { version: VERSION, watches }).map_err(io::Error::other);
+    json.and_then(|json| files::replace(path, &json))
+        .context(|| format!("cannot save the watches in {}", path.display()))
+}

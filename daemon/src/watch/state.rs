@@ -1,0 +1,535 @@
+//! The watcher's thread: turns file events, scans and finished builds into the next builds.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+use std::fs;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crossbeam::channel::{Receiver, RecvTimeoutError, Sender};
+use notify::event::{EventKind, ModifyKind};
+use notify::{EventKindMask, RecommendedWatcher, Watcher as _};
+use optd_engine::{Cancel, Engine};
+
+use super::artifact::{Current, Refresh, Refreshed, Stamp};
+use super::folder::{self, Folder, under};
+use super::saved::{self, Saved};
+use crate::config::Config;
+use crate::protocol::{Failed, Waited, Watch, WatchStatus};
+use crate::server::Activity;
+use crate::{Error, Result};
+
+/// After a write has ended. Long enough for a tool that deletes a file and writes it anew.
+const SETTLE: Duration = Duration::from_millis(25);
+/// After a write that may go on, and after an overflow of events.
+const SETTLE_LONG: Duration = Duration::from_millis(500);
+const POLL: Duration = Duration::from_secs(2);
+
+/// All that can wake the thread.
+pub enum Event {
+    Files(notify::Result<notify::Event>),
+    Refreshed(PathBuf, Refreshed),
+    Call(Box<dyn FnOnce(&mut State) + Send>),
+}
+
+/// A watch is its folder and its output folder.
+type WatchKey = (PathBuf, PathBuf);
+
+/// One output.
+#[derive(Default)]
+struct Artifact {
+    /// More than one is an error.
+    sources: BTreeSet<(PathBuf, WatchKey)>,
+    current: Option<Current>,
+    /// With the input as it was then, so that only a change or a `wait` tries again.
+    failure: Option<(String, Option<Stamp>)>,
+    warnings: Vec<String>,
+    /// It must be looked at again, after the run that may be under way.
+    stale: bool,
+    run: Option<Run>,
+}
+
+struct Run {
+    cancel: Cancel,
+    input: PathBuf,
+    stamp: Option<Stamp>,
+    /// How many waits had arrived when it began. It answers those, and no later one.
+    waits_seen: u64,
+}
+
+struct Waiter {
+    number: u64,
+    outputs: Vec<PathBuf>,
+    pending: HashSet<PathBuf>,
+    problems: Vec<Failed>,
+    answer: Sender<Waited>,
+}
+
+pub struct State {
+    engine: Arc<Engine>,
+    activity: Activity,
+    events: Sender<Event>,
+    saved: PathBuf,
+    unsaved: bool,
+    kernel: Option<RecommendedWatcher>,
+    folders: BTreeMap<WatchKey, Folder>,
+    artifacts: BTreeMap<PathBuf, Artifact>,
+    /// Paths to scan, and when.
+    touched: HashMap<PathBuf, Instant>,
+    queue: VecDeque<PathBuf>,
+    running: usize,
+    max_running: usize,
+    waits: u64,
+    waiters: Vec<Waiter>,
+    stopped: bool,
+}
+
+fn key(watch: &Watch) -> WatchKey {
+    (watch.dir.clone(), watch.out.clone())
+}
+
+impl State {
+    pub fn new(
+        engine: Arc<Engine>,
+        activity: Activity,
+        events: Sender<Event>,
+        saved: PathBuf,
+        config: &Config,
+    ) -> Result<Self> {
+        let forward = events.clone();
+        // The default mask has opens, so that reading an input would report it again.
+        let kinds = notify::Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
+        let kernel = RecommendedWatcher::new(move |event| _ = forward.send(Event::Files(event)), kinds).ok();
+        let restored = saved::load(&saved)?;
+        let (folders, artifacts, touched, queue, running, max_running, waits, waiters, unsaved, stopped) =
+            Default::default();
+        let mut state = Self {
+            engine,
+            activity,
+            events,
+            saved,
+            unsaved,
+            kernel,
+            folders,
+            artifacts,
+            touched,
+            queue,
+            running,
+            max_running,
+            waits,
+            waiters,
+            stopped,
+        };
+        for Saved { watch, commanded, built } in restored {
+            let built = built.iter().map(|input| watch.dir.join(input)).collect();
+            state.touched.insert(watch.dir.clone(), Instant::now());
+            state.folders.insert(key(&watch), Folder::new(watch, commanded, built)?);
+        }
+        state.configure(config.watches.clone(), config.resources.workers)?;
+        Ok(state)
+    }
+
+    pub fn serve(mut self, events: &Receiver<Event>) {
+        while !self.stopped {
+            let first = match self.touched.values().min() {
+                Some(&due) => events.recv_deadline(due),
+                None => events.recv().map_err(|_| RecvTimeoutError::Disconnected),
+            };
+            for event in first.into_iter().chain(events.try_iter().take(4096)) {
+                match event {
+                    Event::Files(event) => self.hint(event),
+                    Event::Refreshed(output, outcome) => self.refreshed(&output, outcome),
+                    Event::Call(action) => action(&mut self),
+                }
+            }
+            let now = Instant::now();
+            for (path, _) in self.touched.extract_if(|_, due| *due <= now).collect::<Vec<_>>() {
+                self.scan_everywhere(&path);
+            }
+            self.start_runs();
+            if self.unsaved && self.running == 0 {
+                self.save().unwrap_or_else(|error| tracing::warn!("{error}"));
+            }
+            self.answer_waiters();
+        }
+    }
+
+    pub fn stop(&mut self) {
+        self.stopped = true;
+        self.queue.clear();
+        self.artifacts.values().flat_map(|artifact| &artifact.run).for_each(|run| run.cancel.cancel());
+        self.waiters.clear();
+        if self.unsaved {
+            self.save().unwrap_or_else(|error| tracing::warn!("{error}"));
+        }
+    }
+
+    fn save(&mut self) -> Result<()> {
+        self.unsaved = false;
+        let describe = |folder: &Folder| {
+            let built = folder.built.iter().filter_map(|input| input.strip_prefix(&folder.watch.dir).ok()?.to_str());
+            Saved {
+                watch: folder.watch.clone(),
+                commanded: folder.commanded,
+                built: built.map(PathBuf::from).collect(),
+            }
+        };
+        saved::save(&self.saved, self.folders.values().map(describe).collect())
+    }
+
+    pub fn watch(&mut self, watch: Watch) -> Result<()> {
+        folder::validate(&watch)?;
+        if !watch.dir.is_dir() && !self.folders.contains_key(&key(&watch)) {
+            return Err(Error(format!("cannot watch {}: it is not a folder; create it first", watch.dir.display())));
+        }
+        self.add(watch, true)?;
+        self.save()
+    }
+
+    /// Asking for a watch again changes nothing, and asking with other options replaces it.
+    fn add(&mut self, watch: Watch, commanded: bool) -> Result<()> {
+        let key = key(&watch);
+        match self.folders.get_mut(&key) {
+            Some(folder) if folder.watch == watch => folder.commanded |= commanded,
+            _ => {
+                let mut folder = Folder::new(watch, commanded, BTreeSet::new())?;
+                if let Some(old) = self.remove(&key) {
+                    folder.commanded |= old.commanded;
+                    folder.built =
+                        if old.watch.options.emit == folder.watch.options.emit { old.built } else { BTreeSet::new() };
+                }
+                self.touched.insert(key.0.clone(), Instant::now());
+                self.folders.insert(key, folder);
+                self.unsaved = true;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends a watch and leaves its outputs where they are.
+    fn remove(&mut self, key: &WatchKey) -> Option<Folder> {
+        let folder = self.folders.remove(key)?;
+        for input in &folder.inputs {
+            self.drop_source(&folder.output_of(input), input, key);
+        }
+        self.stop_observing(&folder.observed);
+        self.unsaved = true;
+        Some(folder)
+    }
+
+    fn stop_observing(&mut self, paths: &BTreeSet<PathBuf>) {
+        let unused = paths.iter().filter(|path| !self.folders.values().any(|folder| folder.observed.contains(*path)));
+        if let Some(kernel) = &mut self.kernel {
+            unused.for_each(|path| _ = kernel.unwatch(path));
+        }
+    }
+
+    pub fn unwatch(&mut self, dir: &Path, out: Option<&Path>) -> Result<()> {
+        let matching = self.folders.keys().filter(|key| key.0 == dir && out.is_none_or(|out| key.1 == out));
+        let keys: Vec<WatchKey> = matching.cloned().collect();
+        if keys.is_empty() {
+            return Err(Error(format!("nothing watches {}; `optd status` lists the watches", dir.display())));
+        }
+        if keys.iter().any(|key| !self.folders[key].commanded) {
+            return Err(Error(format!("the config watches {}; remove it there and run `optd reload`", dir.display())));
+        }
+        keys.iter().for_each(|key| _ = self.remove(key));
+        self.save()
+    }
+
+    pub fn configure(&mut self, watches: Vec<Watch>, workers: usize) -> Result<()> {
+        // One more than there are workers, so that they stay busy while a build is planning or assembling.
+        self.max_running = workers + 1;
+        let dropped = self
+            .folders
+            .iter()
+            .filter(|(known, folder)| !folder.commanded && !watches.iter().any(|watch| key(watch) == **known));
+        for key in dropped.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            self.remove(&key);
+        }
+        watches.into_iter().try_for_each(|watch| self.add(watch, false))
+    }
+
+    fn hint(&mut self, event: notify::Result<notify::Event>) {
+        let now = Instant::now();
+        match event {
+            Ok(event) if !event.need_rescan() => {
+                let delay = match event.kind {
+                    EventKind::Access(notify::event::AccessKind::Close(notify::event::AccessMode::Write)) => SETTLE,
+                    EventKind::Access(_) => return,
+                    EventKind::Modify(ModifyKind::Data(_)) | EventKind::Create(notify::event::CreateKind::File) => {
+                        SETTLE_LONG
+                    }
+                    _ => SETTLE,
+                };
+                let matters =
+                    |path: &PathBuf| self.folders.keys().any(|(dir, _)| path.starts_with(dir) || dir.starts_with(path));
+                let paths: Vec<PathBuf> = event.paths.into_iter().filter(matters).collect();
+                self.touched.extend(paths.into_iter().map(|path| (path, now + delay)));
+            }
+            // Events were lost. An earlier deadline stands, so a flood of these costs one scan per delay.
+            _ => self
+                .folders
+                .keys()
+                .for_each(|(dir, _)| _ = self.touched.entry(dir.clone()).or_insert(now + SETTLE_LONG)),
+        }
+    }
+
+    fn scan_everywhere(&mut self, path: &Path) {
+        for key in self.folders.keys().cloned().collect::<Vec<_>>() {
+            if key.0.starts_with(path) {
+                self.scan(&key, &key.0, false);
+            } else if path.starts_with(&key.0) {
+                self.scan(&key, path, false);
+            }
+        }
+    }
+
+    /// Compares what is at or below `root` with what is known, and queues what needs a closer look.
+    fn scan(&mut self, key: &WatchKey, root: &Path, retry_failures: bool) {
+        let Some(folder) = self.folders.get_mut(key) else { return };
+        let observed = if root == key.0 { folder.observed.clone() } else { BTreeSet::new() };
+        let found = folder.scan(root, self.kernel.as_mut());
+        if folder.unobserved.is_some() {
+            self.touched.entry(key.0.clone()).or_insert(Instant::now() + POLL);
+        }
+
+        let known = under(&folder.inputs, root).chain(under(&folder.built, root));
+        let lost: BTreeSet<PathBuf> = known.filter(|input| !found.contains(*input)).cloned().collect();
+        let lost: Vec<_> =
+            lost.into_iter().map(|input| (folder.output_of(&input), folder.built.remove(&input), input)).collect();
+        lost.iter().for_each(|(_, _, input)| _ = folder.inputs.remove(input));
+        let found: Vec<_> = found.into_iter().map(|input| (folder.output_of(&input), input)).collect();
+        folder.inputs.extend(found.iter().map(|(_, input)| input.clone()));
+
+        for (output, was_built, input) in lost {
+            self.drop_source(&output, &input, key);
+            self.unsaved |= was_built;
+            // An input that is merely ignored now keeps its output.
+            if was_built && !input.is_file() {
+                _ = fs::remove_file(&output);
+            }
+        }
+        for (output, input) in found {
+            let artifact = self.artifacts.entry(output.clone()).or_default();
+            let is_new = artifact.sources.insert((input.clone(), key.clone()));
+            let stamp = Stamp::of(&input);
+            let settled = match (&artifact.run, &artifact.failure, &artifact.current) {
+                (Some(run), ..) => {
+                    // Its result would be out of date, but a waiter is better served by letting it end.
+                    if run.stamp != stamp && self.waiters.is_empty() {
+                        run.cancel.cancel();
+                    }
+                    false
+                }
+                (None, Some((_, then)), _) => !retry_failures && *then == stamp,
+                (None, None, current) => current.as_ref().is_some_and(|current| current.is_unchanged(&input, &output)),
+            };
+            if is_new || !settled {
+                self.mark_stale(&output);
+            }
+        }
+        self.stop_observing(&observed);
+    }
+
+    fn drop_source(&mut self, output: &Path, input: &Path, key: &WatchKey) {
+        let Some(artifact) = self.artifacts.get_mut(output) else { return };
+        artifact.sources.remove(&(input.into(), key.clone()));
+        artifact.current = None;
+        artifact.run.iter().for_each(|run| run.cancel.cancel());
+        self.mark_stale(output);
+    }
+
+    fn mark_stale(&mut self, output: &Path) {
+        if let Some(artifact) = self.artifacts.get_mut(output)
+            && !std::mem::replace(&mut artifact.stale, true)
+            && artifact.run.is_none()
+        {
+            self.queue.push_back(output.into());
+        }
+    }
+
+    pub fn rebuild(&mut self, input: Option<&str>) {
+        let is_meant = |(source, _): &(PathBuf, WatchKey)| input.is_none_or(|input| source.to_string_lossy() == input);
+        let mut outputs = Vec::new();
+        for (output, artifact) in
+            self.artifacts.iter_mut().filter(|(_, artifact)| artifact.sources.iter().any(is_meant))
+        {
+            artifact.current = None;
+            artifact.run.iter().for_each(|run| run.cancel.cancel());
+            outputs.push(output.clone());
+        }
+        outputs.iter().for_each(|output| self.mark_stale(output));
+    }
+
+    fn start_runs(&mut self) {
+        while self.running < self.max_running
+            && let Some(output) = self.queue.pop_front()
+        {
+            let Some(artifact) = self.artifacts.get_mut(&output) else { continue };
+            artifact.stale = false;
+            match &artifact.sources.iter().cloned().collect::<Vec<_>>()[..] {
+                [(input, key)] => self.start_run(output, input.clone(), key),
+                [] => {
+                    self.artifacts.remove(&output);
+                    self.settle(&output, self.waits);
+                }
+                [(first, _), (second, _), ..] => {
+                    let [first, second, both] = [first, second, &output].map(|path| path.display());
+                    let error =
+                        format!("{first} and {second} would both be built to {both}; remove or ignore one of them");
+                    (artifact.current, artifact.failure) = (None, Some((error, None)));
+                    self.settle(&output, self.waits);
+                }
+            }
+        }
+    }
+
+    fn start_run(&mut self, output: PathBuf, input: PathBuf, key: &WatchKey) {
+        let (Some(artifact), Some(folder)) = (self.artifacts.get_mut(&output), self.folders.get(key)) else { return };
+        let cancel = Cancel::default();
+        artifact.run = Some(Run {
+            cancel: cancel.clone(),
+            input: input.clone(),
+            stamp: Stamp::of(&input),
+            waits_seen: self.waits,
+        });
+        let Watch { dir: directory, options, strict, .. } = folder.watch.clone();
+        let refresh = Refresh { input, output, directory, options, strict, known: artifact.current.clone(), cancel };
+        let (engine, events, busy) = (self.engine.clone(), self.events.clone(), self.activity.begin());
+        self.running += 1;
+        std::thread::spawn(move || {
+            let bug = |_| Refreshed::Failed(format!("{}: the daemon hit a bug; see its log", refresh.input.display()));
+            let outcome = catch_unwind(AssertUnwindSafe(|| refresh.run(&engine))).unwrap_or_else(bug);
+            _ = events.send(Event::Refreshed(refresh.output, outcome));
+            drop(busy);
+        });
+    }
+
+    fn refreshed(&mut self, output: &Path, outcome: Refreshed) {
+        self.running -= 1;
+        let Some(artifact) = self.artifacts.get_mut(output) else { return };
+        let Some(run) = artifact.run.take() else { return };
+        if artifact.stale {
+            self.queue.push_back(output.into());
+        }
+        let source = artifact.sources.iter().find(|(input, _)| *input == run.input).cloned();
+        match (outcome, source) {
+            // The input went away while its output was being written.
+            (Refreshed::Done(..), None) if !run.input.exists() => _ = fs::remove_file(output),
+            (Refreshed::Done(current, warnings), Some((input, key))) => {
+                if let Some(folder) = self.folders.get_mut(&key) {
+                    self.unsaved |= folder.built.insert(input);
+                }
+                if !run.cancel.is_cancelled() {
+                    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+                    artifact.warnings.retain(|_| warnings.is_empty());
+                    artifact.warnings.extend(warnings);
+                    (artifact.current, artifact.failure) = (current, None);
+                    self.settle(output, run.waits_seen);
+                }
+            }
+            // A scan will find that the input is gone, which is no failure.
+            (Refreshed::Failed(_), Some((input, key))) if !input.is_file() => self.scan(&key, &input, false),
+            (Refreshed::Failed(error), Some(_)) if !run.cancel.is_cancelled() => {
+                tracing::warn!("{error}");
+                artifact.failure = Some((error, run.stamp));
+                self.settle(output, run.waits_seen);
+            }
+            _ => {}
+        }
+    }
+
+    /// Tells the first `waits` waiters that they need not wait for `output` any more.
+    fn settle(&mut self, output: &Path, waits: u64) {
+        for waiter in self.waiters.iter_mut().filter(|waiter| waiter.number <= waits) {
+            waiter.pending.remove(output);
+        }
+    }
+
+    pub fn wait(&mut self, paths: &[PathBuf], answer: Sender<Waited>) -> Result<()> {
+        let overlaps = |a: &Path, b: &Path| a.starts_with(b) || b.starts_with(a);
+        let concerns = |key: &WatchKey, path: &PathBuf| overlaps(&key.0, path) || overlaps(&key.1, path);
+        let unwatched =
+            |path: &PathBuf| Error(format!("nothing watches {}; run `optd watch` on its folder first", path.display()));
+        if let Some(path) = paths.iter().find(|path| !self.folders.keys().any(|key| concerns(key, path))) {
+            return Err(unwatched(path));
+        }
+
+        self.waits += 1;
+        let mut problems = Vec::new();
+        let meant = self.folders.keys().filter(|key| paths.is_empty() || paths.iter().any(|path| concerns(key, path)));
+        for key in meant.cloned().collect::<Vec<_>>() {
+            self.scan(&key, &key.0, true);
+            let [input, output] = [&key.0, &key.1].map(|path| path.to_string_lossy().into_owned());
+            problems.extend(self.folders[&key].unreadable.clone().map(|error| Failed { input, output, error }));
+        }
+
+        let covers = |path: &PathBuf, output: &PathBuf, artifact: &Artifact| {
+            // An artifact without a source is on its way out, and its output must be gone before anyone links.
+            output.starts_with(path)
+                || artifact.sources.is_empty()
+                || artifact.sources.iter().any(|(input, _)| input.starts_with(path))
+        };
+        let is_covered =
+            |path: &&PathBuf| self.artifacts.iter().any(|(output, artifact)| covers(path, output, artifact));
+        if let Some(path) = paths.iter().filter(|path| path.is_file()).find(|path| !is_covered(path)) {
+            return Err(unwatched(path));
+        }
+        let covered = self
+            .artifacts
+            .iter()
+            .filter(|(output, artifact)| paths.is_empty() || paths.iter().any(|path| covers(path, output, artifact)));
+        let pending =
+            covered.clone().filter(|(_, artifact)| artifact.stale).map(|(output, _)| output.clone()).collect();
+        let outputs = covered.map(|(output, _)| output.clone()).collect();
+        self.waiters.push(Waiter { number: self.waits, outputs, pending, problems, answer });
+        Ok(())
+    }
+
+    fn answer_waiters(&mut self) {
+        for waiter in self.waiters.extract_if(.., |waiter| waiter.pending.is_empty()) {
+            let mut waited = Waited { failures: waiter.problems, warnings: Vec::new() };
+            for output in &waiter.outputs {
+                if let Some(artifact) = self.artifacts.get_mut(output) {
+                    waited.failures.extend(artifact.failed(output));
+                    waited.warnings.append(&mut artifact.warnings);
+                }
+            }
+            _ = waiter.answer.send(waited);
+        }
+    }
+
+    pub fn status(&self) -> (Vec<WatchStatus>, Vec<Failed>) {
+        let summarize = |folder: &Folder| {
+            let missing = || (!folder.watch.dir.is_dir()).then(|| "the folder does not exist at present".to_owned());
+            let problem = folder.unreadable.clone().or_else(|| folder.unobserved.clone()).or_else(missing);
+            WatchStatus { watch: folder.watch.clone(), files: 0, current: 0, pending: 0, failed: 0, problem }
+        };
+        let mut watches: BTreeMap<&WatchKey, WatchStatus> =
+            self.folders.iter().map(|(key, folder)| (key, summarize(folder))).collect();
+        for artifact in self.artifacts.values() {
+            for (input, key) in &artifact.sources {
+                let Some(status) = watches.get_mut(key) else { continue };
+                status.files += 1;
+                *match artifact.failure {
+                    _ if artifact.stale || artifact.run.is_some() || self.touched.contains_key(input) => {
+                        &mut status.pending
+                    }
+                    Some(_) => &mut status.failed,
+                    None => &mut status.current,
+                } += 1;
+            }
+        }
+        let failures = self.artifacts.iter().filter_map(|(output, artifact)| artifact.failed(output));
+        (watches.into_values().collect(), failures.collect())
+    }
+}
+
+impl Artifact {
+    fn failed(&self, output: &Path) -> Option<Failed> {
+        let [input, output] = [&*self.sources.first()?.0, output].map(|path| path.to_string_lossy().into_owned());
+        Some(Failed { input, output, error: self.failure.as_ref()?.0.clone() })
+    }
+}
