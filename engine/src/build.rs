@@ -25,6 +25,17 @@ pub struct Request {
     pub options: Options,
     /// Fail instead of falling back.
     pub strict: bool,
+    pub facts: Facts,
+}
+
+/// What becomes of the solver's conclusions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
+pub enum Facts {
+    #[default]
+    Applied,
+    Ignored,
+    /// Each is compiled into a check that traps, and none is relied on.
+    Checked,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

@@ -29,7 +29,7 @@ use optd_store::Store;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-pub use crate::build::{BuildError, Built, Request};
+pub use crate::build::{BuildError, Built, Facts, Request};
 pub use crate::explain::{Cause, Link, Rebuild};
 pub use crate::invalidate::{Dependent, Invalidation, Target};
 use crate::ledger::Ledger;

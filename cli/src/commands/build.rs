@@ -62,6 +62,7 @@ fn build_and_write(instance: &Instance, arguments: &Build) -> Result<Built> {
         input: Blob::new(files::read_input(input)?),
         options: arguments.how.options(),
         strict: arguments.how.strict,
+        facts: optd_engine::Facts::Applied,
     });
 
     let mut meter = Meter { begun: Instant::now(), name: terminal::harmless(input.display()), bar: None };

@@ -93,6 +93,7 @@ impl Refresh {
                 input: input.clone(),
                 options: self.options.clone(),
                 strict: self.strict,
+                facts: optd_engine::Facts::Applied,
             };
             let built = match engine.build(&request, &self.cancel, &|_| {}) {
                 Ok(built) if !self.cancel.is_cancelled() => built,

@@ -1,0 +1,47 @@
+//! `./dev bench`: every figure is a ratio against a peer that ran in the same run, with the output checked.
+
+mod edits;
+mod launcher;
+mod measure;
+mod programs;
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+
+use crate::measure::Report;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Section {
+    Sqlite,
+    Lua,
+    Leveldb,
+    Launcher,
+}
+
+#[derive(Parser)]
+pub struct Arguments {
+    /// What to measure [default: everything]
+    sections: Vec<Section>,
+    /// How many edits to time in SQLite
+    #[arg(long, default_value_t = 40)]
+    pub edits: usize,
+    /// Where to write the figures
+    #[arg(long, default_value = "target/bench.json")]
+    json: PathBuf,
+}
+
+fn main() -> std::io::Result<()> {
+    let arguments = Arguments::parse();
+    let optd = std::env::current_exe()?.with_file_name("optd");
+    let mut report = Report::default();
+    for &section in if arguments.sections.is_empty() { Section::value_variants() } else { &arguments.sections } {
+        match section {
+            Section::Sqlite => programs::sqlite(&optd, &arguments, &mut report),
+            Section::Lua => programs::lua(&optd, &mut report),
+            Section::Leveldb => programs::leveldb(&optd, &mut report),
+            Section::Launcher => launcher::measure(&optd, &arguments, &mut report),
+        }
+    }
+    std::fs::write(&arguments.json, serde_json::to_vec_pretty(&report)?)
+}

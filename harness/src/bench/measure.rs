@@ -1,0 +1,71 @@
+//! Clocks, counters and the table of results.
+
+use std::time::Instant;
+
+use optd_harness::{Sandbox, cpu_seconds, run};
+use serde::Serialize;
+
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub wall: f64,
+    /// Of the processes that were started and waited for. A daemon's is not among them.
+    pub cpu: f64,
+}
+
+pub fn timed<T>(action: impl FnOnce() -> T) -> (T, Cost) {
+    let children = || cpu_seconds(&std::fs::read_to_string("/proc/self/stat").expect("/proc"), 2..4);
+    let (cpu, begun) = (children(), Instant::now());
+    let result = action();
+    (result, Cost { wall: begun.elapsed().as_secs_f64(), cpu: children() - cpu })
+}
+
+/// The value that `fraction` of the samples do not exceed.
+pub fn quantile(samples: &[f64], fraction: f64) -> f64 {
+    let mut sorted = samples.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[((sorted.len() as f64 * fraction).ceil() as usize).clamp(1, sorted.len()) - 1]
+}
+
+/// Counted by valgrind, so it does not depend on what else the machine is doing.
+pub fn instructions(sandbox: &Sandbox, executable: &str) -> f64 {
+    let options = ["--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=counts"];
+    run(sandbox.command("valgrind").args(options).arg(sandbox.path(executable)));
+    sandbox.shell("sed -n 's/^summary: //p' counts").trim().parse().expect("an instruction count")
+}
+
+pub fn text_size(sandbox: &Sandbox, executable: &str) -> f64 {
+    sandbox
+        .shell(&format!("size -A {executable} | awk '$1 == \".text\" {{ print $2 }}'"))
+        .trim()
+        .parse()
+        .expect("a size")
+}
+
+#[derive(Serialize)]
+struct Row {
+    name: String,
+    unit: &'static str,
+    optd: f64,
+    peer: Option<f64>,
+    /// optd's figure over the peer's.
+    ratio: Option<f64>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Report(Vec<Row>);
+
+impl Report {
+    pub fn compare(&mut self, name: impl Into<String>, unit: &'static str, optd: f64, peer: f64) {
+        let (name, ratio) = (name.into(), optd / peer);
+        let inverse = if ratio < 0.5 { format!(" = 1/{:.1}", 1.0 / ratio) } else { String::new() };
+        println!("{name:<62}{optd:>10.3} against {peer:>10.3} {unit:<8} ratio {ratio:.4}{inverse}");
+        self.0.push(Row { name, unit, optd, peer: Some(peer), ratio: Some(ratio) });
+    }
+
+    /// For a count or a size that has no peer.
+    pub fn state(&mut self, name: impl Into<String>, unit: &'static str, optd: f64) {
+        let name = name.into();
+        println!("{name:<62}{optd:>10.3} {unit}");
+        self.0.push(Row { name, unit, optd, peer: None, ratio: None });
+    }
+}

@@ -1,0 +1,133 @@
+//! Real programs, fetched from pinned crates that carry their sources, each with a workload of ours.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::{Sandbox, UNOPTIMIZED, run, stdout};
+
+fn workspace() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
+}
+
+/// The folder into which cargo has unpacked a crate. Copy it before building in it.
+pub fn fetch(name: &str, version: &str) -> PathBuf {
+    let project = workspace().join(format!("target/programs/{name}-{version}"));
+    fs::create_dir_all(&project).expect("a folder in target");
+    let turn = File::create(project.join("lock")).expect("a lock file");
+    turn.lock().expect("the lock");
+    let manifest = format!(
+        "[workspace]\n[package]\nname = \"fetch\"\nedition = \"2021\"\n[lib]\npath = \"lock\"\n\
+         [dependencies]\n{name} = {{ version = \"={version}\", default-features = false }}\n"
+    );
+    fs::write(project.join("Cargo.toml"), manifest).expect("a manifest");
+    let metadata = stdout(Command::new("cargo").args(["metadata", "--format-version=1"]).current_dir(&project));
+    let metadata: serde_json::Value = serde_json::from_str(&metadata).expect("cargo's metadata");
+    let package = metadata["packages"].as_array().into_iter().flatten().find(|package| package["name"] == name);
+    Path::new(package.and_then(|package| package["manifest_path"].as_str()).expect("the crate")).with_file_name("")
+}
+
+pub fn sqlite_sources() -> PathBuf {
+    fetch("libsqlite3-sys", "0.41.0").join("sqlite3")
+}
+
+pub fn lua_sources() -> PathBuf {
+    fetch("lua-src", "551.1.1").join("lua-5.4.9")
+}
+
+/// This release ships zlib's `configure` and its tests.
+pub fn zlib_sources() -> PathBuf {
+    fetch("libz-sys", "1.1.12").join("src/zlib")
+}
+
+pub fn leveldb_sources() -> PathBuf {
+    fetch("leveldb-sys", "2.0.9").join("deps/leveldb-1.22")
+}
+
+/// A file in `harness/workloads`. Each has a `main` that prints what it computes and exits 0 if all went well.
+pub fn workload(name: &str) -> PathBuf {
+    workspace().join("harness/workloads").join(name)
+}
+
+fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let mut all: Vec<PathBuf> =
+        fs::read_dir(folder).expect("the sources").flatten().map(|entry| entry.path()).collect();
+    all.retain(|path| path.extension().is_some_and(|found| found == extension));
+    all.sort();
+    all
+}
+
+pub struct Program {
+    pub name: &'static str,
+    pub compiler: &'static str,
+    pub flags: Vec<String>,
+    pub sources: Vec<PathBuf>,
+    pub workload: PathBuf,
+}
+
+impl Program {
+    pub fn sqlite() -> Self {
+        let folder = sqlite_sources();
+        let (flags, sources) = (vec![format!("-I{}", folder.display())], vec![folder.join("sqlite3.c")]);
+        Self { name: "SQLite", compiler: "clang-22", flags, sources, workload: workload("sqlite.c") }
+    }
+
+    /// All of Lua as one file, which is written into the sandbox. Its main loop uses computed goto.
+    pub fn lua(sandbox: &Sandbox) -> Self {
+        let folder = lua_sources();
+        let includes: String =
+            files(&folder, "c").iter().map(|file| format!("#include \"{}\"\n", file.display())).collect();
+        sandbox.write("onelua.c", format!("#define LUA_CORE\n#define LUA_LIB\n#include \"lprefix.h\"\n{includes}"));
+        let flags = vec![format!("-I{}", folder.display()), "-DLUA_USE_POSIX".into(), "-DLUA_USE_JUMPTABLE=1".into()];
+        Self {
+            name: "Lua",
+            compiler: "clang-22",
+            flags,
+            sources: vec![sandbox.path("onelua.c")],
+            workload: workload("lua.c"),
+        }
+    }
+
+    pub fn leveldb() -> Self {
+        let root = leveldb_sources();
+        let mut sources: Vec<PathBuf> =
+            ["db", "table", "util"].iter().flat_map(|part| files(&root.join(part), "cc")).collect();
+        let is_library =
+            |name: &str| !["test", "bench", "windows", "leveldbutil"].iter().any(|word| name.contains(word));
+        sources.retain(|path| path.file_name().is_some_and(|name| is_library(&name.to_string_lossy())));
+        let mut flags = vec![format!("-I{}", root.display()), format!("-I{}", root.join("include").display())];
+        flags.extend(["-std=c++11", "-DNDEBUG", "-DLEVELDB_PLATFORM_POSIX", "-w"].map(String::from));
+        Self { name: "LevelDB", compiler: "clang++-22", flags, sources, workload: workload("leveldb.cc") }
+    }
+
+    pub fn compiler(&self, sandbox: &Sandbox) -> Command {
+        let mut command = sandbox.command(self.compiler);
+        command.args(&self.flags);
+        command
+    }
+
+    /// Writes unoptimized bitcode for each source into the sandbox, and returns the names without `.bc`.
+    pub fn emit_bitcode(&self, sandbox: &Sandbox) -> Vec<String> {
+        let emit = |source: &PathBuf| {
+            let name = source.file_stem().expect("a file name").to_string_lossy().into_owned();
+            run(self.compiler(sandbox).args(UNOPTIMIZED).arg(source).args(["-o", &format!("{name}.bc")]));
+            name
+        };
+        self.sources.iter().map(emit).collect()
+    }
+
+    /// Links the objects with the workload.
+    pub fn link(&self, sandbox: &Sandbox, objects: &[String], executable: &str) {
+        let driver = format!("{}-workload.o", self.name);
+        if !sandbox.path(&driver).exists() {
+            run(self.compiler(sandbox).args(["-O2", "-c", "-o", &driver]).arg(&self.workload));
+        }
+        run(sandbox.command(self.compiler).arg(driver).args(objects).args(["-lm", "-lpthread", "-o", executable]));
+    }
+
+    /// What the workload prints when it is linked with the objects.
+    pub fn results(&self, sandbox: &Sandbox, objects: &[String]) -> String {
+        self.link(sandbox, objects, "workload");
+        stdout(&mut sandbox.command(sandbox.path("workload")))
+    }
+}

@@ -1,0 +1,178 @@
+//! A temporary folder with an optd instance of its own.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+
+use serde::Deserialize;
+use tempfile::TempDir;
+
+/// The flags that make clang write IR that is meant for `-O2` but has not been optimized.
+pub const UNOPTIMIZED: [&str; 5] = ["-O2", "-Xclang", "-disable-llvm-passes", "-emit-llvm", "-c"];
+
+/// Runs a command that must succeed.
+pub fn run(command: &mut Command) -> Output {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    assert!(output.status.success(), "{command:?} ended with {}\n{out}{err}", output.status);
+    output
+}
+
+/// What a command that must succeed prints.
+pub fn stdout(command: &mut Command) -> String {
+    String::from_utf8_lossy(&run(command).stdout).into_owned()
+}
+
+/// What `optd build --json` prints.
+#[derive(Debug, Deserialize)]
+pub struct Built {
+    pub functions: usize,
+    pub rebuilt: Vec<String>,
+    pub fallback: Option<String>,
+    pub fallback_detail: Option<String>,
+    pub warnings: Vec<String>,
+}
+
+impl Built {
+    pub fn rebuilt(&self, function: &str) -> bool {
+        self.rebuilt.iter().any(|name| name == function)
+    }
+}
+
+/// Stops its daemon and deletes its folder when dropped.
+pub struct Sandbox {
+    folder: TempDir,
+    binaries: PathBuf,
+    environment: Vec<(String, String)>,
+}
+
+impl Sandbox {
+    /// `optd` is the path of that binary; the others are beside it.
+    pub fn new(optd: impl AsRef<Path>) -> Self {
+        let folder = tempfile::Builder::new().prefix("optd-").tempdir().expect("a temporary folder");
+        Self { folder, binaries: optd.as_ref().with_file_name(""), environment: Vec::new() }
+    }
+
+    /// Another sandbox, with an empty cache, for the same binaries.
+    pub fn fresh(&self) -> Self {
+        Self::new(self.binary("optd"))
+    }
+
+    /// Sets a variable for every later command.
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        self.environment.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn binary(&self, name: &str) -> PathBuf {
+        self.binaries.join(name)
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        path.parent().map(fs::create_dir_all);
+        fs::write(&path, contents).unwrap_or_else(|error| panic!("cannot write {}: {error}", path.display()));
+    }
+
+    pub fn read(&self, name: impl AsRef<Path>) -> Vec<u8> {
+        let path = self.path(name);
+        fs::read(&path).unwrap_or_else(|error| panic!("cannot read {}: {error}", path.display()))
+    }
+
+    /// A command that runs in the folder, with `OPTD_DIR` set to `instance` in it and optd first on the path.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("OPTD_")) {
+            command.env_remove(name);
+        }
+        let path = format!("{}:{}", self.binaries.display(), std::env::var("PATH").unwrap_or_default());
+        command.current_dir(self.folder.path()).env("OPTD_DIR", self.path("instance")).env("PATH", path);
+        command.env_remove("CLICOLOR_FORCE").envs(self.environment.iter().cloned());
+        command
+    }
+
+    /// Runs optd, whatever comes of it.
+    pub fn try_optd(&self, arguments: &[&str]) -> Output {
+        self.command(self.binary("optd")).args(arguments).output().expect("optd to run")
+    }
+
+    /// Runs optd, which must succeed, and returns what it prints.
+    pub fn optd(&self, arguments: &[&str]) -> String {
+        stdout(self.command(self.binary("optd")).args(arguments))
+    }
+
+    /// Runs optd with `--json`.
+    pub fn json(&self, arguments: &[&str]) -> serde_json::Value {
+        serde_json::from_str(&self.optd(&[arguments, &["--json"]].concat())).expect("one JSON value")
+    }
+
+    pub fn build(&self, input: &str, output: &str, options: &[&str]) -> Built {
+        serde_json::from_value(self.json(&[&["build", input, "-o", output], options].concat()))
+            .expect("a build's report")
+    }
+
+    /// Runs a shell command line, which must succeed, and returns what it prints.
+    pub fn shell(&self, script: &str) -> String {
+        stdout(self.command("bash").args(["-euo", "pipefail", "-c", script]))
+    }
+
+    /// Starts `optd daemon` as a child, and returns once it is ready.
+    pub fn daemon(&self) -> Daemon {
+        let mut process =
+            self.command(self.binary("optd")).arg("daemon").stderr(Stdio::piped()).spawn().expect("a daemon");
+        let mut log = BufReader::new(process.stderr.take().expect("its log")).lines().map_while(Result::ok);
+        assert!(log.any(|line| line.contains("ready")), "the daemon did not start");
+        std::thread::spawn(move || log.count());
+        Daemon { process }
+    }
+}
+
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        _ = self.command(self.binary("optd")).arg("stop").output();
+    }
+}
+
+/// A daemon in the foreground. Killed when dropped.
+pub struct Daemon {
+    pub process: Child,
+}
+
+impl Daemon {
+    pub fn workers(&self) -> Vec<u32> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.process.id())).into_iter().flatten().flatten();
+        let lists: Vec<String> =
+            threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+        lists.iter().flat_map(|list| list.split_whitespace()).filter_map(|pid| pid.parse().ok()).collect()
+    }
+
+    /// One file of `/proc` for the daemon and for each worker.
+    fn proc_files(&self, name: &str) -> Vec<String> {
+        let processes = self.workers().into_iter().chain([self.process.id()]);
+        processes.filter_map(|pid| fs::read_to_string(format!("/proc/{pid}/{name}")).ok()).collect()
+    }
+
+    /// User and system time of the daemon and of every worker that it has had.
+    pub fn cpu_seconds(&self) -> f64 {
+        self.proc_files("stat").iter().map(|stat| crate::cpu_seconds(stat, 0..4)).sum()
+    }
+
+    /// The sum of each process's largest resident size. libLLVM's pages count once for each worker.
+    pub fn peak_bytes(&self) -> u64 {
+        let peak = |status: &String| status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<u64>().ok();
+        self.proc_files("status").iter().filter_map(peak).sum::<u64>() * 1024
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+}
