@@ -1,0 +1,72 @@
+//! The expressions that say whether a block is reached and whether an edge is taken.
+
+use std::collections::BTreeMap;
+
+use super::Walk;
+use super::predicates::Point;
+use crate::Int;
+use crate::expr::Expr;
+use crate::ids::ExprId;
+use crate::ir::{BlockId, Terminator};
+
+impl Walk<'_> {
+    pub(super) fn enter(&mut self, block: BlockId) -> ExprId {
+        let tree = &self.body.tree;
+        // A back edge is taken only after its header was reached in another way.
+        let ways_in = tree.predecessors(block).iter().filter(|&&from| !tree.dominates(block, from));
+        let edges: Option<Vec<ExprId>> = ways_in.map(|&from| self.edges.get(&(from, block)).copied()).collect();
+        let reached = match edges {
+            Some(edges) if !edges.is_empty() => self.either(edges),
+            // The entry, or a way into an irreducible cycle: assume that it is reached whenever it could be.
+            _ => self.reached[tree.parent(block).index()].unwrap_or(self.called),
+        };
+        self.reached[block.index()] = Some(reached);
+        reached
+    }
+
+    pub(super) fn leave(&mut self, block: BlockId, reached: ExprId) {
+        for &to in self.body.tree.successors(block) {
+            self.edges.insert((block, to), reached);
+        }
+        let (selector, cases, default) = match &self.body.block(block).terminator {
+            _ if self.body.function.opaque => return,
+            Terminator::Branch { condition, if_true, if_false } => {
+                (condition, &vec![(Int::new(1, 1), *if_true)], if_false)
+            }
+            Terminator::Switch { selector, cases, default } => (selector, cases, default),
+            Terminator::Return(_) | Terminator::Jump(_) => return,
+        };
+        let Some((first, _)) = cases.first() else { return };
+        let selector = self.flow_at(selector, first.width(), Point::end_of(self.body, block));
+        if self.table.is_any(selector) {
+            return;
+        }
+        let mut values = BTreeMap::<BlockId, Vec<Int>>::from([(*default, Vec::new())]);
+        for (value, to) in cases.iter().filter(|(_, to)| to != default) {
+            [*to, *default].into_iter().for_each(|to| values.entry(to).or_default().push(value.clone()));
+        }
+        for (to, values) in values {
+            let edge = Expr::Edge { operands: [reached, selector], values: values.into(), default: to == *default };
+            self.edges.insert((block, to), self.table.intern(1, edge));
+        }
+    }
+
+    pub(super) fn either(&mut self, mut places: Vec<ExprId>) -> ExprId {
+        places.sort_unstable();
+        places.dedup();
+        if let [only] = places[..] { only } else { self.table.intern(1, Expr::Either(places.into())) }
+    }
+
+    /// A value that comes from one of several places. It is only used where one of them was reached.
+    pub(super) fn join(&mut self, width: u32, mut arms: Vec<[ExprId; 2]>) -> ExprId {
+        arms.sort_unstable();
+        arms.dedup();
+        match arms[..] {
+            [[_, first], ..] if arms.iter().all(|arm| arm[1] == first) => first,
+            _ if arms.iter().any(|&[place, value]| place == self.called && self.table.is_any(value)) => {
+                self.table.any(width)
+            }
+            _ => self.table.intern(width, Expr::Join(arms.into())),
+        }
+    }
+}

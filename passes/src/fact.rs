@@ -1,0 +1,102 @@
+//! What is known about one value.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use bincode::{Decode, Encode};
+
+use crate::{Int, Range};
+
+/// A set that holds a value whenever it is not poison. Equal sets are equal facts. Cheap to clone.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub enum Fact {
+    /// The value is never computed, or is always poison.
+    Never,
+    /// Neither empty nor full. A pointer counts as its address.
+    Range(Arc<Range>),
+    Address(Arc<Address>),
+    Any,
+}
+
+/// The address of a symbol. It goes by name, which outlives a build; positions do not.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct Address {
+    pub name: Arc<str>,
+    pub non_null: bool,
+}
+
+impl Fact {
+    pub(crate) fn int(value: &Int) -> Self {
+        Range::single(value).into()
+    }
+
+    /// Whether a place is reached is a fact too: `Never` or `Any`.
+    pub(crate) fn reached(reached: bool) -> Self {
+        if reached { Fact::Any } else { Fact::Never }
+    }
+
+    pub(crate) fn is_possible(&self) -> bool {
+        !matches!(self, Fact::Never)
+    }
+
+    pub fn as_int(&self) -> Option<Int> {
+        if let Fact::Range(range) = self { range.as_single() } else { None }
+    }
+
+    pub(crate) fn range(&self, width: u32) -> Cow<'_, Range> {
+        match self {
+            Fact::Range(range) => Cow::Borrowed(range),
+            Fact::Never => Cow::Owned(Range::empty(width)),
+            Fact::Address(address) if address.non_null => Cow::Owned(Range::non_zero(width)),
+            Fact::Address(_) | Fact::Any => Cow::Owned(Range::full(width)),
+        }
+    }
+
+    pub(crate) fn may_be(&self, value: &Int) -> bool {
+        matches!(self, Fact::Any) || self.range(value.width()).contains(value)
+    }
+
+    /// The least fact that covers both. It is associative and commutative.
+    pub(crate) fn join(&self, other: &Self, width: u32) -> Self {
+        self.merge(other, width, Range::union)
+    }
+
+    /// One step of an iteration towards a fixed point, for a fact that has already changed `changes` times.
+    pub(crate) fn grow(&self, next: &Self, width: u32, changes: u8) -> Self {
+        const EXACT_STEPS: u8 = 2;
+        self.merge(next, width, if changes < EXACT_STEPS { Range::union } else { Range::widen })
+    }
+
+    fn merge(&self, other: &Self, width: u32, ranges: fn(&Range, &Range) -> Range) -> Self {
+        match (self, other) {
+            (Fact::Any, _) | (_, Fact::Any) => Fact::Any,
+            (Fact::Never, only) | (only, Fact::Never) => only.clone(),
+            _ if self == other => self.clone(),
+            _ => ranges(&self.range(width), &other.range(width)).into(),
+        }
+    }
+}
+
+impl From<Range> for Fact {
+    fn from(range: Range) -> Self {
+        if range.is_empty() {
+            Fact::Never
+        } else if range.is_full() {
+            Fact::Any
+        } else {
+            Fact::Range(Arc::new(range))
+        }
+    }
+}
+
+impl fmt::Display for Fact {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Fact::Never => f.write_str("no value"),
+            Fact::Range(range) => range.fmt(f),
+            Fact::Address(address) => f.write_str(&crate::report::global_name(&address.name)),
+            Fact::Any => f.write_str("unknown"),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! One 32-bit type for each kind of index.
+
+use std::fmt;
+
+use bincode::{Decode, Encode};
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+        pub struct $name(pub u32);
+
+        impl $name {
+            pub fn new(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+
+ids! {
+    /// An argument or an instruction's result, by the number that LLVM's printer would give it if nothing had a name.
+    ValueId;
+    /// A block, by the number that LLVM's printer would give it. Labels and values share one sequence.
+    Label;
+    /// A block, by its position in the function.
+    BlockId;
+    /// A position in one function's list of references to other symbols.
+    Slot;
+    /// A position in a [`Program`](crate::Program)'s list of symbols.
+    SymbolId;
+    ExprId;
+    InputId;
+    LoopId;
+    PredicateId;
+    /// A position in a record's list of values about which something can be known.
+    TrackedId;
+}
+
+impl fmt::Display for ValueId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "%{}", self.0)
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "%{}", self.0)
+    }
+}

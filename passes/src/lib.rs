@@ -1,0 +1,44 @@
+//! The analyses that decide what an edit invalidates, and the solver that carries their facts across calls.
+//!
+//! [`analyze`] turns one function of the small [`ir`] into a pointer-free [`Record`]. A [`Solver`] evaluates the
+//! records of a [`Program`] against each other and draws [`Conclusions`]. [`explain`], [`reach`] and
+//! [`FunctionReport`] put the same data into words.
+//!
+//! This crate does no I/O and depends neither on LLVM nor on any other crate of optd.
+//!
+//! # What a fact means
+//!
+//! A [`Fact`] about a value says that each time the value is computed, it is poison or lies in the fact's set.
+//! Replacing the value by the set's only member therefore refines the program. Branching on poison is undefined
+//! behaviour, so a branch may trust the set. `undef` and `freeze` can yield anything and get the full set.
+
+#![forbid(unsafe_code)]
+
+mod analysis;
+mod conclusions;
+mod evaluation;
+mod expr;
+mod fact;
+mod graph;
+mod ids;
+mod int;
+pub mod ir;
+mod range;
+mod record;
+mod report;
+mod scev;
+mod solver;
+
+pub use analysis::analyze;
+pub use conclusions::{Claims, Conclusions, Constant, Verdict};
+pub use evaluation::Inputs;
+pub use fact::{Address, Fact};
+pub use ids::{Label, Slot, SymbolId, ValueId};
+pub use int::Int;
+pub use range::Range;
+pub use record::Record;
+pub use report::{
+    BlockReport, Cause, Explanation, FunctionReport, InductionReport, LoopReport, Names, PredicateReport, RangeReport,
+    Reach, Source, explain, reach,
+};
+pub use solver::{Counters, Definition, FunctionSymbol, Program, Solution, SolvedFunction, Solver, Symbol};

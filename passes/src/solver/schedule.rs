@@ -1,0 +1,282 @@
+//! The order in which facts travel through the call graph.
+//!
+//! Passes alternate. One goes from callers to callees and finds arguments, taking results as they stand. The next
+//! goes back and finds results, taking arguments as they stand. Each pass starts from true facts and ends with true
+//! facts, so their number can be fixed.
+//!
+//! The functions of a call cycle start from no facts at all and advance in lockstep: each round reads only what the
+//! round before wrote. Widening then strikes at the same moment whatever the order of the functions.
+
+use std::sync::Arc;
+
+use super::memory::{Memory, Remembered};
+use super::{Definition, FunctionSymbol, Program};
+use crate::evaluation::Evaluation;
+use crate::graph::{Lists, components};
+use crate::ir::Type;
+use crate::record::{InputKind, Record};
+use crate::{Address, Constant, Fact, Inputs, Int, Range, Slot, SymbolId};
+
+/// How many times facts go down the call graph and up again.
+const ROUND_TRIPS: usize = 3;
+/// A call cycle that has not settled after this many rounds is given up as unknown.
+const MAX_ROUNDS: usize = 64;
+
+/// The final evaluation of each function.
+pub(super) fn run(program: &Program, is_unique: &[bool], memories: &mut [Memory]) -> Vec<Option<Arc<Remembered>>> {
+    let mut schedule = Schedule::new(program, is_unique, memories);
+    let functions = (0..program.symbols.len() as u32).filter(|&index| program.function(SymbolId(index)).is_some());
+    let groups = components(&schedule.callees, functions);
+    for (number, group) in groups.iter().enumerate() {
+        group.iter().for_each(|&member| schedule.states[member as usize].group = number);
+    }
+    for _ in 0..ROUND_TRIPS {
+        groups.iter().rev().for_each(|group| schedule.update(group, Pass::Arguments));
+        groups.iter().for_each(|group| schedule.update(group, Pass::Results));
+    }
+    schedule.states.into_iter().map(|state| state.evaluation).collect()
+}
+
+pub(super) fn result_of(record: &Record, facts: &Evaluation) -> Fact {
+    record.outline.result.map_or(Fact::Any, |result| facts.fact(result).clone())
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Pass {
+    Arguments,
+    Results,
+}
+
+#[derive(Default)]
+struct State {
+    /// By pass: whether it is called and then its arguments; and its result.
+    facts: [Vec<Fact>; 2],
+    evaluation: Option<Arc<Remembered>>,
+    /// By pass: whether anything has changed that the facts of that pass are computed from.
+    is_stale: [bool; 2],
+    group: usize,
+}
+
+struct Schedule<'a> {
+    program: &'a Program,
+    memories: &'a mut [Memory],
+    states: Vec<State>,
+    addresses: Vec<Fact>,
+    callees: Lists<u32>,
+    /// Each caller, with the position of the calls in its record.
+    callers: Lists<(u32, u32)>,
+    scratch: Inputs,
+}
+
+impl<'a> Schedule<'a> {
+    fn new(program: &'a Program, is_unique: &[bool], memories: &'a mut [Memory]) -> Self {
+        let (mut states, mut addresses, mut callees, mut calls) = (Vec::new(), Vec::new(), Lists::new(), Vec::new());
+        for (index, symbol) in program.symbols.iter().enumerate() {
+            addresses.push(match symbol.propagate_address && is_unique[index] {
+                true => Fact::Address(Arc::new(Address { name: symbol.name.clone(), non_null: symbol.non_null })),
+                false => Fact::Any,
+            });
+            let first_call = calls.len();
+            let mut state = State::default();
+            if let Definition::Function(function) = &symbol.definition {
+                state.facts = [vec![Fact::Any; 1 + function.record.signature.parameters.len()], vec![Fact::Any]];
+                state.is_stale = [true; 2];
+                for (position, callee) in function.record.outline.callees.iter().enumerate() {
+                    let callee =
+                        function.bindings.get(callee.slot.index()).filter(|&&it| program.function(it).is_some());
+                    calls.extend(callee.map(|callee| (callee.index(), (index as u32, position as u32))));
+                }
+            }
+            states.push(state);
+            callees.push(calls[first_call..].iter().map(|call| call.0 as u32));
+        }
+        let callers = Lists::grouped(states.len(), calls);
+        Self { program, memories, states, addresses, callees, callers, scratch: Inputs(Vec::new()) }
+    }
+
+    fn function(&self, index: usize) -> &'a FunctionSymbol {
+        self.program.function(SymbolId::new(index)).expect("only functions are scheduled")
+    }
+
+    /// Computes the facts of `pass` afresh for one function or call cycle, unless they would come out the same.
+    fn update(&mut self, group: &[u32], pass: Pass) {
+        let members = || group.iter().map(|&member| member as usize);
+        if !members().any(|member| self.states[member].is_stale[pass as usize]) {
+            return;
+        }
+        let before: Vec<_> = members()
+            .map(|it| (self.states[it].facts[pass as usize].clone(), self.states[it].evaluation.clone()))
+            .collect();
+        match *group {
+            [only] if !self.callees.get(only as usize).contains(&only) => self.update_alone(only as usize, pass),
+            _ => self.update_cycle(group, pass),
+        }
+        for (member, (facts, evaluation)) in members().zip(before) {
+            if self.states[member].facts[pass as usize] != facts {
+                self.states[member].is_stale = [true; 2];
+                if pass == Pass::Results {
+                    self.callers.get(member).iter().for_each(|call| self.states[call.0 as usize].is_stale = [true; 2]);
+                }
+            }
+            if evaluation.as_ref().map(Arc::as_ptr) != self.states[member].evaluation.as_ref().map(Arc::as_ptr) {
+                let callees = self.callees.get(member).iter();
+                callees.for_each(|&callee| self.states[callee as usize].is_stale[Pass::Arguments as usize] = true);
+            }
+        }
+        members().for_each(|member| self.states[member].is_stale[pass as usize] = false);
+    }
+
+    fn update_alone(&mut self, function: usize, pass: Pass) {
+        if pass == Pass::Results {
+            self.evaluate(function);
+        }
+        self.states[function].facts[pass as usize] = self.observe(function, pass, false);
+        if pass == Pass::Arguments {
+            self.evaluate(function);
+        }
+    }
+
+    fn update_cycle(&mut self, group: &[u32], pass: Pass) {
+        let members: Vec<usize> = group.iter().map(|&member| member as usize).collect();
+        let position = |member: usize| members.binary_search(&member).ok();
+        let mut changes = Vec::new();
+        for &member in &members {
+            let start = match pass {
+                Pass::Arguments => self.observe(member, pass, true),
+                Pass::Results if self.function(member).exact_definition => vec![Fact::Never],
+                Pass::Results => vec![Fact::Any],
+            };
+            changes.push(start.iter().map(|fact| u8::from(fact.is_possible())).collect::<Vec<_>>());
+            self.states[member].facts[pass as usize] = start;
+        }
+        let mut to_evaluate = members.clone();
+        for _ in 0..MAX_ROUNDS {
+            to_evaluate.iter().for_each(|&member| self.evaluate(member));
+            let to_observe = match pass {
+                Pass::Arguments => self.within_group(&to_evaluate, |it| self.callees.get(it).iter().copied()),
+                Pass::Results => to_evaluate,
+            };
+            let mut changed = Vec::new();
+            for (member, at) in to_observe.into_iter().filter_map(|member| Some((member, position(member)?))) {
+                if self.grow(member, pass, &mut changes[at]) {
+                    changed.push(member);
+                }
+            }
+            to_evaluate = match pass {
+                Pass::Arguments => changed,
+                Pass::Results => self.within_group(&changed, |it| self.callers.get(it).iter().map(|call| call.0)),
+            };
+            if to_evaluate.is_empty() {
+                return;
+            }
+        }
+        members.iter().for_each(|&member| self.states[member].facts[pass as usize].fill(Fact::Any));
+        members.iter().for_each(|&member| self.evaluate(member));
+    }
+
+    /// The neighbours of `members` that lie in the same call cycle, each once.
+    fn within_group<I: Iterator<Item = u32>>(&self, members: &[usize], neighbours: impl Fn(usize) -> I) -> Vec<usize> {
+        let mut found = Vec::new();
+        for &member in members {
+            let neighbours = neighbours(member).map(|neighbour| neighbour as usize);
+            found.extend(neighbours.filter(|&neighbour| self.states[neighbour].group == self.states[member].group));
+        }
+        found.sort_unstable();
+        found.dedup();
+        found
+    }
+
+    /// Extends a function's facts to cover what the evaluations now show. Returns whether they changed.
+    fn grow(&mut self, function: usize, pass: Pass, changes: &mut [u8]) -> bool {
+        let signature = &self.function(function).record.signature;
+        let observed = self.observe(function, pass, false);
+        let mut has_changed = false;
+        for (index, fact) in self.states[function].facts[pass as usize].iter_mut().enumerate() {
+            let ty = match pass {
+                Pass::Arguments => index.checked_sub(1).map_or(Type::Void, |index| signature.parameters[index]),
+                Pass::Results => signature.result,
+            };
+            let grown = fact.grow(&observed[index], ty.width().unwrap_or(1), changes[index]);
+            if grown != *fact {
+                (*fact, has_changed) = (grown, true);
+                changes[index] += 1;
+            }
+        }
+        has_changed
+    }
+
+    /// The facts of `pass` for one function, as the current evaluations show them.
+    fn observe(&self, index: usize, pass: Pass, only_from_outside: bool) -> Vec<Fact> {
+        let (function, state) = (self.function(index), &self.states[index]);
+        if pass == Pass::Results {
+            let evaluation = state.evaluation.as_ref().filter(|_| function.exact_definition);
+            return vec![evaluation.map_or(Fact::Any, |evaluation| result_of(&function.record, &evaluation.facts))];
+        }
+        let parameters = &function.record.signature.parameters;
+        if !function.all_callers_known {
+            return vec![Fact::Any; 1 + parameters.len()];
+        }
+        let mut facts = vec![Fact::Never; 1 + parameters.len()];
+        for &(caller, position) in self.callers.get(index) {
+            let from = &self.states[caller as usize];
+            let calls = &self.function(caller as usize).record.outline.callees[position as usize];
+            let Some(evaluation) = from.evaluation.as_ref().map(|evaluation| &evaluation.facts) else { continue };
+            if (only_from_outside && from.group == state.group) || !evaluation.is_reached(calls.reached) {
+                continue;
+            }
+            facts[0] = Fact::Any;
+            for (index, (fact, parameter)) in facts[1..].iter_mut().zip(parameters).enumerate() {
+                *fact = match (calls.arguments.get(index), parameter.width()) {
+                    (Some((ty, Some(node))), Some(width)) if ty == parameter => {
+                        fact.join(evaluation.fact(*node), width)
+                    }
+                    _ => Fact::Any,
+                };
+            }
+        }
+        facts
+    }
+
+    fn evaluate(&mut self, index: usize) {
+        let function = self.function(index);
+        let mut inputs = std::mem::take(&mut self.scratch.0);
+        inputs.clear();
+        inputs.extend(function.record.inputs.iter().map(|input| {
+            let width = function.record.nodes[input.node.index()].width;
+            self.input(index, input.kind, width).unwrap_or(Fact::Any)
+        }));
+        self.scratch.0 = inputs;
+        self.states[index].evaluation = Some(self.memories[index].evaluate(&function.record, &self.scratch));
+    }
+
+    /// `None` if nothing is known, as when the types on the two sides differ.
+    fn input(&self, index: usize, kind: InputKind, width: u32) -> Option<Fact> {
+        let bound = |slot: Slot| self.function(index).bindings.get(slot.index()).copied();
+        let arguments = &self.states[index].facts[Pass::Arguments as usize];
+        match kind {
+            InputKind::Called => arguments.first().cloned(),
+            InputKind::Argument(position) => arguments.get(1 + position as usize).cloned(),
+            InputKind::Result(slot, ty) => {
+                let callee = bound(slot)?;
+                let fits = self.program.function(callee)?.record.signature.result == ty;
+                fits.then(|| self.states[callee.index()].facts[Pass::Results as usize][0].clone())
+            }
+            InputKind::Global(slot, ty) => match (&self.program.symbols.get(bound(slot)?.index())?.definition, ty) {
+                (Definition::Global(Constant::Int(value)), Type::Int(_)) if value.width() == width => {
+                    Some(Fact::int(value))
+                }
+                (Definition::Global(Constant::Null), Type::Pointer(_)) => Some(Fact::int(&Int::new(width, 0))),
+                (Definition::Global(Constant::Address(symbol)), Type::Pointer(_)) => self.address(*symbol, width),
+                _ => None,
+            },
+            InputKind::Address(slot) => self.address(bound(slot)?, width),
+        }
+    }
+
+    fn address(&self, symbol: SymbolId, width: u32) -> Option<Fact> {
+        match self.addresses.get(symbol.index())? {
+            Fact::Any if self.program.symbols[symbol.index()].non_null => Some(Range::non_zero(width).into()),
+            fact => Some(fact.clone()),
+        }
+    }
+}
