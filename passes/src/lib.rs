@@ -28,6 +28,8 @@ mod record;
 mod report;
 mod scev;
 mod solver;
+#[cfg(test)]
+mod testing;
 
 pub use analysis::analyze;
 pub use conclusions::{Claims, Conclusions, Constant, Verdict};

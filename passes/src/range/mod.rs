@@ -5,7 +5,7 @@
 
 mod rules;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 
 use std::fmt;
 

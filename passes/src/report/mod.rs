@@ -3,6 +3,8 @@
 mod changes;
 mod notation;
 mod render;
+#[cfg(test)]
+mod tests;
 
 use bincode::{Decode, Encode};
 use serde::Serialize;

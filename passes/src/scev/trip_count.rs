@@ -11,7 +11,7 @@ use crate::analysis::Table;
 use crate::expr::{Expr, Recurrence};
 use crate::ids::{ExprId, LoopId};
 use crate::int::{power_of_two, wrap};
-use crate::ir::{BinaryOp, BlockId, Comparison, Op, Operand, Terminator};
+use crate::ir::{BinaryOp, BlockId, Cast, Comparison, Op, Operand, Terminator};
 use crate::range::Interval;
 use crate::record::Exactness;
 
@@ -114,8 +114,11 @@ impl Evolutions<'_> {
     ) -> Option<(ExprId, Exactness)> {
         let [a, b] = &test.operands;
         let (a, b) = (self.operand(table, a, test.width, 0)?, self.operand(table, b, test.width, 0)?);
+        let (comparison, a, b) = narrowed(table, test.comparison, a, b)
+            .or_else(|| narrowed(table, test.comparison.swapped(), b, a))
+            .unwrap_or((test.comparison, a, b));
         let counter = |table: &Table, id| table.as_recurrence(id).filter(|found| found.iterations == iterations);
-        if test.comparison == Comparison::Ne {
+        if comparison == Comparison::Ne {
             let difference = table.subtract(a, b);
             let cannot_miss = is_only_way_out
                 && [(a, b), (b, a)].into_iter().any(|(moving, fixed)| {
@@ -125,14 +128,31 @@ impl Evolutions<'_> {
             return Some((steps_to_zero(table, counter(table, difference)?, cannot_miss)?, Exactness::Exact));
         }
         let (counter, comparison, bound) = match (counter(table, a), counter(table, b)) {
-            _ if test.comparison == Comparison::Eq => return None,
-            (Some(counter), None) => (counter, test.comparison, b),
-            (None, Some(counter)) => (counter, test.comparison.swapped(), a),
+            _ if comparison == Comparison::Eq => return None,
+            (Some(counter), None) => (counter, comparison, b),
+            (None, Some(counter)) => (counter, comparison.swapped(), a),
             _ => return None,
         };
         let exactness = if table.is_invariant(bound, iterations) { Exactness::Exact } else { Exactness::IfConstant };
         Some((steps_to_pass(table, counter, comparison, bound, is_only_way_out)?, exactness))
     }
+}
+
+/// The same test at the width of the counter, if `extended` is an extended counter and `bound` fits that width.
+fn narrowed(
+    table: &mut Table,
+    comparison: Comparison,
+    extended: ExprId,
+    bound: ExprId,
+) -> Option<(Comparison, ExprId, ExprId)> {
+    let Expr::Cast(cast @ (Cast::ZeroExtend | Cast::SignExtend), counter) = *table.expr(extended) else { return None };
+    table.as_recurrence(counter)?;
+    let (signed, width) = (cast == Cast::SignExtend, table.width(counter));
+    let (limits, bounds) = (Interval::limits(width, signed), table.range(bound).hull(signed)?);
+    // Sign extension keeps both orders. Zero extension turns the unsigned order into both.
+    let comparison = if signed { comparison } else { comparison.unsigned() };
+    (limits.low <= bounds.low && bounds.high <= limits.high)
+        .then(|| (comparison, counter, table.resize(bound, width, signed)))
 }
 
 /// Whether the counter turns to poison before it comes round to its start again, moving as its signed step says.

@@ -7,6 +7,8 @@
 mod memory;
 mod program;
 mod schedule;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -52,8 +52,12 @@ struct State {
     /// By pass: whether it is called and then its arguments; and its result.
     facts: [Vec<Fact>; 2],
     evaluation: Option<Arc<Remembered>>,
-    /// By pass: whether anything has changed that the facts of that pass are computed from.
-    is_stale: [bool; 2],
+    /// Some caller passes something else than when the arguments were last gathered.
+    calls_changed: bool,
+    /// Some callee returns something else than the evaluation assumes.
+    results_changed: bool,
+    /// By pass: its inputs have changed in the other pass since this one last ran.
+    is_unsettled: [bool; 2],
     group: usize,
 }
 
@@ -80,7 +84,8 @@ impl<'a> Schedule<'a> {
             let mut state = State::default();
             if let Definition::Function(function) = &symbol.definition {
                 state.facts = [vec![Fact::Any; 1 + function.record.signature.parameters.len()], vec![Fact::Any]];
-                state.is_stale = [true; 2];
+                state.calls_changed = true;
+                state.is_unsettled = [true; 2];
                 for (position, callee) in function.record.outline.callees.iter().enumerate() {
                     let callee =
                         function.bindings.get(callee.slot.index()).filter(|&&it| program.function(it).is_some());
@@ -100,47 +105,94 @@ impl<'a> Schedule<'a> {
 
     /// Computes the facts of `pass` afresh for one function or call cycle, unless they would come out the same.
     fn update(&mut self, group: &[u32], pass: Pass) {
-        let members = || group.iter().map(|&member| member as usize);
-        if !members().any(|member| self.states[member].is_stale[pass as usize]) {
-            return;
-        }
-        let before: Vec<_> = members()
-            .map(|it| (self.states[it].facts[pass as usize].clone(), self.states[it].evaluation.clone()))
-            .collect();
         match *group {
             [only] if !self.callees.get(only as usize).contains(&only) => self.update_alone(only as usize, pass),
             _ => self.update_cycle(group, pass),
         }
-        for (member, (facts, evaluation)) in members().zip(before) {
-            if self.states[member].facts[pass as usize] != facts {
-                self.states[member].is_stale = [true; 2];
-                if pass == Pass::Results {
-                    self.callers.get(member).iter().for_each(|call| self.states[call.0 as usize].is_stale = [true; 2]);
-                }
-            }
-            if evaluation.as_ref().map(Arc::as_ptr) != self.states[member].evaluation.as_ref().map(Arc::as_ptr) {
-                let callees = self.callees.get(member).iter();
-                callees.for_each(|&callee| self.states[callee as usize].is_stale[Pass::Arguments as usize] = true);
-            }
-        }
-        members().for_each(|member| self.states[member].is_stale[pass as usize] = false);
     }
 
     fn update_alone(&mut self, function: usize, pass: Pass) {
-        if pass == Pass::Results {
-            self.evaluate(function);
+        let state = &mut self.states[function];
+        let mut must_evaluate = state.evaluation.is_none() || std::mem::take(&mut state.results_changed);
+        if pass == Pass::Arguments && std::mem::take(&mut state.calls_changed) {
+            let arguments = self.observe(function, pass, false);
+            must_evaluate |= arguments != self.states[function].facts[pass as usize];
+            self.states[function].facts[pass as usize] = arguments;
         }
-        self.states[function].facts[pass as usize] = self.observe(function, pass, false);
-        if pass == Pass::Arguments {
+        if must_evaluate {
+            let before = self.states[function].evaluation.take();
             self.evaluate(function);
+            self.notify_callees(function, before.as_deref());
+            self.states[function].is_unsettled[Pass::Results as usize] = true;
+        }
+        if pass == Pass::Results && std::mem::take(&mut self.states[function].is_unsettled[pass as usize]) {
+            let result = self.observe(function, pass, false);
+            if result != self.states[function].facts[pass as usize] {
+                self.states[function].facts[pass as usize] = result;
+                self.notify_callers(function);
+            }
         }
     }
 
     fn update_cycle(&mut self, group: &[u32], pass: Pass) {
         let members: Vec<usize> = group.iter().map(|&member| member as usize).collect();
+        let is_due = |state: &State| {
+            state.is_unsettled[pass as usize]
+                || state.results_changed
+                || (pass == Pass::Arguments && state.calls_changed)
+        };
+        if !members.iter().any(|&member| is_due(&self.states[member])) {
+            return;
+        }
+        let remember = |state: &State| (state.facts[pass as usize].clone(), state.evaluation.clone());
+        let before: Vec<_> = members.iter().map(|&member| remember(&self.states[member])).collect();
+        self.settle(&members, pass);
+        let mut has_changed = false;
+        for (&member, (facts, evaluation)) in members.iter().zip(before) {
+            self.notify_callees(member, evaluation.as_deref());
+            if self.states[member].facts[pass as usize] != facts {
+                has_changed = true;
+                if pass == Pass::Results {
+                    self.notify_callers(member);
+                }
+            }
+        }
+        for member in members {
+            let state = &mut self.states[member];
+            let has_changed = has_changed | std::mem::take(&mut state.results_changed);
+            state.is_unsettled.iter_mut().for_each(|is_unsettled| *is_unsettled |= has_changed);
+            state.is_unsettled[pass as usize] = false;
+            state.calls_changed &= pass == Pass::Results;
+        }
+    }
+
+    fn notify_callers(&mut self, function: usize) {
+        self.callers.get(function).iter().for_each(|call| self.states[call.0 as usize].results_changed = true);
+    }
+
+    /// Tells each callee whose calls are not as they were under the evaluation `before`.
+    fn notify_callees(&mut self, index: usize, before: Option<&Remembered>) {
+        let (Some(before), Some(after)) = (before, self.states[index].evaluation.clone()) else { return };
+        if std::ptr::eq(before, &*after) {
+            return;
+        }
+        let function = self.function(index);
+        for calls in &function.record.outline.callees {
+            let mut nodes = calls.arguments.iter().filter_map(|argument| argument.1).chain([calls.reached]);
+            if nodes.any(|node| before.facts.fact(node) != after.facts.fact(node))
+                && let Some(callee) =
+                    function.bindings.get(calls.slot.index()).and_then(|it| self.states.get_mut(it.index()))
+            {
+                callee.calls_changed = true;
+            }
+        }
+    }
+
+    /// Iterates a call cycle to a fixed point of `pass`.
+    fn settle(&mut self, members: &[usize], pass: Pass) {
         let position = |member: usize| members.binary_search(&member).ok();
         let mut changes = Vec::new();
-        for &member in &members {
+        for &member in members {
             let start = match pass {
                 Pass::Arguments => self.observe(member, pass, true),
                 Pass::Results if self.function(member).exact_definition => vec![Fact::Never],
@@ -149,7 +201,7 @@ impl<'a> Schedule<'a> {
             changes.push(start.iter().map(|fact| u8::from(fact.is_possible())).collect::<Vec<_>>());
             self.states[member].facts[pass as usize] = start;
         }
-        let mut to_evaluate = members.clone();
+        let mut to_evaluate = members.to_vec();
         for _ in 0..MAX_ROUNDS {
             to_evaluate.iter().for_each(|&member| self.evaluate(member));
             let to_observe = match pass {
@@ -227,11 +279,15 @@ impl<'a> Schedule<'a> {
             facts[0] = Fact::Any;
             for (index, (fact, parameter)) in facts[1..].iter_mut().zip(parameters).enumerate() {
                 *fact = match (calls.arguments.get(index), parameter.width()) {
+                    _ if matches!(fact, Fact::Any) => continue,
                     (Some((ty, Some(node))), Some(width)) if ty == parameter => {
                         fact.join(evaluation.fact(*node), width)
                     }
                     _ => Fact::Any,
                 };
+            }
+            if facts.iter().all(|fact| matches!(fact, Fact::Any)) {
+                break;
             }
         }
         facts
