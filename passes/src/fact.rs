@@ -72,7 +72,8 @@ impl Fact {
         match (self, other) {
             (Fact::Any, _) | (_, Fact::Any) => Fact::Any,
             (Fact::Never, only) | (only, Fact::Never) => only.clone(),
-            _ if self == other => self.clone(),
+            (Fact::Range(range), Fact::Range(other)) if range.covers(other) => self.clone(),
+            (Fact::Address(a), Fact::Address(b)) if a == b => self.clone(),
             _ => ranges(&self.range(width), &other.range(width)).into(),
         }
     }

@@ -61,12 +61,19 @@ pub fn run(files: &[&str], show_missed: bool) -> Result<()> {
     if tally.contradictions == 0 { Ok(()) } else { Err("optd and LLVM contradict each other".into()) }
 }
 
-/// Runs `opt-22` and returns what its printers wrote.
-fn opt(passes: &str, input: &Path, output: &Path) -> Result<String> {
-    let run = Command::new("opt-22").arg(format!("-passes={passes}")).arg(input).arg("-o").arg(output).output();
-    let run = run.map_err(|error| format!("cannot run opt-22: {error}"))?;
+/// Runs `opt-22` and returns what its printers wrote, or `None` if it takes too long. They write shared
+/// subexpressions out in full, which for some inputs never ends.
+fn opt(passes: &str, input: &Path, output: &Path, seconds: u64) -> Result<Option<String>> {
+    const TIMED_OUT: i32 = 124;
+    let mut command = Command::new("timeout");
+    command.args([&seconds.to_string(), "opt-22", &format!("-passes={passes}")]).arg(input).arg("-o").arg(output);
+    let run = command.output().map_err(|error| format!("cannot run opt-22: {error}"))?;
     let printed = String::from_utf8_lossy(&run.stderr).into_owned();
-    if run.status.success() { Ok(printed) } else { Err(format!("opt-22 failed: {printed}").into()) }
+    match run.status.code() {
+        Some(0) => Ok(Some(printed)),
+        Some(TIMED_OUT) => Ok(None),
+        _ => Err(format!("opt-22 failed: {printed}").into()),
+    }
 }
 
 /// Reads `i32 -1` as 4294967295.
@@ -104,7 +111,12 @@ impl Tally {
 
         // LLVM's printers look at one function at a time, so optd gets no more than that.
         module.write(&input)?;
-        let printed = printed::parse(&opt("print<scalar-evolution>,print-predicateinfo", &input, &output)?);
+        let seconds = 5 + std::fs::metadata(&input)?.len() / 10_000;
+        let Some(printed) = opt("print<scalar-evolution>,print-predicateinfo", &input, &output, seconds)? else {
+            println!("skipped: {file}: opt-22 did not finish printing in {seconds} s");
+            return Ok(());
+        };
+        let printed = printed::parse(&printed);
         let isolated = whole.isolated();
         let solution = Solver::new().solve(&isolated.program);
         for (&id, printed) in &printed {
@@ -118,7 +130,7 @@ impl Tally {
 
         let probes = module.insert_probes(&functions);
         module.write(&input)?;
-        opt("ipsccp<no-func-spec>", &input, &output)?;
+        opt("ipsccp<no-func-spec>", &input, &output, seconds)?.ok_or("ipsccp did not finish")?;
         let propagated = Module::read(&output)?;
         let constants: BTreeMap<_, _> =
             propagated.constant_probes().into_iter().map(|(at, it)| (probes[at], it)).collect();

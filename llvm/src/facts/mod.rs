@@ -13,6 +13,8 @@ mod layout;
 mod lower;
 mod numbering;
 mod raw;
+#[cfg(test)]
+mod tests;
 
 use llvm_sys::prelude::LLVMValueRef;
 use optd_passes::{Claims, Conclusions, ir};

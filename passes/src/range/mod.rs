@@ -104,6 +104,13 @@ impl Range {
         !self.intersect(&Self::between(self.width, from.signed().clone(), from.signed() + length)).is_empty()
     }
 
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        self.halves.iter().zip(&other.halves).all(|halves| match halves {
+            (Some(outer), Some(inner)) => outer.low <= inner.low && inner.high <= outer.high,
+            (_, inner) => inner.is_none(),
+        })
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.halves.iter().all(Option::is_none)
     }

@@ -96,6 +96,7 @@ fn union_ignores_order_and_widening_covers_it() {
     for_all_pairs(WIDTH, |a, b, pairs| {
         let (union, wide) = (a.union(b), a.widen(b));
         assert_eq!(union, b.union(a));
+        assert_eq!(a.covers(b), union == *a);
         assert_eq!(union.intersect(&wide), union);
         assert!(pairs.iter().all(|(x, y)| union.contains(&x.int()) && union.contains(&y.int())));
     });

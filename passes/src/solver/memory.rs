@@ -1,11 +1,11 @@
-//! The evaluations of one function that the last solve used. They make the next solve fast and never change it.
+//! What the last solve used of one symbol. It makes the next solve fast and never changes its result.
 
 use std::sync::{Arc, OnceLock};
 
-use super::Counters;
+use super::{Counters, Symbol};
 use crate::evaluation::{Evaluation, Inputs};
 use crate::record::Record;
-use crate::{Conclusions, SymbolId};
+use crate::{Address, Conclusions, Fact, SymbolId};
 
 #[derive(Debug)]
 pub(super) struct Remembered {
@@ -32,7 +32,9 @@ impl Remembered {
 
 #[derive(Debug, Default)]
 pub(super) struct Memory {
-    pub digest: [u8; 20],
+    /// Of the record that was evaluated.
+    digest: Option<[u8; 20]>,
+    address: Option<Arc<Address>>,
     /// Each with whether the solve in progress has used it.
     evaluations: Vec<(Arc<Remembered>, bool)>,
     /// The number of expressions, once a solve has finished.
@@ -42,15 +44,27 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    pub fn new(digest: [u8; 20]) -> Self {
-        Self { digest, ..Self::default() }
+    /// Drops the evaluations unless they are those of the record with this digest.
+    pub fn for_record(self, digest: Option<[u8; 20]>) -> Self {
+        if digest == self.digest { self } else { Self { digest, address: self.address, ..Self::default() } }
+    }
+
+    /// The same allocation in every solve, so that comparing inputs rarely has to look at names.
+    pub fn address(&mut self, symbol: &Symbol) -> Fact {
+        self.address.take_if(|address| address.non_null != symbol.non_null);
+        let create = || Arc::new(Address { name: symbol.name.clone(), non_null: symbol.non_null });
+        Fact::Address(self.address.get_or_insert_with(create).clone())
     }
 
     /// Finds the evaluation for `inputs`, or makes it from the one whose inputs differ least.
     pub fn evaluate(&mut self, record: &Record, inputs: &Inputs) -> Arc<Remembered> {
-        if let Some((known, is_used)) = self.evaluations.iter_mut().find(|(known, _)| known.facts.inputs == *inputs) {
-            *is_used = true;
-            return known.clone();
+        // A solve mostly asks in the same order as the last one did, so those not yet used are tried first.
+        for was_used in [false, true] {
+            let mut candidates = self.evaluations.iter_mut().filter(|(_, is_used)| *is_used == was_used);
+            if let Some((known, is_used)) = candidates.find(|(known, _)| known.facts.inputs == *inputs) {
+                *is_used = true;
+                return known.clone();
+            }
         }
         let known = self.evaluations.iter().rev().map(|(known, _)| &known.facts);
         let total = self.forgotten.get_or_insert_with(|| vec![false; record.nodes.len()]);

@@ -21,7 +21,9 @@ use crate::{Claims, Conclusions, Fact, Inputs, Record, SymbolId};
 /// Keep one for each module, and hand it every version of that module.
 #[derive(Debug, Default)]
 pub struct Solver {
-    memories: FxHashMap<Arc<str>, Memory>,
+    /// The symbols of the last solve, and what is remembered of each.
+    symbols: Arc<Directory>,
+    memories: Vec<Memory>,
 }
 
 /// The work of one solve. Unlike the rest of a solution, it depends on the solves before.
@@ -73,34 +75,33 @@ impl Solver {
         }
         let symbols = Arc::new(symbols);
 
-        let recall = |symbol: &Symbol| match &symbol.definition {
-            Definition::Function(function) => {
-                let memory = self.memories.remove(&symbol.name).filter(|memory| memory.digest == function.digest);
-                memory.unwrap_or_else(|| Memory::new(function.digest))
-            }
-            Definition::Global(_) | Definition::Opaque => Memory::default(),
+        let recall = |(index, symbol): (usize, &Symbol)| {
+            let memory = if is_unique[index] { self.take_memory(&symbol.name) } else { Memory::default() };
+            memory.for_record(program.function(SymbolId::new(index)).map(|function| function.digest))
         };
-        let mut memories: Vec<Memory> = program.symbols.iter().map(recall).collect();
-        self.memories.clear();
+        let mut memories: Vec<Memory> = program.symbols.iter().enumerate().map(recall).collect();
         let evaluations = schedule::run(program, &is_unique, &mut memories);
 
         let mut counters = Counters::default();
-        let finish = |(index, (evaluation, mut memory)): (usize, (Option<Arc<Remembered>>, Memory))| {
+        let finish = |(index, (evaluation, memory)): (usize, (Option<Arc<Remembered>>, &mut Memory))| {
             let (record, evaluation) = (program.function(SymbolId::new(index))?.record.clone(), evaluation?);
             memory.finish(&record, &mut counters);
-            if is_unique[index] {
-                self.memories.insert(program.symbols[index].name.clone(), memory);
-            }
             let conclusions = evaluation.conclusions(&record, |name| find(&symbols, name));
             Some(SolvedFunction { conclusions, record, evaluation, symbols: symbols.clone() })
         };
-        let functions = evaluations.into_iter().zip(memories).enumerate().map(finish).collect();
+        let functions = evaluations.into_iter().zip(&mut memories).enumerate().map(finish).collect();
+        *self = Self { symbols, memories };
         Solution { functions, counters }
     }
 
     /// Drops what is remembered of a function, so that the next solve evaluates it from nothing.
     pub fn forget(&mut self, name: &str) {
-        self.memories.remove(name);
+        self.take_memory(name);
+    }
+
+    fn take_memory(&mut self, name: &str) -> Memory {
+        let symbol = self.symbols.get(name).copied().flatten();
+        symbol.and_then(|symbol| self.memories.get_mut(symbol.index())).map(std::mem::take).unwrap_or_default()
     }
 }
 

@@ -15,7 +15,7 @@ use crate::evaluation::Evaluation;
 use crate::graph::{Lists, components};
 use crate::ir::Type;
 use crate::record::{InputKind, Record};
-use crate::{Address, Constant, Fact, Inputs, Int, Range, Slot, SymbolId};
+use crate::{Constant, Fact, Inputs, Int, Range, Slot, SymbolId};
 
 /// How many times facts go down the call graph and up again.
 const ROUND_TRIPS: usize = 3;
@@ -47,6 +47,13 @@ enum Pass {
     Results,
 }
 
+/// Which of a function's callers count: those in its own call cycle, or the others.
+#[derive(Clone, Copy, PartialEq)]
+enum Callers {
+    Inside,
+    Outside,
+}
+
 #[derive(Default)]
 struct State {
     /// By pass: whether it is called and then its arguments; and its result.
@@ -76,10 +83,8 @@ impl<'a> Schedule<'a> {
     fn new(program: &'a Program, is_unique: &[bool], memories: &'a mut [Memory]) -> Self {
         let (mut states, mut addresses, mut callees, mut calls) = (Vec::new(), Vec::new(), Lists::new(), Vec::new());
         for (index, symbol) in program.symbols.iter().enumerate() {
-            addresses.push(match symbol.propagate_address && is_unique[index] {
-                true => Fact::Address(Arc::new(Address { name: symbol.name.clone(), non_null: symbol.non_null })),
-                false => Fact::Any,
-            });
+            let is_propagated = symbol.propagate_address && is_unique[index];
+            addresses.push(if is_propagated { memories[index].address(symbol) } else { Fact::Any });
             let first_call = calls.len();
             let mut state = State::default();
             if let Definition::Function(function) = &symbol.definition {
@@ -115,7 +120,7 @@ impl<'a> Schedule<'a> {
         let state = &mut self.states[function];
         let mut must_evaluate = state.evaluation.is_none() || std::mem::take(&mut state.results_changed);
         if pass == Pass::Arguments && std::mem::take(&mut state.calls_changed) {
-            let arguments = self.observe(function, pass, false);
+            let arguments = self.observe(function, pass, Callers::Outside);
             must_evaluate |= arguments != self.states[function].facts[pass as usize];
             self.states[function].facts[pass as usize] = arguments;
         }
@@ -126,7 +131,7 @@ impl<'a> Schedule<'a> {
             self.states[function].is_unsettled[Pass::Results as usize] = true;
         }
         if pass == Pass::Results && std::mem::take(&mut self.states[function].is_unsettled[pass as usize]) {
-            let result = self.observe(function, pass, false);
+            let result = self.observe(function, pass, Callers::Outside);
             if result != self.states[function].facts[pass as usize] {
                 self.states[function].facts[pass as usize] = result;
                 self.notify_callers(function);
@@ -194,7 +199,7 @@ impl<'a> Schedule<'a> {
         let mut changes = Vec::new();
         for &member in members {
             let start = match pass {
-                Pass::Arguments => self.observe(member, pass, true),
+                Pass::Arguments => self.observe(member, pass, Callers::Outside),
                 Pass::Results if self.function(member).exact_definition => vec![Fact::Never],
                 Pass::Results => vec![Fact::Any],
             };
@@ -241,7 +246,7 @@ impl<'a> Schedule<'a> {
     /// Extends a function's facts to cover what the evaluations now show. Returns whether they changed.
     fn grow(&mut self, function: usize, pass: Pass, changes: &mut [u8]) -> bool {
         let signature = &self.function(function).record.signature;
-        let observed = self.observe(function, pass, false);
+        let observed = self.observe(function, pass, Callers::Inside);
         let mut has_changed = false;
         for (index, fact) in self.states[function].facts[pass as usize].iter_mut().enumerate() {
             let ty = match pass {
@@ -258,7 +263,7 @@ impl<'a> Schedule<'a> {
     }
 
     /// The facts of `pass` for one function, as the current evaluations show them.
-    fn observe(&self, index: usize, pass: Pass, only_from_outside: bool) -> Vec<Fact> {
+    fn observe(&self, index: usize, pass: Pass, callers: Callers) -> Vec<Fact> {
         let (function, state) = (self.function(index), &self.states[index]);
         if pass == Pass::Results {
             let evaluation = state.evaluation.as_ref().filter(|_| function.exact_definition);
@@ -271,9 +276,12 @@ impl<'a> Schedule<'a> {
         let mut facts = vec![Fact::Never; 1 + parameters.len()];
         for &(caller, position) in self.callers.get(index) {
             let from = &self.states[caller as usize];
+            if (from.group == state.group) != (callers == Callers::Inside) {
+                continue;
+            }
             let calls = &self.function(caller as usize).record.outline.callees[position as usize];
             let Some(evaluation) = from.evaluation.as_ref().map(|evaluation| &evaluation.facts) else { continue };
-            if (only_from_outside && from.group == state.group) || !evaluation.is_reached(calls.reached) {
+            if !evaluation.is_reached(calls.reached) {
                 continue;
             }
             facts[0] = Fact::Any;
