@@ -12,7 +12,7 @@ pub(crate) struct NaturalLoop {
     pub last_certain: BlockId,
     /// The blocks with an edge that leaves the loop.
     pub exiting: Vec<BlockId>,
-    /// Some instruction in it may end the loop without taking an edge.
+    /// An iteration may never end: an instruction in it may not return, or a cycle inside it may spin.
     pub may_stop: bool,
 }
 
@@ -73,6 +73,7 @@ impl Loops {
                 }
                 Some(inner) if inner != id => {
                     self.loops[inner.index()].parent = Some(id);
+                    self.loops[id.index()].may_stop = true;
                     pending.extend(tree.predecessors(self.get(inner).header));
                 }
                 Some(_) => {}
@@ -81,10 +82,13 @@ impl Loops {
     }
 
     fn note_ways_out(&mut self, body: &Body, block: BlockId) {
-        let may_stop = body.block(block).instructions.iter().any(|instruction| instruction.may_stop);
+        let tree = &body.tree;
+        let is_irreducible = |&to: &BlockId| tree.rank(to) < tree.rank(block) && !tree.dominates(to, block);
+        let may_stop = body.block(block).instructions.iter().any(|instruction| instruction.may_stop)
+            || tree.successors(block).iter().any(is_irreducible);
         let (mut next, mut leaves) = (self.innermost[block.index()], true);
         while let Some(id) = next {
-            leaves = leaves && body.tree.successors(block).iter().any(|&to| !self.contains(id, to));
+            leaves = leaves && tree.successors(block).iter().any(|&to| !self.contains(id, to));
             let natural = &mut self.loops[id.index()];
             natural.exiting.extend(leaves.then_some(block));
             let newly_stops = may_stop && !std::mem::replace(&mut natural.may_stop, true);

@@ -152,3 +152,28 @@ fn trip_counts_are_exact_for_every_start_and_bound() {
     }
     assert!(counted > 90, "only {counted} kinds of loop have a count");
 }
+
+/// With the greatest bound the counter would overflow, but only if every iteration ends.
+#[test]
+fn an_inner_loop_may_keep_a_counter_from_overflowing() {
+    let mut writer = Writer::new(1);
+    let (entry, header) = (writer.current(), writer.block());
+    let index = writer.phi(&[(entry, &int(0))]);
+    let goes_on = writer.compare(Comparison::Sle, &index, &argument(0));
+    let (inner, spins) = (writer.block(), writer.compare(Comparison::Eq, &index, &int(3)));
+    let (latch, next) = (writer.block(), writer.binary(BinaryOp::Add, FLAGS[1], &index, &int(1)));
+    writer.add_incoming(&index, latch, &next);
+    let exit = writer.block();
+    writer.jump(entry, header);
+    writer.branch(header, &goes_on, inner, exit);
+    writer.branch(inner, &spins, inner, latch);
+    writer.jump(latch, header);
+    let record = analyze(&writer.finish(&int(0)));
+
+    let greatest = |input: &crate::record::Input| match input.kind {
+        InputKind::Argument(_) => Fact::int(&Bits::new(WIDTH, 15).int()),
+        _ => Fact::Any,
+    };
+    let facts = Evaluation::new(&record, Inputs(record.inputs.iter().map(greatest).collect()));
+    assert!(facts.fact(record.outline.loops[0].inductions[0].1).may_be(&Bits::new(WIDTH, 3).int()));
+}

@@ -18,7 +18,7 @@ use crate::record::{InputKind, Record};
 use crate::{Constant, Fact, Inputs, Int, Range, Slot, SymbolId};
 
 /// How many times facts go down the call graph and up again.
-const ROUND_TRIPS: usize = 3;
+const ROUND_TRIPS: usize = 2;
 /// A call cycle that has not settled after this many rounds is given up as unknown.
 const MAX_ROUNDS: usize = 64;
 
