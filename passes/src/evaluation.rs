@@ -25,7 +25,7 @@ impl Inputs {
     /// Whether they can belong to `record`. Stored inputs may be those of an older body.
     pub(crate) fn fit(&self, record: &Record) -> bool {
         let fits = |(fact, input): (&Fact, &crate::record::Input)| match fact {
-            Fact::Range(range) => range.width() == record.nodes[input.node.index()].width,
+            Fact::Range(range) => range.width() == input.width,
             _ => true,
         };
         self.0.len() == record.inputs.len() && self.0.iter().zip(&record.inputs).all(fits)

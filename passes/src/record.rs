@@ -48,6 +48,7 @@ pub(crate) struct Signature {
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub(crate) struct Input {
     pub kind: InputKind,
+    pub width: u32,
     pub node: ExprId,
 }
 

@@ -124,7 +124,7 @@ fn claims_become_checks_and_are_not_relied_on() {
         Action::Check,
         &["call void @llvm.trap()", "switch i8 %one", "icmp sle i8 %1, 9", "br i1 false"],
     );
-    assert_contains(CONSTANTS, Action::Check, &["freeze ptr %address", "@use(i200 %twice, ptr %null, ptr %address"]);
+    assert_contains(CONSTANTS, Action::Check, &["freeze ptr %address", "ptr %null, ptr %address, i8 %undefined"]);
 }
 
 #[test]

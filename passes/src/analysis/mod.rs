@@ -66,11 +66,17 @@ struct Walk<'a> {
     reached: Vec<Option<ExprId>>,
     edges: FxHashMap<(BlockId, BlockId), ExprId>,
     /// Phis that wait for values from blocks not yet visited.
-    open_phis: Vec<(ExprId, BlockId, &'a [(BlockId, Operand)])>,
+    open_phis: Vec<OpenPhi<'a>>,
     inductions: Vec<(LoopId, ValueId, ExprId)>,
     calls: Vec<CallSite>,
     /// Where the function returns, and what.
     returns: Vec<[ExprId; 2]>,
+}
+
+struct OpenPhi<'a> {
+    node: ExprId,
+    block: BlockId,
+    incoming: &'a [(BlockId, Operand)],
 }
 
 struct CallSite {

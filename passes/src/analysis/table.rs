@@ -70,7 +70,7 @@ impl Table {
             return node;
         }
         let node = self.reserve(width, Expr::Input(InputId::new(self.inputs.len())), 0);
-        self.inputs.push(Input { kind, node });
+        self.inputs.push(Input { kind, width, node });
         self.input_nodes.insert(kind, node);
         node
     }
@@ -155,7 +155,7 @@ impl Table {
                 uses.push((operand.index(), ExprId::new(index)));
             });
             if let Expr::Input(input) = &mut node.expr {
-                inputs.push(Input { kind: self.inputs[input.index()].kind, node: ExprId::new(index) });
+                inputs.push(Input { node: ExprId::new(index), ..self.inputs[input.index()] });
                 *input = InputId::new(inputs.len() - 1);
             }
         }

@@ -1,7 +1,7 @@
 //! The flow expression of each value, at its definition and under the predicates of each use.
 
-use super::Walk;
 use super::predicates::Point;
+use super::{OpenPhi, Walk};
 use crate::expr::{Expr, Recurrence};
 use crate::ids::{ExprId, PredicateId};
 use crate::ir::{BlockId, Comparison, Instruction, Op, Operand, Type};
@@ -98,12 +98,12 @@ impl<'a> Walk<'a> {
             return (self.table.any(width), evolution);
         }
         let open = self.table.reserve(width, Expr::Join(Box::default()), 0);
-        self.open_phis.push((open, block, incoming));
+        self.open_phis.push(OpenPhi { node: open, block, incoming });
         (open, evolution)
     }
 
     pub(super) fn close_phis(&mut self) {
-        for (open, block, incoming) in std::mem::take(&mut self.open_phis) {
+        for OpenPhi { node: open, block, incoming } in std::mem::take(&mut self.open_phis) {
             let width = self.table.width(open);
             let mut arms = self.arms(width, block, incoming.iter());
             arms.sort_unstable();

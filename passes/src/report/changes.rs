@@ -261,7 +261,7 @@ pub(super) fn input_fact(record: &Record, facts: &Evaluation, input: &Input) -> 
         InputKind::Called => return if facts.is_reached(input.node) { "called" } else { "never called" }.into(),
         InputKind::Argument(index) => record.signature.parameters[index as usize],
         InputKind::Result(_, ty) | InputKind::Global(_, ty) => ty,
-        InputKind::Address(_) => Type::Pointer(record.nodes[input.node.index()].width),
+        InputKind::Address(_) => Type::Pointer(input.width),
     };
     describe(facts.fact(input.node), matches!(ty, Type::Pointer(_)))
 }

@@ -14,7 +14,7 @@ use super::{Definition, FunctionSymbol, Program};
 use crate::evaluation::Evaluation;
 use crate::graph::{Lists, components};
 use crate::ir::Type;
-use crate::record::{InputKind, Record};
+use crate::record::{Callee, InputKind, Record};
 use crate::{Constant, Fact, Inputs, Int, Range, Slot, SymbolId};
 
 /// How many times facts go down the call graph and up again.
@@ -56,8 +56,8 @@ enum Callers {
 
 #[derive(Default)]
 struct State {
-    /// By pass: whether it is called and then its arguments; and its result.
-    facts: [Vec<Fact>; 2],
+    /// Whether it is called, then its arguments.
+    entry: Vec<Fact>,
     evaluation: Option<Arc<Remembered>>,
     /// Some caller passes something else than when the arguments were last gathered.
     calls_changed: bool,
@@ -74,38 +74,49 @@ struct Schedule<'a> {
     states: Vec<State>,
     addresses: Vec<Fact>,
     callees: Lists<u32>,
-    /// Each caller, with the position of the calls in its record.
-    callers: Lists<(u32, u32)>,
+    /// Each caller, with its calls.
+    callers: Lists<(u32, &'a Callee)>,
+    /// The type and the fact of each function's result, side by side because every call reads them.
+    results: Vec<(Type, Fact)>,
     scratch: Inputs,
 }
 
 impl<'a> Schedule<'a> {
     fn new(program: &'a Program, is_unique: &[bool], memories: &'a mut [Memory]) -> Self {
         let (mut states, mut addresses, mut callees, mut calls) = (Vec::new(), Vec::new(), Lists::new(), Vec::new());
+        let mut results = vec![(Type::Void, Fact::Any); program.symbols.len()];
         for (index, symbol) in program.symbols.iter().enumerate() {
             let is_propagated = symbol.propagate_address && is_unique[index];
             addresses.push(if is_propagated { memories[index].address(symbol) } else { Fact::Any });
             let first_call = calls.len();
             let mut state = State::default();
             if let Definition::Function(function) = &symbol.definition {
-                state.facts = [vec![Fact::Any; 1 + function.record.signature.parameters.len()], vec![Fact::Any]];
+                state.entry = vec![Fact::Any; 1 + function.record.signature.parameters.len()];
                 state.calls_changed = true;
                 state.is_unsettled = [true; 2];
-                for (position, callee) in function.record.outline.callees.iter().enumerate() {
-                    let callee =
-                        function.bindings.get(callee.slot.index()).filter(|&&it| program.function(it).is_some());
-                    calls.extend(callee.map(|callee| (callee.index(), (index as u32, position as u32))));
+                results[index].0 = function.record.signature.result;
+                for made in &function.record.outline.callees {
+                    let callee = function.bindings.get(made.slot.index()).filter(|&&it| program.function(it).is_some());
+                    calls.extend(callee.map(|callee| (callee.index(), (index as u32, made))));
                 }
             }
             states.push(state);
             callees.push(calls[first_call..].iter().map(|call| call.0 as u32));
         }
         let callers = Lists::grouped(states.len(), calls);
-        Self { program, memories, states, addresses, callees, callers, scratch: Inputs(Vec::new()) }
+        Self { program, memories, states, addresses, callees, callers, results, scratch: Inputs(Vec::new()) }
     }
 
     fn function(&self, index: usize) -> &'a FunctionSymbol {
         self.program.function(SymbolId::new(index)).expect("only functions are scheduled")
+    }
+
+    /// What `pass` finds out about a function.
+    fn facts(&mut self, function: usize, pass: Pass) -> &mut [Fact] {
+        match pass {
+            Pass::Arguments => &mut self.states[function].entry,
+            Pass::Results => std::slice::from_mut(&mut self.results[function].1),
+        }
     }
 
     /// Computes the facts of `pass` afresh for one function or call cycle, unless they would come out the same.
@@ -121,8 +132,8 @@ impl<'a> Schedule<'a> {
         let mut must_evaluate = state.evaluation.is_none() || std::mem::take(&mut state.results_changed);
         if pass == Pass::Arguments && std::mem::take(&mut state.calls_changed) {
             let arguments = self.observe(function, pass, Callers::Outside);
-            must_evaluate |= arguments != self.states[function].facts[pass as usize];
-            self.states[function].facts[pass as usize] = arguments;
+            must_evaluate |= arguments != self.facts(function, pass);
+            self.facts(function, pass).clone_from_slice(&arguments);
         }
         if must_evaluate {
             let before = self.states[function].evaluation.take();
@@ -132,8 +143,8 @@ impl<'a> Schedule<'a> {
         }
         if pass == Pass::Results && std::mem::take(&mut self.states[function].is_unsettled[pass as usize]) {
             let result = self.observe(function, pass, Callers::Outside);
-            if result != self.states[function].facts[pass as usize] {
-                self.states[function].facts[pass as usize] = result;
+            if result != self.facts(function, pass) {
+                self.facts(function, pass).clone_from_slice(&result);
                 self.notify_callers(function);
             }
         }
@@ -149,13 +160,13 @@ impl<'a> Schedule<'a> {
         if !members.iter().any(|&member| is_due(&self.states[member])) {
             return;
         }
-        let remember = |state: &State| (state.facts[pass as usize].clone(), state.evaluation.clone());
-        let before: Vec<_> = members.iter().map(|&member| remember(&self.states[member])).collect();
+        let remember = |&member: &usize| (self.facts(member, pass).to_vec(), self.states[member].evaluation.clone());
+        let before: Vec<_> = members.iter().map(remember).collect();
         self.settle(&members, pass);
         let mut has_changed = false;
         for (&member, (facts, evaluation)) in members.iter().zip(before) {
             self.notify_callees(member, evaluation.as_deref());
-            if self.states[member].facts[pass as usize] != facts {
+            if facts != self.facts(member, pass) {
                 has_changed = true;
                 if pass == Pass::Results {
                     self.notify_callers(member);
@@ -204,7 +215,7 @@ impl<'a> Schedule<'a> {
                 Pass::Results => vec![Fact::Any],
             };
             changes.push(start.iter().map(|fact| u8::from(fact.is_possible())).collect::<Vec<_>>());
-            self.states[member].facts[pass as usize] = start;
+            self.facts(member, pass).clone_from_slice(&start);
         }
         let mut to_evaluate = members.to_vec();
         for _ in 0..MAX_ROUNDS {
@@ -227,7 +238,7 @@ impl<'a> Schedule<'a> {
                 return;
             }
         }
-        members.iter().for_each(|&member| self.states[member].facts[pass as usize].fill(Fact::Any));
+        members.iter().for_each(|&member| self.facts(member, pass).fill(Fact::Any));
         members.iter().for_each(|&member| self.evaluate(member));
     }
 
@@ -248,7 +259,7 @@ impl<'a> Schedule<'a> {
         let signature = &self.function(function).record.signature;
         let observed = self.observe(function, pass, Callers::Inside);
         let mut has_changed = false;
-        for (index, fact) in self.states[function].facts[pass as usize].iter_mut().enumerate() {
+        for (index, fact) in self.facts(function, pass).iter_mut().enumerate() {
             let ty = match pass {
                 Pass::Arguments => index.checked_sub(1).map_or(Type::Void, |index| signature.parameters[index]),
                 Pass::Results => signature.result,
@@ -274,12 +285,11 @@ impl<'a> Schedule<'a> {
             return vec![Fact::Any; 1 + parameters.len()];
         }
         let mut facts = vec![Fact::Never; 1 + parameters.len()];
-        for &(caller, position) in self.callers.get(index) {
+        for &(caller, calls) in self.callers.get(index) {
             let from = &self.states[caller as usize];
             if (from.group == state.group) != (callers == Callers::Inside) {
                 continue;
             }
-            let calls = &self.function(caller as usize).record.outline.callees[position as usize];
             let Some(evaluation) = from.evaluation.as_ref().map(|evaluation| &evaluation.facts) else { continue };
             if !evaluation.is_reached(calls.reached) {
                 continue;
@@ -305,10 +315,8 @@ impl<'a> Schedule<'a> {
         let function = self.function(index);
         let mut inputs = std::mem::take(&mut self.scratch.0);
         inputs.clear();
-        inputs.extend(function.record.inputs.iter().map(|input| {
-            let width = function.record.nodes[input.node.index()].width;
-            self.input(index, input.kind, width).unwrap_or(Fact::Any)
-        }));
+        inputs
+            .extend(function.record.inputs.iter().map(|it| self.input(index, it.kind, it.width).unwrap_or(Fact::Any)));
         self.scratch.0 = inputs;
         self.states[index].evaluation = Some(self.memories[index].evaluate(&function.record, &self.scratch));
     }
@@ -316,14 +324,13 @@ impl<'a> Schedule<'a> {
     /// `None` if nothing is known, as when the types on the two sides differ.
     fn input(&self, index: usize, kind: InputKind, width: u32) -> Option<Fact> {
         let bound = |slot: Slot| self.function(index).bindings.get(slot.index()).copied();
-        let arguments = &self.states[index].facts[Pass::Arguments as usize];
+        let arguments = &self.states[index].entry;
         match kind {
             InputKind::Called => arguments.first().cloned(),
             InputKind::Argument(position) => arguments.get(1 + position as usize).cloned(),
             InputKind::Result(slot, ty) => {
-                let callee = bound(slot)?;
-                let fits = self.program.function(callee)?.record.signature.result == ty;
-                fits.then(|| self.states[callee.index()].facts[Pass::Results as usize][0].clone())
+                let (returned, fact) = self.results.get(bound(slot)?.index())?;
+                (*returned == ty).then(|| fact.clone())
             }
             InputKind::Global(slot, ty) => match (&self.program.symbols.get(bound(slot)?.index())?.definition, ty) {
                 (Definition::Global(Constant::Int(value)), Type::Int(_)) if value.width() == width => {
