@@ -16,7 +16,9 @@ use optd_passes::Int;
 
 /// Defines methods that hand the wrapped pointer to one C function.
 macro_rules! forward {
-    ($($(#[$doc:meta])* fn $name:ident($this:ident $(, $argument:ident: $type:ty)*) $(-> $result:ty)? = $call:expr;)*) => {$(
+    ($(
+        $(#[$doc:meta])* fn $name:ident($this:ident $(, $argument:ident: $type:ty)*) $(-> $result:ty)? = $call:expr;
+    )*) => {$(
         $(#[$doc])*
         pub fn $name($this $(, $argument: $type)*) $(-> $result)? {
             // SAFETY: the objects are live, and of the kind that the method names. See the module's comment.
@@ -77,13 +79,17 @@ impl Value {
 
     // Functions.
     forward! {
-        fn parameters(self) -> Vec<Value> = (0..LLVMCountParams(self.0)).map(|index| Value(LLVMGetParam(self.0, index))).collect();
-        fn blocks(self) -> Vec<Block> = successors(block(LLVMGetFirstBasicBlock(self.0)), |it| block(LLVMGetNextBasicBlock(it.0))).collect();
+        fn parameters(self) -> Vec<Value> =
+            (0..LLVMCountParams(self.0)).map(|index| Value(LLVMGetParam(self.0, index))).collect();
+        fn blocks(self) -> Vec<Block> =
+            successors(block(LLVMGetFirstBasicBlock(self.0)), |it| block(LLVMGetNextBasicBlock(it.0))).collect();
         fn function_type(self) -> Type = Type(LLVMGlobalGetValueType(self.0));
         fn intrinsic(self) -> u32 = LLVMGetIntrinsicID(self.0);
-        fn function_has(self, place: u32, kind: u32) -> bool = !LLVMGetEnumAttributeAtIndex(self.0, place, kind).is_null();
+        fn function_has(self, place: u32, kind: u32) -> bool =
+            !LLVMGetEnumAttributeAtIndex(self.0, place, kind).is_null();
         fn data_layout(self) -> DataLayout = DataLayout(LLVMGetModuleDataLayout(LLVMGetGlobalParent(self.0)));
-        fn data_layout_text(self) -> String = CStr::from_ptr(LLVMGetDataLayoutStr(LLVMGetGlobalParent(self.0))).to_string_lossy().into();
+        fn data_layout_text(self) -> String =
+            CStr::from_ptr(LLVMGetDataLayoutStr(LLVMGetGlobalParent(self.0))).to_string_lossy().into();
     }
 
     // Instructions.
@@ -109,7 +115,8 @@ impl Value {
         /// Of a load or a store.
         fn is_volatile(self) -> bool = LLVMGetVolatile(self.0) != 0;
         /// Of a load.
-        fn is_atomic(self) -> bool = LLVMGetOrdering(self.0) != llvm_sys::LLVMAtomicOrdering::LLVMAtomicOrderingNotAtomic;
+        fn is_atomic(self) -> bool =
+            LLVMGetOrdering(self.0) != llvm_sys::LLVMAtomicOrdering::LLVMAtomicOrderingNotAtomic;
         /// Of `getelementptr`.
         fn source_element_type(self) -> Type = Type(LLVMGetGEPSourceElementType(self.0));
         /// Of `getelementptr`.
@@ -130,7 +137,8 @@ impl Value {
     // Terminators.
     forward! {
         /// A branch lists its true edge first, a switch its default and an invoke its normal edge.
-        fn successors(self) -> Vec<Block> = (0..LLVMGetNumSuccessors(self.0)).map(|index| Block(LLVMGetSuccessor(self.0, index))).collect();
+        fn successors(self) -> Vec<Block> =
+            (0..LLVMGetNumSuccessors(self.0)).map(|index| Block(LLVMGetSuccessor(self.0, index))).collect();
         /// Of a switch: the value that leads to a successor other than the first.
         fn case_value(self, successor: u32) -> Value = Value(LLVMGetSwitchCaseValue(self.0, successor));
     }
@@ -160,7 +168,8 @@ impl Value {
 
 impl Block {
     forward! {
-        fn instructions(self) -> Vec<Value> = successors(value(LLVMGetFirstInstruction(self.0)), |it| value(LLVMGetNextInstruction(it.0))).collect();
+        fn instructions(self) -> Vec<Value> =
+            successors(value(LLVMGetFirstInstruction(self.0)), |it| value(LLVMGetNextInstruction(it.0))).collect();
         fn terminator(self) -> Value = Value(LLVMGetBasicBlockTerminator(self.0));
     }
 }
@@ -168,12 +177,15 @@ impl Block {
 impl Type {
     forward! {
         fn kind(self) -> LLVMTypeKind = LLVMGetTypeKind(self.0);
-        fn int_width(self) -> Option<u32> = (self.kind() == LLVMTypeKind::LLVMIntegerTypeKind).then(|| LLVMGetIntTypeWidth(self.0));
-        fn address_space(self) -> Option<u32> = (self.kind() == LLVMTypeKind::LLVMPointerTypeKind).then(|| LLVMGetPointerAddressSpace(self.0));
+        fn int_width(self) -> Option<u32> =
+            (self.kind() == LLVMTypeKind::LLVMIntegerTypeKind).then(|| LLVMGetIntTypeWidth(self.0));
+        fn address_space(self) -> Option<u32> =
+            (self.kind() == LLVMTypeKind::LLVMPointerTypeKind).then(|| LLVMGetPointerAddressSpace(self.0));
         /// Of a function type.
         fn result(self) -> Type = Type(LLVMGetReturnType(self.0));
         fn null(self) -> Value = Value(LLVMConstNull(self.0));
-        fn metadata_kind(self, name: &str) -> u32 = LLVMGetMDKindIDInContext(LLVMGetTypeContext(self.0), name.as_ptr().cast(), name.len() as u32);
+        fn metadata_kind(self, name: &str) -> u32 =
+            LLVMGetMDKindIDInContext(LLVMGetTypeContext(self.0), name.as_ptr().cast(), name.len() as u32);
         /// The element of an array, or a field of a struct.
         fn member(self, index: u32) -> Option<Type> = match self.kind() {
             LLVMTypeKind::LLVMArrayTypeKind => Some(Type(LLVMGetElementType(self.0))),

@@ -135,7 +135,11 @@ fn special_calls_and_functions_are_left_alone() {
         define internal void @copied(ptr byval(i8) %copy) { call void (...) @use(ptr %copy)  ret void }
         define internal void @mistyped(i32 %wrong) { call void (...) @use(i32 %wrong)  ret void }
         define internal void @untouched(i32 %kept) noinline optnone { call void (...) @use(i32 %kept)  ret void }
-        define internal void @jumps(i32 %twice) { call i32 @setjmp(ptr null)  call void (...) @use(i32 %twice)  ret void }
+        define internal void @jumps(i32 %twice) {
+          call i32 @setjmp(ptr null)
+          call void (...) @use(i32 %twice)
+          ret void
+        }
         define internal void @variadic(i32 %fixed, ...) { call void (...) @use(i32 %fixed)  ret void }
         define internal i32 @seven(ptr %p, i64 %n) {
           %scalable = getelementptr <vscale x 4 x i32>, ptr %p, i64 %n
