@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use optd_daemon::config::{parse_duration, parse_size};
 use optd_jobs::{Emit, Level, Options, Relocation};
 
@@ -76,6 +76,8 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Show loops, trip counts, predicates, ranges and the solver's conclusions
+    Analyze(Analyze),
     /// Run the daemon in the foreground
     Daemon {
         #[arg(long, hide = true)]
@@ -119,6 +121,9 @@ pub struct Build {
     /// Print what was rebuilt as a JSON object
     #[arg(long)]
     pub json: bool,
+    /// What to do with the constants and ranges that the solver finds
+    #[arg(long, value_name = "MODE", default_value = "on")]
+    pub solver: Solver,
     #[command(flatten)]
     pub how: How,
 }
@@ -184,4 +189,29 @@ pub struct Invalidate {
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Solver {
+    /// Optimize with them
+    On,
+    /// Do not look for them
+    Off,
+    /// Compile each into a run-time check that traps, and rely on none
+    Check,
+}
+
+#[derive(Args)]
+pub struct Analyze {
+    /// A .ll or .bc file, or the source or output of an earlier build
+    pub file: PathBuf,
+    /// Only this function: an IR name or a demangled one
+    #[arg(long, value_name = "NAME")]
+    pub function: Option<String>,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+    /// Print a Graphviz graph of each function
+    #[arg(long, visible_alias = "graphviz", conflicts_with = "json")]
+    pub dot: bool,
 }

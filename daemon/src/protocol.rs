@@ -40,6 +40,7 @@ pub enum Request {
         file: Option<(String, Target)>,
         dry_run: bool,
     },
+    Analyze(optd_engine::Question),
     Collect {
         size: Option<u64>,
     },
@@ -57,6 +58,7 @@ pub enum Response {
     Status(Box<Status>),
     Explained(Explanation),
     Invalidated(Invalidation),
+    Analyzed(optd_engine::Analyses),
     Collected {
         before: u64,
         after: u64,

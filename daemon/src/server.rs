@@ -179,6 +179,9 @@ impl Server {
                 }
                 Response::Invalidated(invalidation)
             }
+            Request::Analyze(question) => {
+                Response::Analyzed(self.engine.analyze(&question, cancel).map_err(query_failed)?)
+            }
             Request::Collect { size } => {
                 let store = self.engine.store();
                 let before = store.usage();

@@ -7,7 +7,9 @@ use optd_jobs::{Blob, Digest, Failure, Fallback, Job, Module, Name, Options, Rea
 
 use crate::explain::{self, Before, Cause, Rebuild};
 use crate::ledger::{self, Ledger, Recipe, Shortcut};
-use crate::pool::Outcome;
+use crate::memo::Memo;
+use crate::outcome::Outcome;
+use crate::ripple::Ripple;
 use crate::runner::{Runner, Stop, mismatched_reply, split_failed};
 use crate::statistics::Stage;
 use crate::trace::Trace;
@@ -89,9 +91,9 @@ struct Product {
     warnings: Vec<String>,
 }
 
-pub fn build(runner: &mut Runner<'_>, toolchain: Digest, request: &Request) -> Result<Built, BuildError> {
-    let read = Job::Read { options: request.options.clone(), input: request.input.clone() };
-    let key = runner.key(&read);
+pub fn build(runner: &mut Runner<'_>, memo: &mut Memo, request: &Request) -> Result<Built, BuildError> {
+    let read = Job::Read { options: request.options.clone(), input: request.input.clone(), for_analysis: false };
+    let key = Digest::of(&(runner.key(&read), request.facts));
     let earlier = Ledger::load(runner.store, &request.file);
     let built = match earlier.as_ref().and_then(|ledger| repeat(runner, ledger, key)) {
         Some(built) => built,
@@ -99,8 +101,8 @@ pub fn build(runner: &mut Runner<'_>, toolchain: Digest, request: &Request) -> R
             let Reply::Module(module) = runner.run(Stage::Read, read)?.reply else {
                 return Err(mismatched_reply().into());
             };
-            let product = produce(runner, request, module)?;
-            enter(runner, (toolchain, key), request, product, earlier)
+            let product = produce(runner, request, memo, module)?;
+            enter(runner, memo, key, request, product, earlier)
         }
     };
     request.aliases.iter().for_each(|alias| ledger::add_alias(runner.store, alias, &request.file));
@@ -130,10 +132,10 @@ fn repeat(runner: &mut Runner<'_>, ledger: &Ledger, key: Digest) -> Option<Built
     Some(Built { output, functions: ledger.trace.functions().count(), rebuilt: Vec::new(), fallback, warnings })
 }
 
-fn produce(runner: &mut Runner<'_>, request: &Request, module: Module) -> Result<Product, BuildError> {
+fn produce(runner: &mut Runner<'_>, request: &Request, memo: &mut Memo, module: Module) -> Result<Product, BuildError> {
     let Module { functions, mut warnings, includes_files, split } = module;
     let mut repeatable = !includes_files;
-    let fallback = match split.map_err(Stop::from).and_then(|split| split::build(runner, &request.options, split)) {
+    let fallback = match split.map_err(Stop::from).and_then(|split| split::build(runner, request, memo, split)) {
         Ok(split::Built { output, plan, trace, warnings: more }) => {
             warnings.extend(more);
             return Ok(Product { output, recipe: plan.map(Recipe::Assemble), trace, fallback: None, warnings });
@@ -176,19 +178,23 @@ fn overall_cause(earlier: Option<&Ledger>, toolchain: Digest, request: &Request,
         (_, Some(fallback)) => Some(Cause::Whole { reason: fallback.to_string() }),
         (None, _) => Some(Cause::FirstBuild),
         (Some(earlier), _) if earlier.toolchain != toolchain => Some(Cause::ToolchainChanged),
-        (Some(earlier), _) if earlier.options != request.options => Some(Cause::OptionsChanged),
+        (Some(earlier), _) if (&earlier.options, earlier.facts) != (&request.options, request.facts) => {
+            Some(Cause::OptionsChanged)
+        }
         (Some(earlier), _) if earlier.fallback.is_some() => Some(Cause::WasWhole),
         (Some(earlier), _) => (earlier.trace.settings != product.trace.settings).then_some(Cause::SettingsChanged),
     }
 }
 
 fn enter(
-    runner: &Runner<'_>,
-    (toolchain, key): (Digest, Digest),
+    runner: &mut Runner<'_>,
+    memo: &Memo,
+    key: Digest,
     request: &Request,
     product: Product,
     earlier: Option<Ledger>,
 ) -> Built {
+    let toolchain = runner.toolchain;
     let overall = overall_cause(earlier.as_ref(), toolchain, request, &product);
     let Product { output, recipe, trace, fallback, warnings } = product;
     let (builds, old_trace, invalidated, mut rebuilds) =
@@ -196,8 +202,12 @@ fn enter(
 
     let build = builds + 1;
     let time = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_secs());
+    let ripple = Ripple::new(&trace, &old_trace, memo);
+    let (avoided, spared) = ripple.spared();
+    runner.counters.solver.rebuilds_avoided += avoided;
     let mut rebuilt = Vec::new();
-    for (function, chain) in explain::chains(&trace, &Before { trace: &old_trace, invalidated: &invalidated, overall })
+    for (function, chain) in
+        explain::chains(&trace, &Before { trace: &old_trace, invalidated: &invalidated, overall }, &ripple)
     {
         let rebuild = Rebuild { function: function.name.clone(), build, time, steps: function.ran.clone(), chain };
         rebuilds.insert(function.name.clone(), rebuild);
@@ -216,7 +226,20 @@ fn enter(
     };
     let shortcut = recipe.map(|recipe| Shortcut { key, recipe, warnings, counters: runner.counters.as_hits() });
     let (file, options) = (request.file.clone(), request.options.clone());
-    Ledger { file, builds: build, toolchain, options, fallback, trace, shortcut, rebuilds, invalidated: Vec::new() }
-        .save(runner.store);
+    Ledger {
+        input: request.input.digest(),
+        facts: request.facts,
+        spared,
+        file,
+        builds: build,
+        toolchain,
+        options,
+        fallback,
+        trace,
+        shortcut,
+        rebuilds,
+        invalidated: Vec::new(),
+    }
+    .save(runner.store);
     built
 }

@@ -5,6 +5,7 @@ use optd_jobs::{Name, Step};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
+use crate::ripple::Ripple;
 use crate::trace::{Sight, Trace, Traced};
 
 /// Longer chains keep their start and their end.
@@ -46,6 +47,10 @@ pub enum Cause {
     New,
     Edited,
     Invalidated,
+    /// Its inputs changed, and with them what the solver concludes. `steps` goes from the inputs to the conclusions.
+    ConclusionsChanged {
+        steps: Vec<String>,
+    },
     ImportChanged {
         symbol: Name,
     },
@@ -77,7 +82,7 @@ pub struct Before<'a> {
 }
 
 /// The chain for each function that LLVM ran for.
-pub fn chains<'t>(trace: &'t Trace, before: &Before<'_>) -> Vec<(&'t Traced, Vec<Link>)> {
+pub fn chains<'t>(trace: &'t Trace, before: &Before<'_>, ripple: &Ripple<'_>) -> Vec<(&'t Traced, Vec<Link>)> {
     let earlier: FxHashMap<&str, &Traced> = before.trace.symbols.iter().map(|symbol| (&*symbol.name, symbol)).collect();
     let invalidated: FxHashSet<&Name> = before.invalidated.iter().collect();
     let rebuilt =
@@ -91,7 +96,10 @@ pub fn chains<'t>(trace: &'t Trace, before: &Before<'_>) -> Vec<(&'t Traced, Vec
             (None, None) => (Cause::New, None),
             (None, Some(old)) if old.source != function.source => (Cause::Edited, None),
             _ if invalidated.contains(&function.name) => (Cause::Invalidated, None),
-            (None, Some(old)) => changed_input((trace, function), (before.trace, old), &earlier),
+            (None, Some(old)) => match ripple.cause(index) {
+                Some((steps, next)) => (Cause::ConclusionsChanged { steps }, next),
+                None => changed_input((trace, function), (before.trace, old), &earlier),
+            },
         };
         causes.entry(index).or_insert_with(find).clone()
     };
@@ -99,9 +107,9 @@ pub fn chains<'t>(trace: &'t Trace, before: &Before<'_>) -> Vec<(&'t Traced, Vec
     let chain = |(function, index): (&'t Traced, u32)| {
         let mut links = Vec::new();
         let mut next = Some(index);
-        // Imports and inferred attributes follow an order without cycles; the bound is for long chains.
-        for _ in 0..MAX_LINKS * 8 {
-            let Some(index) = next else { break };
+        let mut visited = Vec::new();
+        while let Some(index) = next.filter(|index| !visited.contains(index) && visited.len() < MAX_LINKS * 8) {
+            visited.push(index);
             let cause;
             (cause, next) = cause_of(index);
             links.truncate(MAX_LINKS - 1);

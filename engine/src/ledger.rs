@@ -9,7 +9,9 @@ use optd_jobs::{Digest, Fallback, Name, Options, wire};
 use optd_store::{Key, Store};
 
 use crate::assemble::Plan;
+use crate::build::Facts;
 use crate::explain::Rebuild;
+use crate::ripple::Spared;
 use crate::statistics::Counters;
 use crate::trace::Trace;
 
@@ -18,11 +20,15 @@ pub struct Ledger {
     pub file: String,
     pub builds: u64,
     pub toolchain: Digest,
+    pub input: Digest,
     pub options: Options,
+    pub facts: Facts,
     pub fallback: Option<Fallback>,
     pub trace: Trace,
     pub shortcut: Option<Shortcut>,
     pub rebuilds: BTreeMap<Name, Rebuild>,
+    /// Where the last build's changes stopped.
+    pub spared: Vec<Spared>,
     /// The functions that `optd invalidate` has dropped since the last build.
     pub invalidated: Vec<Name>,
 }

@@ -5,12 +5,16 @@
 //!
 //! May depend on `optd-jobs`, `optd-passes` and `optd-store`. Never on `optd-llvm`: the daemon does not load LLVM.
 
+mod analysis;
 mod assemble;
 mod build;
 mod explain;
 mod invalidate;
 mod ledger;
+mod memo;
+mod outcome;
 mod pool;
+mod ripple;
 mod runner;
 mod split;
 mod statistics;
@@ -29,15 +33,18 @@ use optd_store::Store;
 use parking_lot::Mutex;
 use serde::Serialize;
 
+pub use crate::analysis::{Analyses, Question};
 pub use crate::build::{BuildError, Built, Facts, Request};
 pub use crate::explain::{Cause, Link, Rebuild};
 pub use crate::invalidate::{Dependent, Invalidation, Target};
 use crate::ledger::Ledger;
+use crate::memo::Memos;
 pub use crate::pool::Cancel;
 use crate::pool::Pool;
+pub use crate::ripple::Spared;
 pub use crate::runner::Progress;
 use crate::runner::Runner;
-pub use crate::statistics::{Counters, Stage, StageCounters};
+pub use crate::statistics::{Counters, SolverCounters, Stage, StageCounters};
 pub use crate::worker::Limits;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +60,10 @@ pub enum QueryError {
     NeverBuilt(String),
     #[error("the last build of {file} has no {kind} named {name}; give its IR name or its demangled name")]
     NoSuchSymbol { file: String, kind: &'static str, name: String },
+    #[error("{0} has no analyses, because {1}")]
+    NotAnalyzed(String, String),
+    #[error("{0}")]
+    Failed(String),
 }
 
 #[derive(Clone, Debug, Encode, Decode, Serialize)]
@@ -65,6 +76,8 @@ pub struct Explanation {
     pub rebuilds: Vec<Rebuild>,
     /// Functions that were asked about and whose results have always come from the cache.
     pub never_rebuilt: Vec<Name>,
+    /// Functions that the last build's changes reached but did not alter.
+    pub spared: Vec<Spared>,
 }
 
 #[derive(Clone, Debug, Encode, Decode, Serialize)]
@@ -79,6 +92,7 @@ pub struct Engine {
     store: Arc<Store>,
     pool: Arc<Pool>,
     counters: Mutex<Counters>,
+    memos: Memos,
     /// Each build holds its module in memory, so only a few run at once.
     seats: (Sender<()>, Receiver<()>),
 }
@@ -88,7 +102,13 @@ impl Engine {
     pub fn new(cache: &Path, worker: PathBuf, resources: Resources, counters: Counters) -> Self {
         let store = Arc::new(Store::open(cache, resources.cache_bytes));
         let pool = Pool::new(store.clone(), worker, resources.workers, resources.limits);
-        Self { store, pool, counters: Mutex::new(counters), seats: bounded(resources.workers * 2 + 2) }
+        Self {
+            store,
+            pool,
+            counters: Mutex::new(counters),
+            memos: Memos::default(),
+            seats: bounded(resources.workers * 2 + 2),
+        }
     }
 
     pub fn reconfigure(&self, resources: Resources) {
@@ -96,22 +116,44 @@ impl Engine {
         self.pool.resize(resources.workers, resources.limits);
     }
 
-    pub fn build(&self, request: &Request, cancel: &Cancel, report: &dyn Fn(Progress)) -> Result<Built, BuildError> {
+    /// Runs `work` with a seat, a runner and the solver that last saw `file`.
+    fn run<T>(
+        &self,
+        file: &str,
+        cancel: &Cancel,
+        report: &dyn Fn(Progress),
+        work: impl FnOnce(&mut Runner<'_>, &mut memo::Memo) -> Result<T, BuildError>,
+    ) -> Result<T, BuildError> {
         _ = self.seats.0.send(());
         let _seat = scopeguard::guard((), |()| _ = self.seats.1.try_recv());
-        let begun = std::time::Instant::now();
         self.store.recover();
         let toolchain = self.pool.toolchain().map_err(|cause| BuildError::Failed(Failure::Crashed(cause)))?.digest;
         let mut runner = Runner::new(&self.store, &self.pool, toolchain, cancel, report);
-        let result = build::build(&mut runner, toolchain, request);
+        let mut memo = self.memos.take(file);
+        let result = work(&mut runner, &mut memo);
+        self.memos.keep(file, memo);
         self.store.commit();
+        self.counters.lock().add(&runner.counters);
+        result
+    }
+
+    /// The analyses of a file: those of its last build if they are current, else after analyzing what is new.
+    pub fn analyze(&self, question: &Question, cancel: &Cancel) -> Result<Analyses, QueryError> {
+        let ledger = Ledger::find(&self.store, &question.file);
+        analysis::answer(&self.store, question, ledger, |options, input| {
+            self.run(&question.file, cancel, &|_| {}, |runner, memo| analysis::trace(runner, memo, options, input))
+        })
+    }
+
+    pub fn build(&self, request: &Request, cancel: &Cancel, report: &dyn Fn(Progress)) -> Result<Built, BuildError> {
+        let begun = std::time::Instant::now();
+        let result = self.run(&request.file, cancel, report, |runner, memo| build::build(runner, memo, request));
         if let Ok(built) = &result {
             let (rebuilt, fallback) = (built.rebuilt.len(), built.fallback.as_ref().map(ToString::to_string));
             tracing::info!(file = request.file, functions = built.functions, rebuilt, fallback, time = ?begun.elapsed(), "built");
         }
 
         let mut counters = self.counters.lock();
-        counters.add(&runner.counters);
         match &result {
             Ok(built) => {
                 counters.builds += 1;
@@ -131,7 +173,7 @@ impl Engine {
 
     /// Why one function was last rebuilt, or why each was.
     pub fn explain(&self, file: &str, function: Option<&str>) -> Result<Explanation, QueryError> {
-        let Ledger { file, builds, trace, mut rebuilds, .. } = self.ledger(file)?;
+        let Ledger { file, builds, trace, mut rebuilds, mut spared, .. } = self.ledger(file)?;
         let mut never_rebuilt = Vec::new();
         if let Some(name) = function {
             let found = trace.find(name, |symbol| symbol.is_function());
@@ -140,21 +182,25 @@ impl Engine {
             }
             never_rebuilt.extend(found.into_iter().map(|index| trace.symbols[index].name.clone()));
             rebuilds.retain(|name, _| never_rebuilt.contains(name));
+            spared.retain(|spared| never_rebuilt.contains(&spared.function));
             never_rebuilt.retain(|name| !rebuilds.contains_key(name));
         }
         let mut rebuilds: Vec<Rebuild> = rebuilds.into_values().collect();
         rebuilds.sort_by_key(|rebuild| (std::cmp::Reverse(rebuild.build), rebuild.chain.len()));
-        Ok(Explanation { file, builds, functions: trace.functions().count(), rebuilds, never_rebuilt })
+        Ok(Explanation { file, builds, functions: trace.functions().count(), rebuilds, never_rebuilt, spared })
     }
 
     pub fn invalidate(&self, file: &str, target: &Target, dry_run: bool) -> Result<Invalidation, QueryError> {
         let mut ledger = self.ledger(file)?;
-        let (mut functions, mut keys) = invalidate::reach(&ledger, target)?;
+        let (mut functions, mut keys) = invalidate::reach(&self.store, &ledger, target)?;
         functions.sort_by(|a, b| a.name.cmp(&b.name));
         keys.sort_unstable();
         keys.dedup();
         keys.retain(|key| if dry_run { self.store.contains(&key.0) } else { self.store.remove(&key.0) });
         if !dry_run {
+            let mut memo = self.memos.take(&ledger.file);
+            functions.iter().for_each(|function| memo.solver.forget(&function.name));
+            self.memos.keep(&ledger.file, memo);
             ledger.shortcut = None;
             ledger.invalidated.extend(functions.iter().map(|function| function.name.clone()));
             ledger.save(&self.store);

@@ -9,14 +9,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use bincode::{Decode, Encode};
 use crossbeam::channel::Sender;
-use optd_jobs::{Digest, Failure, Job, Reply, wire};
+use optd_jobs::{Digest, Failure, Job};
 use optd_store::Store;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
 use crate::Load;
+use crate::outcome::Outcome;
 use crate::toolchain::Toolchain;
 use crate::worker::{Limits, Worker};
 
@@ -34,20 +34,6 @@ impl Cancel {
 
     pub fn is_cancelled(&self) -> bool {
         self.0.load(Relaxed)
-    }
-}
-
-/// A job's result as the store holds it.
-#[derive(Clone, Encode, Decode)]
-pub struct Outcome {
-    pub reply: Reply,
-    /// How long the worker took, which is what a hit saves.
-    pub microseconds: u64,
-}
-
-impl Outcome {
-    pub fn load(store: &Store, key: Digest) -> Option<Self> {
-        wire::decode(&store.get(&key.0)?).ok()
     }
 }
 
@@ -210,10 +196,8 @@ impl Pool {
             }
             failure => Err(failure),
         })?;
-        if task.cacheable
-            && let Ok(bytes) = wire::encode(&outcome)
-        {
-            self.store.put(&task.key.0, &bytes);
+        if task.cacheable {
+            outcome.save(&self.store, task.key);
         }
         Ok(outcome)
     }

@@ -10,7 +10,8 @@ use optd_jobs::{Digest, Failure, Fallback, Job, Reason, Reply};
 use optd_store::Store;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::pool::{Answer, Cancel, Outcome, Pool, Task};
+use crate::outcome::Outcome;
+use crate::pool::{Answer, Cancel, Pool, Task};
 use crate::statistics::{Counters, Stage};
 
 const CANCEL_CHECK: Duration = Duration::from_millis(50);
@@ -54,7 +55,7 @@ pub struct Done {
 pub struct Runner<'a> {
     pub store: &'a Store,
     pool: &'a Arc<Pool>,
-    toolchain: Digest,
+    pub toolchain: Digest,
     cancel: &'a Cancel,
     pub report: &'a dyn Fn(Progress),
     pub counters: Counters,

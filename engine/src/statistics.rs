@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 pub enum Stage {
     Read,
     Analyze,
+    /// Putting the solver's conclusions into a body.
     Solve,
     Simplify,
     Finish,
@@ -60,6 +61,22 @@ pub struct Counters {
     pub fallbacks: BTreeMap<String, u64>,
     /// What the hits took when they were first computed.
     pub seconds_saved: f64,
+    pub solver: SolverCounters,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SolverCounters {
+    pub records_reused: u64,
+    /// Of the functions that an earlier solve had evaluated.
+    pub expressions_forgotten: u64,
+    pub expressions_kept: u64,
+    /// Functions whose inputs changed while their conclusions did not.
+    pub rebuilds_avoided: u64,
+    /// Workers' time in optd's own analyses.
+    pub analysis_seconds: f64,
+    /// The daemon's time in the solver.
+    pub solve_seconds: f64,
 }
 
 impl Counters {
@@ -90,6 +107,12 @@ impl Counters {
         self.builds += other.builds;
         self.failed_builds += other.failed_builds;
         self.seconds_saved += other.seconds_saved;
+        self.solver.records_reused += other.solver.records_reused;
+        self.solver.expressions_forgotten += other.solver.expressions_forgotten;
+        self.solver.expressions_kept += other.solver.expressions_kept;
+        self.solver.rebuilds_avoided += other.solver.rebuilds_avoided;
+        self.solver.analysis_seconds += other.solver.analysis_seconds;
+        self.solver.solve_seconds += other.solver.solve_seconds;
         for (&stage, counters) in &other.steps {
             let total = self.steps.entry(stage).or_default();
             total.hits += counters.hits;

@@ -34,6 +34,18 @@ pub struct Traced {
     pub ran: Vec<Step>,
     /// The symbols that its jobs were shown, by index.
     pub inputs: Vec<(u32, Sight)>,
+    pub solved: Option<Solved>,
+}
+
+/// What the solver knew of a function.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Solved {
+    pub record: Digest,
+    /// The symbol in each of the record's slots, by index.
+    pub bindings: Vec<u32>,
+    pub inputs: optd_passes::Inputs,
+    /// A fingerprint of the body with the conclusions applied. `None` if there are none.
+    pub concluded: Option<u32>,
 }
 
 /// What a job sees of a symbol, most telling first.
@@ -47,8 +59,15 @@ pub enum Sight {
 
 impl Traced {
     pub fn new(name: Name, kind: Kind, defined: bool) -> Self {
-        let (anonymous, source, sights, keys, ran, inputs) = Default::default();
-        Self { name, kind, defined, anonymous, source, sights, keys, ran, inputs }
+        let (anonymous, source, sights, keys, ran, inputs, solved) = Default::default();
+        Self { name, kind, defined, anonymous, source, sights, keys, ran, inputs, solved }
+    }
+
+    /// Its analysis record, if the store still has it.
+    pub fn record(&self, store: &optd_store::Store) -> Option<optd_passes::Record> {
+        let &(_, key) = self.keys.iter().find(|(stage, _)| *stage == Stage::Analyze)?;
+        let optd_jobs::Reply::Optimized(result) = crate::outcome::Outcome::load(store, key)?.reply else { return None };
+        optd_jobs::wire::decode(&result.analysis?.record.bytes().ok()?).ok()
     }
 
     pub fn is_function(&self) -> bool {
@@ -60,6 +79,16 @@ impl Trace {
     pub fn of_whole(functions: &[Name], key: Digest) -> Self {
         let symbols = functions.iter().map(|name| Traced::new(name.clone(), Kind::Function, true)).collect();
         Self { settings: 0, symbols, module_keys: vec![key] }
+    }
+
+    /// Names the slots of a function's record.
+    pub fn slot_names<'t>(&'t self, solved: &'t Solved) -> impl Fn(optd_passes::Slot) -> String + 't {
+        |slot| {
+            solved
+                .bindings
+                .get(slot.index())
+                .map_or_else(String::new, |&index| self.symbols[index as usize].name.to_string())
+        }
     }
 
     pub fn functions(&self) -> impl Iterator<Item = &Traced> {

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use bincode::{Decode, Encode};
+use optd_passes::{Claims, Conclusions};
 use serde::{Deserialize, Serialize};
 
 use crate::{Blob, Definition, Digest, Module, Options, Reference, Symbol, Unit};
@@ -10,9 +11,13 @@ use crate::{Blob, Definition, Digest, Module, Options, Reference, Symbol, Unit};
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub enum Job {
     /// Parses IR and takes it apart. Replies [`Reply::Module`].
-    Read { options: Options, input: Blob },
+    /// For analysis alone any target will do, and debug info is dropped.
+    Read { options: Options, input: Blob, for_analysis: bool },
     /// Runs one step's passes on the subjects. Replies [`Reply::Optimized`].
     Optimize { options: Options, step: Step, unit: Unit },
+    /// Puts what the solver found into the first subject. The symbols that `change` mentions are the members
+    /// listed in `addresses`. Replies [`Reply::Optimized`].
+    Conclude { unit: Unit, change: Change, addresses: Vec<u32> },
     /// Runs the late passes and generates code for the subjects. Replies [`Reply::Piece`].
     Compile { options: Options, unit: Unit },
     /// Writes a unit as bitcode or text. Replies [`Reply::Compiled`].
@@ -20,6 +25,14 @@ pub enum Job {
     /// Does what clang would, in one piece. `directory` is where assembly looks for files, and is given only to
     /// a module that includes some. Replies [`Reply::Compiled`].
     Whole { options: Options, input: Blob, directory: Option<Vec<u8>> },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub enum Change {
+    /// Relies on the conclusions, and removes the code that they leave dead.
+    Apply(Conclusions),
+    /// Adds a check for each claim.
+    Assert(Claims),
 }
 
 /// The stretches of LLVM's pipeline that a function goes through, each cached by itself.
@@ -56,6 +69,16 @@ pub struct Optimized {
     /// What passes added and the subjects need: library declarations, strings, the parts of a coroutine.
     pub created: Vec<Symbol>,
     pub warnings: Vec<String>,
+    /// Present after [`Step::Analyze`].
+    pub analysis: Option<Analysis>,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Analysis {
+    /// The encoded [`optd_passes::Record`] of the first subject. Its slots are that subject's references.
+    pub record: Blob,
+    /// How long optd's own analyses took.
+    pub microseconds: u64,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

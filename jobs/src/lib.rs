@@ -18,7 +18,7 @@ pub const SOURCE: Digest = Digest(*include_bytes!(concat!(env!("OUT_DIR"), "/sou
 
 pub use blob::Blob;
 pub use digest::Digest;
-pub use job::{Compiled, Failure, Fallback, Greeting, Job, Optimized, Piece, Reason, Reply, Step};
+pub use job::{Analysis, Change, Compiled, Failure, Fallback, Greeting, Job, Optimized, Piece, Reason, Reply, Step};
 pub use module::{
     Binding, Comdat, Definition, Inlining, Kind, Linkage, Module, Name, Reference, Settings, Split, Symbol, Uses,
     Visibility,

@@ -56,6 +56,9 @@ pub struct Symbol {
     pub exact: bool,
     /// Whether the program can only learn a variable's first value from its initializer.
     pub plain_data: bool,
+    pub thread_local: bool,
+    /// A variable's initializer, if that is an integer or a null pointer.
+    pub scalar: Option<optd_passes::Constant>,
     pub definition: Option<Definition>,
 }
 

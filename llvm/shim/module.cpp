@@ -100,6 +100,17 @@ Traits traits(GlobalValue *Global) {
   return {Global->isInterposable(), Global->hasExactDefinition(), PlainData, Inlinable};
 }
 
+/// Folds decided branches and drops what is then unreachable or unused, and nothing more.
+void remove_dead_code(GlobalValue *Global) {
+  auto &F = cast<Function>(*Global);
+  removeUnreachableBlocks(F);
+  SmallVector<WeakTrackingVH> Unused;
+  for (Instruction &I : instructions(F))
+    if (isInstructionTriviallyDead(&I))
+      Unused.emplace_back(&I);
+  RecursivelyDeleteTriviallyDeadInstructionsPermissive(Unused);
+}
+
 rust::String comdat_name(GlobalValue *Global) { return lossy(Global->getComdat()->getName()); }
 
 bool is_dso_local(GlobalValue *Global) { return Global->isDSOLocal(); }

@@ -39,6 +39,12 @@ impl<'ir> Describer<'ir> {
         })
     }
 
+    /// The symbol that has been given `number`, where `members` are those of [`Self::of_unit`].
+    pub fn global(&self, members: &[Option<Global<'ir>>], number: u32) -> Option<Global<'ir>> {
+        let number = number as usize;
+        members.get(number).copied().unwrap_or_else(|| self.pending.get(number - members.len()).copied())
+    }
+
     /// Describes every symbol that has been given a number here, and in turn those that they mention.
     pub fn symbols(mut self) -> Result<Vec<Symbol>, Fallback> {
         let mut symbols = Vec::with_capacity(self.pending.len());
@@ -65,6 +71,8 @@ impl<'ir> Describer<'ir> {
             interposable: traits.interposable,
             exact: traits.exact,
             plain_data: traits.plain_data,
+            thread_local: global.is_thread_local(),
+            scalar: global.scalar(),
             definition: self.definition(global, traits.inlinable)?,
         })
     }

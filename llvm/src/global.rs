@@ -7,8 +7,10 @@ use llvm_sys::comdat::*;
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
 use llvm_sys::{LLVMAttributeFunctionIndex, LLVMLinkage, LLVMUnnamedAddr, LLVMValueKind, LLVMVisibility};
-use optd_jobs::{Binding, Comdat, Kind, Linkage, Visibility};
+use optd_jobs::{Binding, Change, Comdat, Kind, Linkage, Visibility};
+use optd_passes::{Constant, Int, Record};
 
+use crate::facts;
 use crate::ir::{Ir, borrowed};
 use crate::shim::{self, Encoded, Handle, Traits};
 
@@ -188,6 +190,53 @@ impl<'ir> Global<'ir> {
             let bytes = (length > 0).then(|| std::slice::from_raw_parts(start.cast(), length as usize))?;
             Some(String::from_utf8_lossy(bytes).into_owned())
         }
+    }
+
+    pub fn is_thread_local(self) -> bool {
+        // SAFETY: the global is live.
+        unsafe { LLVMIsThreadLocal(self.0) != 0 }
+    }
+
+    /// A variable's initializer, if that is a null pointer or an integer of up to 64 bits.
+    pub fn scalar(self) -> Option<Constant> {
+        // SAFETY: a defined variable has an initializer, and each step checks what the next one needs.
+        unsafe {
+            let value = (self.kind() == Kind::Variable && self.is_defined()).then(|| LLVMGetInitializer(self.0))?;
+            if !LLVMIsAConstantPointerNull(value).is_null() {
+                return Some(Constant::Null);
+            }
+            let is_integer = LLVMGetTypeKind(LLVMTypeOf(value)) == llvm_sys::LLVMTypeKind::LLVMIntegerTypeKind;
+            let width =
+                (is_integer && !LLVMIsAConstantInt(value).is_null()).then(|| LLVMGetIntTypeWidth(LLVMTypeOf(value)))?;
+            (width <= 64).then(|| Constant::Int(Int::new(width, LLVMConstIntGetSExtValue(value).into())))
+        }
+    }
+
+    /// optd's analyses of a function that has been verified. `slots` are the symbols that its body mentions.
+    pub fn analyze(self, slots: impl Iterator<Item = Self>) -> Option<Record> {
+        let slots: Vec<_> = slots.map(Self::raw).collect();
+        // SAFETY: it is a function with a body, and all are live in one context, which this thread alone uses.
+        self.has_body().then(|| optd_passes::analyze(&unsafe { facts::lower(self.0, &slots) }))
+    }
+
+    /// Changes a function that [`Self::analyze`] saw in this very form. False if the change does not fit it.
+    #[must_use]
+    pub fn conclude(self, change: &Change, addresses: impl Iterator<Item = Self>) -> bool {
+        let addresses: Vec<_> = addresses.map(Self::raw).collect();
+        // SAFETY: as in `analyze`; the module's symbols all stay.
+        self.has_body()
+            && unsafe {
+                match change {
+                    Change::Assert(claims) => facts::assert_claims(self.0, claims, &addresses).is_ok(),
+                    Change::Apply(conclusions) => facts::apply(self.0, conclusions, &addresses)
+                        .map(|()| shim::remove_dead_code(self.0.cast()))
+                        .is_ok(),
+                }
+            }
+    }
+
+    pub fn has_body(self) -> bool {
+        self.kind() == Kind::Function && self.is_defined()
     }
 
     pub fn initialize_with_zeros(self) {

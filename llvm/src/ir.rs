@@ -123,6 +123,11 @@ impl Ir {
         unless_empty(shim::verify(self.changing()))
     }
 
+    pub fn strip_debug_info(&mut self) {
+        // SAFETY: the module is live, and no symbol of it is borrowed.
+        unsafe { llvm_sys::debuginfo::LLVMStripModuleDebugInfo(self.module) };
+    }
+
     /// The warnings so far, or the errors if there were any.
     pub fn take_diagnostics(&self) -> Result<Vec<String>, Failure> {
         let Diagnostics { errors, warnings } = self.diagnostics.take();

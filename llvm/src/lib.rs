@@ -4,6 +4,7 @@
 //! on bad input, so only `optd-worker` links this crate. May depend on `optd-jobs` and `optd-passes`.
 
 mod describe;
+pub mod facts;
 mod global;
 mod input;
 mod ir;

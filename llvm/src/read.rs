@@ -1,6 +1,6 @@
 //! The `read` step: parses an input and takes it apart into symbols.
 
-use optd_jobs::{Failure, Fallback, Kind, Level, Module, Options, Reason, Relocation, Settings, Split};
+use optd_jobs::{Failure, Fallback, Level, Module, Options, Reason, Relocation, Settings, Split};
 
 use crate::describe::{Describer, blob};
 use crate::input::{self, Verify};
@@ -12,13 +12,20 @@ const ALL_OPTNONE: &str = "every function is marked optnone, so nothing gets opt
     write the IR with `clang -O2 -Xclang -disable-llvm-passes -emit-llvm -c`";
 
 /// Also returns the parsed module, which takes a while to free: the reply should not wait for that.
-pub fn read(machines: &mut Machines, options: &Options, input: &[u8]) -> Result<(Module, Ir), Failure> {
-    let ir = input::load(input, Verify::AllButBodies)?;
+pub fn read(
+    machines: &mut Machines,
+    options: &Options,
+    input: &[u8],
+    for_analysis: bool,
+) -> Result<(Module, Ir), Failure> {
+    let mut ir = input::load(input, if for_analysis { Verify::Everything } else { Verify::AllButBodies })?;
+    if for_analysis {
+        ir.strip_debug_info();
+    }
     let machine = machines.for_module(&ir, options)?;
     let mut warnings = ir.take_diagnostics()?;
 
-    let functions: Vec<_> =
-        ir.globals().filter(|global| global.kind() == Kind::Function && global.is_defined()).collect();
+    let functions: Vec<_> = ir.globals().filter(|global| global.has_body()).collect();
     // clang leaves `optnone` off what must be inlined and off the helpers that it makes up.
     let mut written = functions.iter().filter(|f| !f.has_attribute("alwaysinline") && !f.binding().linkage.is_local());
     let unoptimizable = written.clone().next().is_some() && written.all(|function| function.has_attribute("optnone"));
@@ -26,7 +33,8 @@ pub fn read(machines: &mut Machines, options: &Options, input: &[u8]) -> Result<
         warnings.push(ALL_OPTNONE.into());
     }
 
-    let split = split(&ir, &machine, options);
+    let suitable = if for_analysis { Ok(()) } else { check_suitable(&ir) };
+    let split = suitable.and_then(|()| split(&ir, &machine, options));
     let includes_files = includes_files(&ir, &split);
     let module = Module {
         functions: functions.iter().map(|function| String::from_utf8_lossy(function.name()).into()).collect(),
@@ -37,7 +45,7 @@ pub fn read(machines: &mut Machines, options: &Options, input: &[u8]) -> Result<
     Ok((module, ir))
 }
 
-fn split(ir: &Ir, machine: &Machine, options: &Options) -> Result<Split, Fallback> {
+fn check_suitable(ir: &Ir) -> Result<(), Fallback> {
     if !shim::is_splittable_target(&ir.triple()) {
         return Err(Fallback::new(Reason::Target, format!("{} is not x86-64 or AArch64 ELF", ir.triple())));
     }
@@ -47,6 +55,10 @@ fn split(ir: &Ir, machine: &Machine, options: &Options) -> Result<Split, Fallbac
     if ir.has_flag("ProfileSummary") || ir.has_flag("CSProfileSummary") {
         return Err(Fallback::new(Reason::Profile, "the module carries a profile"));
     }
+    Ok(())
+}
+
+fn split(ir: &Ir, machine: &Machine, options: &Options) -> Result<Split, Fallback> {
     machine.fates()?;
     if options.level != Level::O0 {
         shim::infer_library_attributes(ir.growing());

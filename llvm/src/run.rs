@@ -13,11 +13,20 @@ use crate::unit::{self, expand, refused};
 /// Returns the job's module along with the reply, to be freed once the reply is on its way.
 pub fn run(machines: &mut Machines, job: &Job) -> Result<(Reply, Ir), Failure> {
     match job {
-        Job::Read { options, input } => {
-            crate::read::read(machines, options, &expand(input)?).map(|(module, ir)| (Reply::Module(module), ir))
+        Job::Read { options, input, for_analysis } => {
+            crate::read::read(machines, options, &expand(input)?, *for_analysis)
+                .map(|(module, ir)| (Reply::Module(module), ir))
         }
         Job::Optimize { options, step, unit } => {
             optimize(machines, options, *step, unit).map(|(result, ir)| (Reply::Optimized(result), ir))
+        }
+        Job::Conclude { unit, change, addresses } => {
+            let ir = unit::build(unit)?;
+            let members: Vec<_> = unit::members(&ir, unit).into_iter().flatten().collect();
+            if !members[0].conclude(change, addresses.iter().map(|&member| members[member as usize])) {
+                return Err(refused("the solver's conclusions do not fit the function"));
+            }
+            Ok((Reply::Optimized(unit::harvest(&ir, unit, false)?), ir))
         }
         Job::Compile { options, unit } => compile(machines, options, unit),
         Job::Join { options, unit } => {
@@ -50,11 +59,11 @@ fn optimize(machines: &mut Machines, options: &Options, step: Step, unit: &Unit)
     }
     let imports = unit::prepare(&ir, unit);
     machines.for_module(&ir, options)?.run_step(&mut ir, step, &imports)?;
-    Ok((unit::harvest(&ir, unit)?, ir))
+    Ok((unit::harvest(&ir, unit, step == Step::Analyze)?, ir))
 }
 
 fn compile(machines: &mut Machines, options: &Options, unit: &Unit) -> Result<(Reply, Ir), Failure> {
-    let (Optimized { subjects, created, mut warnings }, mut ir) = optimize(machines, options, Step::Finish, unit)?;
+    let (Optimized { subjects, created, mut warnings, .. }, mut ir) = optimize(machines, options, Step::Finish, unit)?;
     let object = machines.for_module(&ir, options)?.emit(&mut ir, Emit::Object)?;
     warnings.extend(ir.take_diagnostics()?);
 

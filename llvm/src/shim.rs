@@ -99,6 +99,7 @@ mod bridge {
         fn infer_library_attributes(module: Pin<&mut Module>);
         fn retain(module: Pin<&mut Module>, globals: &[Handle], by_linker: bool);
         unsafe fn traits(global: *mut GlobalValue) -> Traits;
+        unsafe fn remove_dead_code(function: *mut GlobalValue);
         unsafe fn comdat_name(global: *mut GlobalValue) -> String;
         unsafe fn is_dso_local(global: *mut GlobalValue) -> bool;
         unsafe fn set_dso_local(global: *mut GlobalValue, local: bool);

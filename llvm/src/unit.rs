@@ -1,6 +1,6 @@
 //! Builds a job's module from a [`Unit`], and reads the results back out of it.
 
-use optd_jobs::{Blob, Content, Failure, Fallback, Kind, Optimized, Reason, Unit, placeholder};
+use optd_jobs::{Analysis, Blob, Content, Failure, Fallback, Kind, Optimized, Reason, Unit, placeholder, wire};
 use rustc_hash::FxHashMap;
 
 use crate::describe::{self, Describer};
@@ -72,12 +72,12 @@ pub fn prepare(ir: &Ir, unit: &Unit) -> Vec<Handle> {
     let (subjects, context) = members.split_at(unit.subjects as usize);
     let discardable = subjects.iter().flatten().filter(|subject| subject.binding().linkage.is_discardable());
     shim::retain(ir.growing(), &discardable.map(|subject| subject.handle()).collect::<Vec<_>>(), false);
-    let imports = context.iter().flatten().filter(|global| global.kind() == Kind::Function && global.is_defined());
+    let imports = context.iter().flatten().filter(|global| global.has_body());
     imports.map(|import| import.handle()).collect()
 }
 
 /// The subjects as passes have left them, and what those created for them.
-pub fn harvest(ir: &Ir, unit: &Unit) -> Result<Optimized, Failure> {
+pub fn harvest(ir: &Ir, unit: &Unit, analyze: bool) -> Result<Optimized, Failure> {
     let members = members(ir, unit);
     let mut describer = Describer::of_unit(&members);
     let mut subjects = Vec::with_capacity(unit.subjects as usize);
@@ -87,9 +87,18 @@ pub fn harvest(ir: &Ir, unit: &Unit) -> Result<Optimized, Failure> {
         let definition = describer.definition(subject, subject.traits().inlinable).map_err(Failure::Refused)?;
         subjects.push((describe::header(subject).map_err(Failure::Refused)?, definition.ok_or_else(lost)?));
     }
+    let analysis = members.first().copied().flatten().zip(subjects.first()).filter(|_| analyze).and_then(
+        |(function, (_, definition))| {
+            let begun = std::time::Instant::now();
+            let slots =
+                definition.references.iter().filter_map(|reference| describer.global(&members, reference.symbol));
+            let record = Blob::compressed(&wire::encode(&function.analyze(slots)?).ok()?);
+            Some(Analysis { record, microseconds: begun.elapsed().as_micros() as u64 })
+        },
+    );
     let created = describer.symbols().map_err(Failure::Refused)?;
     if created.iter().any(|symbol| symbol.definition.is_some() && !symbol.binding.linkage.is_local()) {
         return Err(refused("a pass defined an exported symbol"));
     }
-    Ok(Optimized { subjects, created, warnings: ir.take_diagnostics()? })
+    Ok(Optimized { subjects, created, analysis, warnings: ir.take_diagnostics()? })
 }

@@ -27,7 +27,7 @@ pub fn retain(parts: &Parts, live_bytes: u64, disk_bytes: u64, limit: u64) -> io
     let mut live: BTreeMap<u32, Vec<(Key, Entry)>> = BTreeMap::new();
     let mut kept = 0;
     for (_, size, key, entry) in all {
-        kept += size;
+        kept += size + parts.index.attachment(&key)?.map_or(0, |attachment| attachment.len() as u64);
         match entry {
             Some(entry) if kept <= live_bytes => live.entry(entry.place.pack).or_default().push((key, entry)),
             Some(_) => _ = parts.index.remove(&key)?,

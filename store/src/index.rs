@@ -1,7 +1,8 @@
-//! The sled database that says where each entry is and when it was last used.
+//! The sled database that says where each entry is and when it was last used, and holds the attachments.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{fs, io};
 
 use crate::Key;
@@ -27,7 +28,15 @@ impl Entry {
     }
 }
 
-pub struct Index(sled::Db);
+pub struct Index {
+    places: sled::Db,
+    /// Small records that go with entries, under the same keys.
+    attachments: sled::Tree,
+    attached_bytes: AtomicU64,
+}
+
+/// Shorter than any entry's key. Keeping the total saves reading every attachment on opening.
+const ATTACHED_BYTES: &str = "bytes";
 
 /// sled panics on some kinds of damage.
 fn guarded<T>(action: impl FnOnce() -> sled::Result<T>) -> io::Result<T> {
@@ -50,8 +59,12 @@ impl Index {
         }
         // sled's own flusher would wake an idle daemon twice a second; the store is flushed after each build.
         let open = || {
-            let config = sled::Config::new().path(directory).cache_capacity(8 << 20).flush_every_ms(None);
-            let index = Self(guarded(|| config.open())?);
+            let config = sled::Config::new().path(directory).cache_capacity(16 << 20).flush_every_ms(None);
+            let places = guarded(|| config.open())?;
+            let attachments = guarded(|| places.open_tree("attachments"))?;
+            let total = guarded(|| attachments.get(ATTACHED_BYTES))?
+                .and_then(|bytes| Some(u64::from_le_bytes(*bytes.first_chunk()?)));
+            let index = Self { places, attachments, attached_bytes: total.unwrap_or(0).into() };
             index.is_empty().map(|_| index)
         };
         open().or_else(|error| {
@@ -67,28 +80,51 @@ impl Index {
     }
 
     pub fn is_empty(&self) -> io::Result<bool> {
-        Ok(guarded(|| self.0.first())?.is_none())
+        Ok(guarded(|| self.places.first())?.is_none())
     }
 
     pub fn get(&self, key: &Key) -> io::Result<Option<Entry>> {
-        Ok(guarded(|| self.0.get(key))?.and_then(|bytes| Entry::from_bytes(&bytes)))
+        Ok(guarded(|| self.places.get(key))?.and_then(|bytes| Entry::from_bytes(&bytes)))
     }
 
     pub fn insert(&self, key: &Key, entry: Entry) -> io::Result<()> {
-        guarded(|| self.0.insert(key, entry.to_bytes())).map(drop)
+        guarded(|| self.places.insert(key, entry.to_bytes())).map(drop)
+    }
+
+    pub fn attachment(&self, key: &Key) -> io::Result<Option<Vec<u8>>> {
+        Ok(guarded(|| self.attachments.get(key))?.map(|bytes| bytes.to_vec()))
+    }
+
+    /// Sets or removes an attachment. Writers take turns.
+    pub fn attach(&self, key: &Key, record: Option<&[u8]>) -> io::Result<()> {
+        let old = guarded(|| {
+            record.map_or_else(|| self.attachments.remove(key), |record| self.attachments.insert(key, record))
+        })?;
+        let [added, removed] = [record, old.as_deref()].map(|bytes| bytes.map_or(0, <[u8]>::len) as u64);
+        if added != removed {
+            let total = (self.attached_bytes() + added).saturating_sub(removed);
+            self.attached_bytes.store(total, Relaxed);
+            guarded(|| self.attachments.insert(ATTACHED_BYTES, &total.to_le_bytes()))?;
+        }
+        Ok(())
+    }
+
+    pub fn attached_bytes(&self) -> u64 {
+        self.attached_bytes.load(Relaxed)
     }
 
     pub fn remove(&self, key: &Key) -> io::Result<bool> {
-        Ok(guarded(|| self.0.remove(key))?.is_some())
+        self.attach(key, None)?;
+        Ok(guarded(|| self.places.remove(key))?.is_some())
     }
 
     pub fn entries(&self) -> io::Result<Vec<(Key, Entry)>> {
         let parse =
             |(key, value): (sled::IVec, sled::IVec)| Some((Key::try_from(&*key).ok()?, Entry::from_bytes(&value)?));
-        guarded(|| self.0.iter().filter_map(|pair| pair.map(parse).transpose()).collect())
+        guarded(|| self.places.iter().filter_map(|pair| pair.map(parse).transpose()).collect())
     }
 
     pub fn flush(&self) -> io::Result<()> {
-        guarded(|| self.0.flush()).map(drop)
+        guarded(|| self.places.flush()).map(drop)
     }
 }

@@ -1,8 +1,8 @@
 //! The cache on disk: values under 20-byte keys, with the least recently used evicted first.
 //!
 //! ```text
-//! v1/index/    sled: key -> place in a pack, and time of last use. Can be rebuilt from the packs.
-//! v1/packs/    append-only files of checksummed records
+//! v1/index/    sled: key -> place in a pack, and time of last use; key -> attachment
+//! v1/packs/    append-only files of checksummed records, from which a lost index is rebuilt
 //! v1/sheets/   one checksummed record per file, for values that are replaced often
 //! ```
 //!
@@ -31,6 +31,9 @@ use crate::pack::Packs;
 use crate::sheets::Sheets;
 
 pub type Key = [u8; 20];
+
+/// sled rewrites a whole leaf of values at a time, so they must be small.
+pub const MAX_ATTACHMENT: usize = 8 << 10;
 
 const FORMAT: &str = "v1";
 
@@ -84,7 +87,7 @@ impl Parts {
     }
 
     fn bytes(&self) -> u64 {
-        self.packs.bytes() + self.sheets.bytes()
+        self.packs.bytes() + self.sheets.bytes() + self.index.attached_bytes()
     }
 
     /// The caller holds `writing`.
@@ -175,8 +178,15 @@ impl Store {
         value
     }
 
-    pub fn put(&self, key: &Key, value: &[u8]) {
+    pub fn get_attachment(&self, key: &Key) -> Option<Vec<u8>> {
+        record::open(key, self.attempt(|parts| parts.index.attachment(key))??)
+    }
+
+    /// An attachment, of at most [`MAX_ATTACHMENT`] bytes, lives in sled and is evicted with its entry. It does not
+    /// survive the loss of the index.
+    pub fn put(&self, key: &Key, value: &[u8], attachment: Option<&[u8]>) {
         self.add(value.len(), |parts, limit| {
+            parts.index.attach(key, attachment.map(|attachment| record::seal(key, attachment)).as_deref())?;
             let place = parts.packs.append(&record::seal(key, value), limit)?;
             parts.index.insert(key, Entry { place, last_used: microseconds(SystemTime::now()) })
         });

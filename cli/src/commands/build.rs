@@ -10,11 +10,11 @@ use optd_daemon::client::Client;
 use optd_daemon::instance::Instance;
 use optd_daemon::protocol::{Request, Response};
 use optd_daemon::{Context, Error, Result, files};
-use optd_engine::{Built, Progress};
+use optd_engine::{Built, Facts, Progress};
 use optd_jobs::Blob;
 use serde_json::json;
 
-use crate::arguments::Build;
+use crate::arguments::{Build, Solver};
 use crate::terminal;
 
 /// A build that ends sooner shows no progress.
@@ -62,7 +62,11 @@ fn build_and_write(instance: &Instance, arguments: &Build) -> Result<Built> {
         input: Blob::new(files::read_input(input)?),
         options: arguments.how.options(),
         strict: arguments.how.strict,
-        facts: optd_engine::Facts::Applied,
+        facts: match arguments.solver {
+            Solver::On => Facts::Applied,
+            Solver::Off => Facts::Ignored,
+            Solver::Check => Facts::Checked,
+        },
     });
 
     let mut meter = Meter { begun: Instant::now(), name: terminal::harmless(input.display()), bar: None };

@@ -31,6 +31,13 @@ fn print(explanation: &Explanation) {
     for name in &explanation.never_rebuilt {
         say!("{STRONG}{}{STRONG:#} has always come from the cache", symbol(name));
     }
+    if !explanation.spared.is_empty() {
+        say!("\nwhere the changes of build {} stopped:", explanation.builds);
+    }
+    for spared in &explanation.spared {
+        say!("  {STRONG}{}{STRONG:#} has other inputs but the same conclusions", symbol(&spared.function));
+        spared.steps.iter().for_each(|step| say!("       {}", harmless(step)));
+    }
     for build in explanation.rebuilds.chunk_by(|a, b| a.build == b.build) {
         let first = &build[0];
         let age = (SystemTime::UNIX_EPOCH + Duration::from_secs(first.time)).elapsed().unwrap_or_default();
@@ -58,6 +65,9 @@ fn print_chain(rebuild: &Rebuild) {
             0 => say!("  {STRONG}{name}{STRONG:#} {cause} {FAINT}({}){FAINT:#}", steps.join(", ")),
             _ => say!("    <- {name} {cause}"),
         }
+        if let Cause::ConclusionsChanged { steps } = &link.cause {
+            steps.iter().for_each(|step| say!("       {}", harmless(step)));
+        }
     }
 }
 
@@ -73,6 +83,7 @@ fn describe(cause: &Cause) -> String {
         Cause::New => "is new".into(),
         Cause::Edited => "was edited".into(),
         Cause::Invalidated => "was dropped by `optd invalidate`".into(),
+        Cause::ConclusionsChanged { .. } => "has other inputs, which change the solver's conclusions".into(),
         Cause::ImportChanged { symbol: name } => format!("may inline {}, whose body changed", symbol(name)),
         Cause::ValueChanged { symbol: name } => format!("reads {}, whose value changed", symbol(name)),
         Cause::AttributesChanged { symbol: name } => {

@@ -22,6 +22,17 @@ pub fn invalidate(instance: &Instance, arguments: Invalidate) -> Result<()> {
         let through =
             function.through.as_ref().map(|through| format!(" {FAINT}(through {}){FAINT:#}", symbol(through)));
         say!("{}{}", symbol(&function.name), through.unwrap_or_default());
+        for reach in function.reached.iter().filter(|_| dry_run) {
+            let lists = [
+                ("expression", &reach.expressions),
+                ("predicate", &reach.predicates),
+                ("trip count of loop", &reach.trip_counts),
+                ("verdict of", &reach.verdicts),
+            ];
+            for (kind, items) in lists {
+                items.iter().for_each(|item| say!("  {FAINT}{kind}{FAINT:#} {}", terminal::harmless(item)));
+            }
+        }
     }
     let owners = invalidation.file.map(|_| format!(" of {}", count(invalidation.functions.len(), "function")));
     let verb = if dry_run { "would drop" } else { "dropped" };

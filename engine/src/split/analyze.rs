@@ -1,4 +1,5 @@
-//! The `analyze` step: LLVM's early passes over every function, each alone. It is also where a body is verified.
+//! The `analyze` step: LLVM's early passes and then optd's analyses, over every function by itself. It is also
+//! where a body is verified.
 
 use optd_jobs::{Reply, Step};
 
@@ -19,7 +20,13 @@ impl Build<'_, '_> {
         let mut progress = Progress { stage: Stage::Analyze, done: 0, total: functions.len() as u32 };
         while let Some(done) = self.runner.next()? {
             let cast = self.claim(&done)?;
-            let Reply::Optimized(result) = done.reply else { return Err(mismatched_reply()) };
+            let Reply::Optimized(mut result) = done.reply else { return Err(mismatched_reply()) };
+            if let Some(analysis) = result.analysis.take() {
+                let counters = &mut self.runner.counters.solver;
+                counters.records_reused += u64::from(!done.ran);
+                counters.analysis_seconds += if done.ran { analysis.microseconds as f64 / 1e6 } else { 0.0 };
+                self.records.insert(cast.members[0], analysis.record);
+            }
             self.record(Form::Analyzed, &cast, result)?;
             progress.done += 1;
             (self.runner.report)(progress);

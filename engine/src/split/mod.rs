@@ -11,15 +11,19 @@ mod imports;
 mod optimize;
 mod order;
 mod program;
+mod solve;
 mod tracer;
 
-use optd_jobs::{Digest, Emit, Job, Optimized, Options, Piece, Reply, Split, Step};
+use optd_jobs::{Blob, Digest, Emit, Job, Level, Optimized, Options, Piece, Reply, Split, Step};
 use rustc_hash::FxHashMap;
 
+use self::census::Census;
 use self::compose::{Cast, Composer};
 use self::program::{Form, Program, SymbolId};
 use self::tracer::Tracer;
 use crate::assemble::Plan;
+use crate::build::{Facts, Request};
+use crate::memo::Memo;
 use crate::runner::{Done, Runner, Stop, mismatched_reply};
 use crate::statistics::Stage;
 use crate::trace::Trace;
@@ -46,19 +50,21 @@ struct Build<'r, 'a> {
     roots: Vec<SymbolId>,
     /// The units under way, by the tag that their job was started with.
     casts: Vec<Option<Cast>>,
+    /// The encoded analysis record of each function.
+    records: FxHashMap<SymbolId, Blob>,
     /// The machine code of each function.
     code: FxHashMap<SymbolId, Compiled>,
     tracer: Tracer,
     warnings: Vec<String>,
 }
 
-pub fn build(runner: &mut Runner<'_>, options: &Options, split: Split) -> Result<Built, Stop> {
-    let program = Program::new(split)?;
-    let roots = program.roots(options.level);
-    let (casts, code, tracer, warnings) = Default::default();
-    let mut build = Build { runner, options, program, roots, casts, code, tracer, warnings };
-
-    build.analyze()?;
+pub fn build(runner: &mut Runner<'_>, request: &Request, memo: &mut Memo, split: Split) -> Result<Built, Stop> {
+    let options = &request.options;
+    let mut build = Build::analyzed(runner, options, split)?;
+    if request.facts != Facts::Ignored && options.level != Level::O0 {
+        let solution = build.solve(memo)?;
+        build.conclude(&solution, request.facts)?;
+    }
     build.optimize()?;
     let live = build.live_symbols();
     let (output, plan) = match options.emit {
@@ -70,13 +76,38 @@ pub fn build(runner: &mut Runner<'_>, options: &Options, split: Split) -> Result
     Ok(Built { output, plan, trace: build.tracer.finish(&build.program), warnings: build.warnings })
 }
 
+/// Goes no further than solving.
+pub fn analyze(runner: &mut Runner<'_>, options: &Options, memo: &mut Memo, split: Split) -> Result<Trace, Stop> {
+    let mut build = Build::analyzed(runner, options, split)?;
+    build.solve(memo)?;
+    Ok(build.tracer.finish(&build.program))
+}
+
 /// Remembers a unit's cast and returns the tag that finds it again.
 fn tag(casts: &mut Vec<Option<Cast>>, cast: Cast) -> u32 {
     casts.push(Some(cast));
     casts.len() as u32 - 1
 }
 
-impl Build<'_, '_> {
+impl<'r, 'a> Build<'r, 'a> {
+    fn analyzed(runner: &'r mut Runner<'a>, options: &'r Options, split: Split) -> Result<Self, Stop> {
+        let program = Program::new(split)?;
+        let roots = program.roots(options.level);
+        let (casts, records, code, tracer, warnings) = Default::default();
+        let mut build = Self { runner, options, program, roots, casts, records, code, tracer, warnings };
+        build.analyze()?;
+        Ok(build)
+    }
+
+    /// Also notes which statics the code in that form never writes.
+    fn take_census(&mut self, form: Form) -> Census {
+        let census = Census::take(&self.program, &self.roots, form);
+        for &id in census.reachable.iter().filter(|_| self.options.level != Level::O0) {
+            self.program[id].never_written = census.is_never_written(&self.program, id);
+        }
+        census
+    }
+
     /// A function and the tables of its labels, which no pass can be given apart.
     fn with_labels(&self, function: SymbolId) -> Vec<SymbolId> {
         let tables = self.program[function].guests.iter().copied();

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use optd_jobs::{Emit, Job, Level, Reply, Step, Uses};
+use optd_jobs::{Emit, Job, Reply, Step, Uses};
 use rustc_hash::FxHashMap;
 
 use super::Build;
@@ -38,12 +38,7 @@ struct Schedule {
 
 impl Build<'_, '_> {
     pub(super) fn optimize(&mut self) -> Result<(), Stop> {
-        let census = Census::take(&self.program, &self.roots, Form::Solved);
-        if self.options.level != Level::O0 {
-            for &id in &census.reachable {
-                self.program[id].never_written = census.is_never_written(&self.program, id);
-            }
-        }
+        let census = self.take_census(Form::Solved);
         let functions: Vec<SymbolId> =
             census.reachable.iter().copied().filter(|&id| self.program[id].is_function()).collect();
         let order = Order::new(self.rule(&census), &functions);

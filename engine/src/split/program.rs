@@ -78,8 +78,12 @@ impl Entry {
         self.versions[..=form as usize].iter().rev().find_map(Option::as_deref)
     }
 
+    pub fn has(&self, form: Form) -> bool {
+        self.versions[form as usize].is_some()
+    }
+
     pub fn is_defined(&self) -> bool {
-        self.versions[0].is_some()
+        self.has(Form::Input)
     }
 
     pub fn is_function(&self) -> bool {

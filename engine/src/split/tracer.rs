@@ -9,20 +9,21 @@ use super::compose::{Cast, Role};
 use super::program::{Entry, Form, Program, SymbolId};
 use crate::runner::Done;
 use crate::statistics::Stage;
-use crate::trace::{Sight, Trace, Traced};
+use crate::trace::{Sight, Solved, Trace, Traced};
 
 #[derive(Default)]
 pub struct Tracer {
     jobs: Vec<(SymbolId, Stage, Digest, bool)>,
     inputs: Vec<(SymbolId, SymbolId, Sight)>,
     module_keys: Vec<Digest>,
+    pub solved: Vec<(SymbolId, Solved)>,
 }
 
 fn fingerprint(value: impl Hash) -> u32 {
     FxBuildHasher.hash_one(value) as u32
 }
 
-fn is_anonymous(entry: &Entry) -> bool {
+pub fn is_anonymous(entry: &Entry) -> bool {
     entry.symbol.binding.linkage == Linkage::Private && entry.symbol.binding.constant
 }
 
@@ -60,6 +61,11 @@ impl Tracer {
             traced.keys.push((stage, key));
             traced.ran.extend(stage.step().filter(|step| ran && !traced.ran.contains(step)));
         }
+        for (function, solved) in self.solved {
+            let concluded =
+                program[function].has(Form::Solved).then(|| version(program, function, Form::Solved, &identities));
+            symbols[function.index()].solved = Some(Solved { concluded, ..solved });
+        }
         for (function, id, sight) in self.inputs {
             if !program[id].symbol.name.starts_with("llvm.") {
                 symbols[function.index()].inputs.push((id.0, sight));
@@ -73,14 +79,15 @@ impl Tracer {
     }
 }
 
+fn version(program: &Program, id: SymbolId, form: Form, identities: &[u32]) -> u32 {
+    let targets = program.references(id, form).fold(0, |all, (used, _)| fingerprint((all, identities[used.index()])));
+    fingerprint((targets, program[id].at(form).map(|version| (&version.header, &version.definition.body))))
+}
+
 fn describe(program: &Program, id: SymbolId, identities: &[u32]) -> Traced {
     let entry = &program[id];
     let symbol = &entry.symbol;
-    let version = |form| {
-        let targets =
-            program.references(id, form).fold(0, |all, (used, _)| fingerprint((all, identities[used.index()])));
-        fingerprint((targets, entry.at(form).map(|version| (&version.header, &version.definition.body))))
-    };
+    let version = |form| version(program, id, form, identities);
     let declaration = fingerprint((identities[id.index()], &symbol.header, symbol.binding, entry.never_written));
     let contents = fingerprint((declaration, version(Form::Simplified)));
     let inferred = fingerprint((declaration, entry.at(Form::Simplified).map(|version| &version.header)));
