@@ -96,7 +96,9 @@ impl Program {
             |name: &str| !["test", "bench", "windows", "leveldbutil"].iter().any(|word| name.contains(word));
         sources.retain(|path| path.file_name().is_some_and(|name| is_library(&name.to_string_lossy())));
         let mut flags = vec![format!("-I{}", root.display()), format!("-I{}", root.join("include").display())];
-        flags.extend(["-std=c++11", "-DNDEBUG", "-DLEVELDB_PLATFORM_POSIX", "-w"].map(String::from));
+        flags.extend(
+            ["-std=c++11", "-DNDEBUG", "-DLEVELDB_PLATFORM_POSIX", "-DLEVELDB_IS_BIG_ENDIAN=0", "-w"].map(String::from),
+        );
         Self { name: "LevelDB", compiler: "clang++-22", flags, sources, workload: workload("leveldb.cc") }
     }
 

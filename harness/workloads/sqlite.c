@@ -19,7 +19,8 @@ static const char *const statements[] = {
     "SELECT count(*), sum(length(upper(replace(name, 'a', 'zz')))) FROM customer WHERE name LIKE '%a%1%'",
     "BEGIN; UPDATE sale SET amount = amount * 1.5 WHERE id % 4 = 0; DELETE FROM sale WHERE amount < 20; COMMIT",
     "SELECT strftime('%Y', day), round(avg(amount), 3), count(DISTINCT customer) FROM sale GROUP BY 1",
-    "SELECT count(*), total(after - before) FROM audit WHERE sale IN (SELECT id FROM sale ORDER BY amount, id LIMIT 9000)",
+    "SELECT count(*), total(after - before) FROM audit WHERE sale IN (SELECT id FROM sale ORDER BY amount, id LIMIT "
+    "9000)",
     "VACUUM; PRAGMA integrity_check",
 };
 

@@ -55,10 +55,10 @@ fn load_text(input: &[u8]) -> Result<Ir, Failure> {
 }
 
 fn parse_text(text: &[u8]) -> Result<Ir, Failure> {
-    // LLVM takes any of these for an empty module. They are what a file looks like while it is being written.
-    let mut lines = text.split(|&byte| byte == b'\n' || byte == b'\r').map(<[u8]>::trim_ascii);
-    if lines.all(|line| line.is_empty() || line.starts_with(b";")) {
-        return Err(invalid("the file is empty or holds only comments; generate it again"));
+    // LLVM takes both of these for an empty module. They are what a file looks like while it is being written.
+    let text_only = text.trim_ascii();
+    if text_only.is_empty() || text_only.starts_with(b"; ModuleID") && !text_only.contains(&b'\n') {
+        return Err(invalid("the file is empty; generate it again"));
     }
     if text.contains(&0) {
         return Err(invalid("the file is neither LLVM bitcode nor text IR; generate it with -emit-llvm"));

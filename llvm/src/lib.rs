@@ -16,4 +16,6 @@ mod shim;
 mod unit;
 mod worker;
 
+/// For the worker to install. Linking it also replaces the `malloc` that LLVM calls.
+pub use mimalloc::MiMalloc as Allocator;
 pub use worker::serve;

@@ -16,9 +16,6 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::machine::Machines;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// LLVM recurses over types, constants and expressions.
 const STACK_SIZE: usize = 256 << 20;
 

@@ -3,6 +3,9 @@
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
+#[global_allocator]
+static ALLOCATOR: optd_llvm::Allocator = optd_llvm::Allocator;
+
 fn main() -> ExitCode {
     if std::io::stdin().is_terminal() || std::env::args_os().len() > 1 {
         eprintln!("optd-worker is started by the optd daemon; see `optd --help`");

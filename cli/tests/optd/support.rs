@@ -1,0 +1,136 @@
+use std::path::{Path, PathBuf};
+use std::process::Output;
+use std::time::{Duration, Instant};
+
+use optd_harness::{Built, Sandbox, UNOPTIMIZED, run};
+
+pub fn sandbox() -> Sandbox {
+    Sandbox::new(env!("CARGO_BIN_EXE_optd"))
+}
+
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(name)
+}
+
+/// A folder of test files that are not part of the project. `OPTD_TEST_DATA` says where they are.
+pub fn outside_data(name: &str) -> Option<PathBuf> {
+    let folder =
+        std::env::var_os("OPTD_TEST_DATA").map(|root| Path::new(&root).join(name)).filter(|path| path.is_dir());
+    if folder.is_none() {
+        use std::io::Write;
+        // Not `eprintln!`, which the test runner would swallow.
+        writeln!(std::io::stderr(), "skipped: OPTD_TEST_DATA does not name a folder that has {name}").unwrap();
+    }
+    folder
+}
+
+/// The files below a folder that have one of the extensions, sorted.
+pub fn files(folder: &Path, extensions: &[&str]) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        if path.is_dir() {
+            found.extend(files(&path, extensions));
+        } else if extensions.iter().any(|wanted| path.extension().is_some_and(|extension| extension == *wanted)) {
+            found.push(path);
+        }
+    }
+    found.sort();
+    found
+}
+
+/// The words after `// key:` in a source file.
+pub fn directive<'s>(source: &'s str, key: &str) -> Vec<&'s str> {
+    let values = source.lines().filter_map(|line| line.strip_prefix("// ")?.strip_prefix(key)?.strip_prefix(':'));
+    values.flat_map(str::split_whitespace).collect()
+}
+
+pub fn compiler(source: &Path) -> &'static str {
+    if source.extension().is_some_and(|extension| extension == "c") { "clang-22" } else { "clang++-22" }
+}
+
+pub fn emit_ir(sandbox: &Sandbox, source: impl AsRef<Path>, flags: &[&str], output: &str) {
+    let source = source.as_ref();
+    run(sandbox.command(compiler(source)).args(UNOPTIMIZED).args(flags).arg(source).args(["-w", "-o", output]));
+}
+
+/// Builds C source as `unit.bc` into `unit.o`.
+pub fn build_c(sandbox: &Sandbox, source: &str) -> Built {
+    sandbox.write("unit.c", source);
+    emit_ir(sandbox, "unit.c", &[], "unit.bc");
+    sandbox.build("unit.bc", "unit.o", &["--strict"])
+}
+
+/// Links objects and returns what the program prints.
+pub fn output_of(sandbox: &Sandbox, objects: &str) -> String {
+    sandbox.shell(&format!("clang++-22 {objects} -o program && ./program"))
+}
+
+/// Text IR for a program that prints `number`.
+pub fn printing(number: u32) -> String {
+    format!(
+        "@format = private constant [4 x i8] c\"%d\\0A\\00\"\ndeclare i32 @printf(ptr, ...)\n\
+         define i32 @number() noinline {{\n  ret i32 {number}\n}}\n\
+         define i32 @main() {{\n  %n = call i32 @number()\n  call i32 (ptr, ...) @printf(ptr @format, i32 %n)\n  ret i32 0\n}}\n"
+    )
+}
+
+/// The names and kinds of the symbols that an object exports and that no other may define.
+pub fn strong_symbols(sandbox: &Sandbox, object: &str) -> Vec<String> {
+    let table = sandbox.shell(&format!("llvm-readelf-22 --symbols --wide {object}"));
+    let describe = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, _, _, kind, "GLOBAL", visibility, section, name] if section != "UND" => {
+            Some(format!("{name} {kind} {visibility}"))
+        }
+        _ => None,
+    };
+    let mut symbols: Vec<String> = table.lines().filter_map(describe).collect();
+    symbols.sort();
+    symbols
+}
+
+/// Asserts the exit code, and that standard error has all the fragments.
+#[track_caller]
+pub fn assert_fails(output: Output, code: i32, fragments: &[&str]) {
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.status.code(), Some(code), "{errors}");
+    for fragment in fragments {
+        assert!(errors.contains(fragment), "{fragment:?} is not in: {errors}");
+    }
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, fragments: &[&str]) {
+    for fragment in fragments {
+        assert!(text.contains(fragment), "{fragment:?} is not in:\n{text}");
+    }
+}
+
+/// For a state that nothing announces, where `optd wait` would bring it about and so hide what is tested.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let begun = Instant::now();
+    while !holds() {
+        assert!(begun.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Runs `check` on each item, two at a time, and names the item if it fails.
+pub fn each<T: std::fmt::Debug + Sync>(items: &[T], check: impl Fn(&T) + Sync) {
+    assert!(!items.is_empty());
+    let next = std::sync::atomic::AtomicUsize::new(0);
+    let failed = std::sync::Mutex::new(Vec::new());
+    std::thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| {
+                while let Some(item) = items.get(next.fetch_add(1, std::sync::atomic::Ordering::Relaxed)) {
+                    if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| check(item))).is_err() {
+                        failed.lock().unwrap().push(item);
+                    }
+                }
+            });
+        }
+    });
+    let failed = failed.into_inner().unwrap();
+    assert!(failed.is_empty(), "failed: {failed:#?}");
+}
