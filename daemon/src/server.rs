@@ -96,13 +96,12 @@ impl Server {
     }
 
     fn accept(self: &Arc<Self>, socket: std::io::Result<UnixStream>) {
-        let (server, busy) = (self.clone(), self.activity.begin());
+        let server = self.clone();
         let spawned = socket.and_then(|socket| {
             std::thread::Builder::new().spawn(move || {
                 if let Err(error) = server.converse(&socket) {
                     tracing::debug!(%error, "a client went away");
                 }
-                drop(busy);
             })
         });
         if let Err(error) = spawned {
@@ -119,6 +118,7 @@ impl Server {
         socket.set_read_timeout(Some(CLIENT_SILENCE_LIMIT))?;
         wire::send(&mut socket, &Hello { source: optd_jobs::SOURCE, pid: std::process::id() })?;
         let request = wire::receive(&mut BufReader::new(socket))?;
+        let _busy = self.activity.begin();
 
         let (cancel, progress) = (Cancel::default(), Mutex::new(None));
         let (answer, answered) = bounded(1);
