@@ -13,6 +13,8 @@ mod server;
 mod watch;
 
 pub use lifecycle::{Lifetime, run};
+/// For the daemon's binary to install. A warm build is mostly small allocations.
+pub use mimalloc::MiMalloc as Allocator;
 
 /// A failure, worded for the user: the thing, the cause and the way out.
 #[derive(Clone, Debug, thiserror::Error, bincode::Encode, bincode::Decode)]

@@ -158,7 +158,14 @@ impl Pool {
         let stored = task.cacheable.then(|| Outcome::load(&self.store, task.key)).flatten();
         let ran = stored.is_none();
         let result = stored.map_or_else(|| self.run(worker, &task, limits), Ok);
-        let followers = self.state.lock().running.remove(&task.key).unwrap_or_default();
+        let mut state = self.state.lock();
+        let mut followers = state.running.remove(&task.key).unwrap_or_default();
+        if result.is_err() && task.abandoned.is_cancelled() {
+            // They may have arrived just after the job was killed for want of takers.
+            let alone = |follower| (u64::MAX, BTreeMap::from([((0, 0), follower)]));
+            state.queues.extend(followers.drain(..).map(alone));
+        }
+        drop(state);
         for follower in followers {
             _ = follower.answers.send(Answer { key: task.key, result: result.clone(), ran: false });
         }

@@ -127,7 +127,7 @@ impl Sandbox {
         let mut process =
             self.command(self.binary("optd")).arg("daemon").stderr(Stdio::piped()).spawn().expect("a daemon");
         let mut log = BufReader::new(process.stderr.take().expect("its log")).lines().map_while(Result::ok);
-        assert!(log.any(|line| line.contains("ready")), "the daemon did not start");
+        assert!(log.any(|line| line.contains(" ready ")), "the daemon did not start");
         std::thread::spawn(move || log.count());
         Daemon { process }
     }

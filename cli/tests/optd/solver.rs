@@ -1,6 +1,6 @@
 //! The solver as users meet it: `analyze`, its part in `explain`, `invalidate` and `status`, and its checking mode.
 
-use optd_harness::effort;
+use optd_harness::{effort, run};
 
 use crate::support::*;
 
@@ -95,8 +95,32 @@ fn the_checking_mode_traps_when_a_claim_is_false() {
 }
 
 #[test]
+fn a_wrong_rule_fails_the_checks() {
+    let sandbox = sandbox();
+    let loop_to_ten = "volatile int sink; int main(void) { int i = 0; while (i < 10) sink = i++; sink = i; }";
+    sandbox.write("unit.c", loop_to_ten);
+    emit_ir(&sandbox, "unit.c", &[], "unit.bc");
+    for (mode, passes) in [("--check", true), ("--check-wrong", false)] {
+        run(sandbox.command(sandbox.binary("examples/precision")).args([mode, "unit.bc", "checked.bc"]));
+        sandbox.shell("clang-22 checked.bc -o program");
+        assert_eq!(sandbox.command(sandbox.path("program")).status().unwrap().success(), passes, "{mode}");
+    }
+}
+
+#[test]
+fn llvm_contradicts_nothing_in_the_test_programs() {
+    let sandbox = sandbox();
+    let mut precision = sandbox.command(sandbox.binary("examples/precision"));
+    for (index, case) in files(&fixture("edits"), &["c"]).iter().enumerate() {
+        emit_ir(&sandbox, case, &["-DV=1"], &format!("{index}.bc"));
+        precision.arg(format!("{index}.bc"));
+    }
+    assert_contains(&optd_harness::stdout(&mut precision), &["predicates"]);
+}
+
+#[test]
 fn random_programs_pass_their_checks_and_compute_what_clangs_do() {
-    let seeds: Vec<u64> = (1..=effort(12, 560)).collect();
+    let seeds: Vec<u64> = (1..=effort(12, 580)).collect();
     let sandbox = sandbox();
     let ran = std::sync::atomic::AtomicU64::new(0);
     each(&seeds, |seed| {

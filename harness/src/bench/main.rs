@@ -17,6 +17,7 @@ enum Section {
     Lua,
     Leveldb,
     Launcher,
+    Analyses,
 }
 
 #[derive(Parser)]
@@ -40,6 +41,7 @@ fn main() -> std::io::Result<()> {
             Section::Sqlite => programs::sqlite(&optd, &arguments, &mut report),
             Section::Lua => programs::lua(&optd, &mut report),
             Section::Leveldb => programs::leveldb(&optd, &mut report),
+            Section::Analyses => programs::analyses(&optd),
             Section::Launcher => launcher::measure(&optd, &arguments, &mut report),
         }
     }

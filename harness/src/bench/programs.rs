@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use optd_harness::programs::Program;
-use optd_harness::{Daemon, Sandbox, UNOPTIMIZED, run};
+use optd_harness::{Daemon, Sandbox, UNOPTIMIZED, run, stdout};
 
 use crate::Arguments;
 use crate::edits::{self, Editor, KINDS, Kind};
@@ -18,6 +18,10 @@ struct Warm {
     program: Program,
     clang_seconds: f64,
     results: String,
+}
+
+fn solver_counter(sandbox: &Sandbox, name: &str) -> f64 {
+    sandbox.json(&["status"])["solver"][name].as_f64().expect("a counter")
 }
 
 fn cold(sandbox: Sandbox, program: Program, report: &mut Report) -> Warm {
@@ -36,7 +40,8 @@ fn cold(sandbox: Sandbox, program: Program, report: &mut Report) -> Warm {
     let ((), optd) =
         timed(|| inputs.iter().zip(&ours).for_each(|(input, output)| _ = sandbox.build(input, output, &["--strict"])));
     report.compare(format!("{name}: cold build, wall time"), "s", optd.wall, clang.wall);
-    report.compare(format!("{name}: cold build, CPU time"), "s", optd.cpu + daemon.cpu_seconds(), clang.cpu);
+    let cpu = optd.cpu + daemon.cpu_seconds();
+    report.compare(format!("{name}: cold build, CPU time"), "s", cpu, clang.cpu);
 
     let results = program.results(&sandbox, &theirs);
     assert_eq!(program.results(&sandbox, &ours), results, "{name} computes something else");
@@ -47,6 +52,17 @@ fn cold(sandbox: Sandbox, program: Program, report: &mut Report) -> Warm {
     let (ours, theirs) = (quality(&ours), quality(&theirs));
     report.compare(format!("{name}: instructions executed"), "million", ours.0, theirs.0);
     report.compare(format!("{name}: text size"), "KiB", ours.1, theirs.1);
+    let analysis = solver_counter(&sandbox, "analysis_seconds") + solver_counter(&sandbox, "solve_seconds");
+    report.compare(format!("{name}: optd's analyses and solver, in its cold CPU time"), "s", analysis, cpu);
+
+    let unsolved = objects("unsolved.o");
+    inputs
+        .iter()
+        .zip(&unsolved)
+        .for_each(|(input, output)| _ = sandbox.build(input, output, &["--strict", "--solver=off"]));
+    let without = quality(&unsolved);
+    report.compare(format!("{name}: instructions executed, solver on against off"), "million", ours.0, without.0);
+    report.compare(format!("{name}: text size, solver on against off"), "KiB", ours.1, without.1);
     Warm { sandbox, daemon, program, clang_seconds: clang.wall, results }
 }
 
@@ -99,13 +115,17 @@ pub fn sqlite(optd: &Path, arguments: &Arguments, report: &mut Report) {
     report.compare("SQLite: unchanged file", "s", quantile(&unchanged, 0.5), *clang_seconds);
 
     let versions = edited_bitcode(&warm, arguments.edits + 1);
-    let (mut times, mut rebuilt, mut growth) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut times, mut rebuilt, mut growth, mut solving) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut avoided = 0.0;
     for (bitcode, kind) in &versions[1..] {
         build("unedited.bc");
+        sandbox.optd(&["status", "--zero"]);
         let before = cache_bytes();
         let (functions, seconds) = build(bitcode);
         times.push((*kind, seconds));
         rebuilt.push(functions);
+        solving.push(solver_counter(sandbox, "solve_seconds") * 1e3);
+        avoided += solver_counter(sandbox, "rebuilds_avoided");
         growth.push((cache_bytes() - before) / 1024.0);
         match kind {
             Kind::Constant => program.link(sandbox, &objects, "workload"),
@@ -139,6 +159,36 @@ pub fn sqlite(optd: &Path, arguments: &Arguments, report: &mut Report) {
     report.state("SQLite: cache growth by the median edit", "KiB", quantile(&growth, 0.5));
     report.state("SQLite: peak memory of daemon and workers", "MiB", warm.daemon.peak_bytes() as f64 / MIB);
 
+    report.state("SQLite: solve step after an edit, median", "ms", quantile(&solving, 0.5));
+    report.state("SQLite: solve step after an edit, worst", "ms", quantile(&solving, 1.0));
+    report.state("SQLite: rebuilds avoided by keying on conclusions, all edits", "functions", avoided);
+
     sandbox.optd(&["stop"]);
     report.compare("SQLite: first edit after a restart, start included", "s", build(&versions[0].0).1, *clang_seconds);
+
+    // On a cache of its own, since the two modes share every result that the solver has no part in.
+    let unsolved = sandbox.fresh();
+    let rebuilt_without = |bitcode: &str| {
+        unsolved.write("current.bc", sandbox.read(bitcode));
+        unsolved.build("current.bc", "current.o", &["--strict", "--solver=off"]).rebuilt.len() as f64
+    };
+    rebuilt_without("unedited.bc");
+    let without: f64 = versions[1..].iter().map(|(bitcode, _)| rebuilt_without(bitcode)).sum();
+    let edits = rebuilt.len() as f64;
+    report.compare(
+        "SQLite: mean functions rebuilt, solver on against off",
+        "functions",
+        rebuilt.iter().sum::<f64>() / edits,
+        without / edits,
+    );
+}
+
+/// Prints what the `precision` example finds in the real programs, and what it measures on SQLite.
+pub fn analyses(optd: &Path) {
+    let sandbox = Sandbox::new(optd);
+    let programs = [Program::sqlite(), Program::lua(&sandbox), Program::leveldb()];
+    let units = programs.iter().flat_map(|program| program.emit_bitcode(&sandbox)).map(|unit| format!("{unit}.bc"));
+    let precision = || sandbox.command(sandbox.binary("examples/precision"));
+    print!("{}", stdout(precision().args(units)));
+    print!("{}", stdout(precision().args(["--timing", "sqlite3.bc"])));
 }
