@@ -1,17 +1,16 @@
 //! `optd analyze`: puts the stored records of a file into words.
 
 use bincode::{Decode, Encode};
-use optd_jobs::{Blob, Failure, Job, Level, Options, Reply};
+use optd_jobs::{Blob, Failure, Level, Options};
 use optd_passes::{FunctionReport, Inputs, Slot};
 use optd_store::Store;
 use serde::Serialize;
 
 use crate::ledger::Ledger;
 use crate::memo::Memo;
-use crate::runner::{Runner, Stop, mismatched_reply};
-use crate::statistics::Stage;
+use crate::runner::{Runner, Stop};
 use crate::trace::{Trace, Traced};
-use crate::{BuildError, Facts, QueryError, split};
+use crate::{BuildError, Facts, QueryError, read, split};
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Question {
@@ -32,8 +31,7 @@ pub struct Analyses {
 }
 
 pub fn trace(runner: &mut Runner<'_>, memo: &mut Memo, options: Options, input: Blob) -> Result<Trace, BuildError> {
-    let read = runner.run(Stage::Read, Job::Read { options: options.clone(), input, for_analysis: true })?;
-    let Reply::Module(module) = read.reply else { return Err(mismatched_reply().into()) };
+    let module = read::read(runner, &options, &input, true)?;
     Ok(split::analyze(runner, &options, memo, module.split.map_err(Stop::from)?)?)
 }
 

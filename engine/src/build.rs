@@ -13,7 +13,7 @@ use crate::ripple::Ripple;
 use crate::runner::{Runner, Stop, mismatched_reply, split_failed};
 use crate::statistics::Stage;
 use crate::trace::Trace;
-use crate::{assemble, split};
+use crate::{assemble, read, split};
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Request {
@@ -92,15 +92,12 @@ struct Product {
 }
 
 pub fn build(runner: &mut Runner<'_>, memo: &mut Memo, request: &Request) -> Result<Built, BuildError> {
-    let read = Job::Read { options: request.options.clone(), input: request.input.clone(), for_analysis: false };
-    let key = Digest::of(&(runner.key(&read), request.facts));
+    let key = Digest::of(&(runner.toolchain, &request.input, &request.options, request.facts));
     let earlier = Ledger::load(runner.store, &request.file);
     let built = match earlier.as_ref().and_then(|ledger| repeat(runner, ledger, key)) {
         Some(built) => built,
         None => {
-            let Reply::Module(module) = runner.run(Stage::Read, read)?.reply else {
-                return Err(mismatched_reply().into());
-            };
+            let module = read::read(runner, &request.options, &request.input, false)?;
             let product = produce(runner, request, memo, module)?;
             enter(runner, memo, key, request, product, earlier)
         }

@@ -14,6 +14,7 @@ mod ledger;
 mod memo;
 mod outcome;
 mod pool;
+mod read;
 mod ripple;
 mod runner;
 mod split;

@@ -25,6 +25,10 @@ pub struct Ripple<'a> {
     trace: &'a Trace,
     earlier: FxHashMap<&'a str, &'a Traced>,
     memo: &'a Memo,
+    /// The functions that were edited or whose conclusions changed, by name.
+    altered: FxHashMap<&'a str, u32>,
+    /// For each symbol, one of those that refers to it.
+    altered_users: FxHashMap<u32, u32>,
 }
 
 fn steps(explanation: &Explanation) -> Vec<String> {
@@ -33,7 +37,19 @@ fn steps(explanation: &Explanation) -> Vec<String> {
 
 impl<'a> Ripple<'a> {
     pub fn new(trace: &'a Trace, before: &'a Trace, memo: &'a Memo) -> Self {
-        Self { trace, earlier: before.functions().map(|function| (&*function.name, function)).collect(), memo }
+        let earlier = before.functions().map(|function| (&*function.name, function)).collect();
+        let mut ripple =
+            Self { trace, earlier, memo, altered: FxHashMap::default(), altered_users: FxHashMap::default() };
+        for (function, index) in trace.symbols.iter().zip(0..).filter(|(symbol, _)| symbol.is_function()) {
+            let is_edited = ripple.earlier.get(&*function.name).is_none_or(|old| old.source != function.source);
+            if is_edited || ripple.change(function).is_some_and(|(before, now)| before.concluded != now.concluded) {
+                ripple.altered.insert(&function.name, index);
+                for &used in function.solved.iter().flat_map(|solved| &solved.bindings).filter(|&&used| used != index) {
+                    ripple.altered_users.entry(used).or_insert(index);
+                }
+            }
+        }
+        ripple
     }
 
     /// Its state before and now, if only its inputs differ.
@@ -54,18 +70,11 @@ impl<'a> Ripple<'a> {
             .change(&self.trace.symbols[index as usize])
             .filter(|(before, now)| before.concluded != now.concluded)?;
         let explanation = self.explain(change)?;
-        let is_altered = |function: &'a Traced| {
-            let is_edited = self.earlier.get(&*function.name).is_none_or(|old| old.source != function.source);
-            function.is_function()
-                && (is_edited || self.change(function).is_some_and(|(a, b)| a.concluded != b.concluded))
+        let origin = match explanation.causes.first().and_then(|cause| cause.symbol.as_deref()) {
+            Some(name) => self.altered.get(name),
+            None => self.altered_users.get(&index),
         };
-        let is_origin = |function: &Traced| match &explanation.causes.first().and_then(|cause| cause.symbol.as_deref())
-        {
-            Some(name) => *function.name == **name,
-            None => function.solved.as_ref().is_some_and(|caller| caller.bindings.contains(&index)),
-        };
-        let origin = self.trace.symbols.iter().position(|function| is_origin(function) && is_altered(function));
-        Some((steps(&explanation), origin.map(|origin| origin as u32)))
+        Some((steps(&explanation), origin.copied()))
     }
 
     /// How many functions a key on raw inputs would have rebuilt for nothing, and some of them.

@@ -100,12 +100,8 @@ impl<'a> Runner<'a> {
         self.counters = counters;
     }
 
-    pub fn key(&self, job: &Job) -> Digest {
-        Digest::of(&(self.toolchain, job))
-    }
-
     pub fn start(&mut self, stage: Stage, tag: u32, urgency: u64, job: Job) {
-        let key = self.key(&job);
+        let key = Digest::of(&(self.toolchain, &job));
         if let Some(tags) = self.waiting.get_mut(&key) {
             return tags.push((stage, tag));
         }

@@ -12,7 +12,7 @@ use crate::{Blob, Definition, Digest, Module, Options, Reference, Symbol, Unit};
 pub enum Job {
     /// Parses IR and takes it apart. Replies [`Reply::Module`].
     /// For analysis alone any target will do, and debug info is dropped.
-    Read { options: Options, input: Blob, for_analysis: bool },
+    Read { options: Options, input: Blob, for_analysis: bool, share: Share },
     /// Runs one step's passes on the subjects. Replies [`Reply::Optimized`].
     Optimize { options: Options, step: Step, unit: Unit },
     /// Puts what the solver found into the first subject. The symbols that `change` mentions are the members
@@ -25,6 +25,20 @@ pub enum Job {
     /// Does what clang would, in one piece. `directory` is where assembly looks for files, and is given only to
     /// a module that includes some. Replies [`Reply::Compiled`].
     Whole { options: Options, input: Blob, directory: Option<Vec<u8>> },
+}
+
+/// The bodies that one of several workers reads: those of the symbols whose number leaves `index` when divided by
+/// `count`. It may read more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct Share {
+    pub index: u32,
+    pub count: u32,
+}
+
+impl Share {
+    pub fn includes(self, symbol: usize) -> bool {
+        symbol as u32 % self.count == self.index
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]

@@ -18,10 +18,12 @@ pub const SOURCE: Digest = Digest(*include_bytes!(concat!(env!("OUT_DIR"), "/sou
 
 pub use blob::Blob;
 pub use digest::Digest;
-pub use job::{Analysis, Change, Compiled, Failure, Fallback, Greeting, Job, Optimized, Piece, Reason, Reply, Step};
+pub use job::{
+    Analysis, Change, Compiled, Failure, Fallback, Greeting, Job, Optimized, Piece, Reason, Reply, Share, Step,
+};
 pub use module::{
     Binding, Comdat, Definition, Inlining, Kind, Linkage, Module, Name, Reference, Settings, Split, Symbol, Uses,
-    Visibility,
+    Visibility, is_bitcode,
 };
 pub use options::{Emit, Level, Options, Relocation};
 pub use unit::{Content, Member, PLACEHOLDER_PREFIX, Unit, placeholder, split_placeholder};

@@ -12,6 +12,11 @@ use crate::{Blob, Fallback};
 
 pub type Name = Arc<str>;
 
+/// Whether an input is bitcode, bare or in its wrapper, and not text.
+pub fn is_bitcode(input: &[u8]) -> bool {
+    input.starts_with(b"BC\xC0\xDE") || input.starts_with(&0x0B17_C0DE_u32.to_le_bytes())
+}
+
 /// The outcome of reading an input.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Module {

@@ -4,6 +4,7 @@
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/AsmParser/Parser.h"
 #include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/Config/llvm-config.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/InlineAsm.h"
@@ -42,6 +43,20 @@ Module *parse_bitcode(LLVMContext &Context, Bytes Data, Diagnosis &Error) {
 }
 
 rust::String materialize(Module &M) { return lossy(toString(M.materializeAll())); }
+
+bool is_from_this_release(Bytes Data) {
+  auto Producer = expectedToOptional(getBitcodeProducerString(MemoryBufferRef(view(Data), "")));
+  return Producer && StringRef(*Producer).starts_with("LLVM" + std::to_string(LLVM_VERSION_MAJOR) + ".");
+}
+
+bool load_body(GlobalValue *Global) { return !errorToBool(Global->materialize()); }
+
+/// A body whose labels are in use elsewhere stays.
+void drop_body(GlobalValue *Global) {
+  auto &F = cast<Function>(*Global);
+  if (none_of(F, [](const BasicBlock &Block) { return Block.hasAddressTaken(); }))
+    F.deleteBody();
+}
 
 /// Like clang, drops debug info that is broken or of another version instead of failing on it.
 rust::String verify(Module &M) {

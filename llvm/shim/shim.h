@@ -35,6 +35,9 @@ bool decode_body(llvm::GlobalValue *Global, Bytes Data, rust::Slice<const Handle
 llvm::Module *parse_text(llvm::LLVMContext &Context, Bytes Text, Diagnosis &Error);
 llvm::Module *parse_bitcode(llvm::LLVMContext &Context, Bytes Data, Diagnosis &Error);
 rust::String materialize(llvm::Module &M);
+bool is_from_this_release(Bytes Data);
+bool load_body(llvm::GlobalValue *Global);
+void drop_body(llvm::GlobalValue *Global);
 rust::String verify(llvm::Module &M);
 bool has_debug_info(const llvm::Module &M);
 rust::Vec<rust::String> inline_assembly(const llvm::Module &M);

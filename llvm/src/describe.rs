@@ -1,6 +1,8 @@
 //! Describes live symbols as the plain data that the engine works with.
 
-use optd_jobs::{Blob, Definition, Fallback, Inlining, Kind, PLACEHOLDER_PREFIX, Reason, Reference, Symbol, Uses};
+use optd_jobs::{
+    Blob, Definition, Fallback, Inlining, Kind, PLACEHOLDER_PREFIX, Reason, Reference, Share, Symbol, Uses,
+};
 use rustc_hash::FxHashMap;
 
 use crate::global::Global;
@@ -46,15 +48,24 @@ impl<'ir> Describer<'ir> {
     }
 
     /// Describes every symbol that has been given a number here, and in turn those that they mention.
-    pub fn symbols(mut self) -> Result<Vec<Symbol>, Fallback> {
+    ///
+    /// With a `share`, bodies are still in the bitcode. Reading each just before it is encoded, and dropping it just
+    /// after, keeps the work in the processor's cache.
+    pub fn symbols(mut self, share: Option<Share>) -> Result<Vec<Symbol>, Fallback> {
         let mut symbols = Vec::with_capacity(self.pending.len());
         while let Some(&global) = self.pending.get(symbols.len()) {
-            symbols.push(self.symbol(global)?);
+            symbols.push(match share.filter(|_| global.has_body()) {
+                None => self.symbol(global, true)?,
+                Some(share) if !share.includes(symbols.len()) => self.symbol(global, false)?,
+                Some(_) => global
+                    .with_body(|| self.symbol(global, true))
+                    .ok_or_else(|| unknown(global, "a damaged body"))??,
+            });
         }
         Ok(symbols)
     }
 
-    fn symbol(&mut self, global: Global<'ir>) -> Result<Symbol, Fallback> {
+    fn symbol(&mut self, global: Global<'ir>, with_definition: bool) -> Result<Symbol, Fallback> {
         let traits = global.traits();
         let binding = global.binding();
         let name = str::from_utf8(global.name()).ok().filter(|name| !name.contains('\0'));
@@ -73,7 +84,7 @@ impl<'ir> Describer<'ir> {
             plain_data: traits.plain_data,
             thread_local: global.is_thread_local(),
             scalar: global.scalar(),
-            definition: self.definition(global, traits.inlinable)?,
+            definition: if with_definition { self.definition(global, traits.inlinable)? } else { None },
         })
     }
 

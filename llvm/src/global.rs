@@ -235,6 +235,16 @@ impl<'ir> Global<'ir> {
             }
     }
 
+    /// Reads a function's body from the bitcode of a lazily loaded module, for as long as `look` takes.
+    pub fn with_body<T>(self, look: impl FnOnce() -> T) -> Option<T> {
+        // SAFETY: it is a live function. Reading bitcode of this release deletes no symbol, nor does dropping a body.
+        unsafe {
+            let seen = (self.has_body() && shim::load_body(self.0.cast())).then(look)?;
+            shim::drop_body(self.0.cast());
+            Some(seen)
+        }
+    }
+
     pub fn has_body(self) -> bool {
         self.kind() == Kind::Function && self.is_defined()
     }

@@ -1,8 +1,8 @@
 //! Turns the bytes of a user's file into a module, or into an error that says what is wrong and where.
 
-use optd_jobs::Failure;
+use optd_jobs::{Failure, is_bitcode};
 
-use crate::ir::{Ir, is_bitcode};
+use crate::ir::Ir;
 use crate::shim;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -14,6 +14,13 @@ pub enum Verify {
 
 pub fn load(input: &[u8], verify: Verify) -> Result<Ir, Failure> {
     if is_bitcode(input) { load_bitcode(input, verify) } else { load_text(input) }
+}
+
+/// Sound bitcode with its bodies left unread, if those can be read one at a time. Bitcode of another release cannot:
+/// upgrading it adds and removes symbols, and is finished only once every body has been seen.
+pub fn load_lazily(input: &[u8]) -> Option<Ir> {
+    let mut ir = (is_bitcode(input) && shim::is_from_this_release(input)).then(|| Ir::parse(input).ok())??;
+    (!shim::has_debug_info(ir.native()) && ir.verify().is_ok()).then_some(ir)
 }
 
 fn invalid(message: impl Into<String>) -> Failure {

@@ -9,7 +9,7 @@ use llvm_sys::LLVMDiagnosticSeverity as Severity;
 use llvm_sys::bit_writer::LLVMWriteBitcodeToMemoryBuffer;
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
-use optd_jobs::Failure;
+use optd_jobs::{Failure, is_bitcode};
 
 use crate::global::Global;
 use crate::shim::{self, Diagnosis};
@@ -60,10 +60,6 @@ pub unsafe fn borrowed<'a>(getter: impl FnOnce(*mut usize) -> *const c_char) -> 
     let start = getter(&mut length);
     // SAFETY: the caller's promise.
     if length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(start.cast(), length) } }
-}
-
-pub fn is_bitcode(input: &[u8]) -> bool {
-    input.starts_with(b"BC\xC0\xDE") || input.starts_with(&0x0B17_C0DE_u32.to_le_bytes())
 }
 
 impl Ir {

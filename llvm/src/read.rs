@@ -1,6 +1,6 @@
 //! The `read` step: parses an input and takes it apart into symbols.
 
-use optd_jobs::{Failure, Fallback, Level, Module, Options, Reason, Relocation, Settings, Split};
+use optd_jobs::{Failure, Fallback, Level, Module, Options, Reason, Relocation, Settings, Share, Split};
 
 use crate::describe::{Describer, blob};
 use crate::input::{self, Verify};
@@ -17,12 +17,30 @@ pub fn read(
     options: &Options,
     input: &[u8],
     for_analysis: bool,
+    share: Share,
 ) -> Result<(Module, Ir), Failure> {
+    if let Some(ir) = (!for_analysis).then(|| input::load_lazily(input)).flatten() {
+        let module = describe(machines, options, &ir, false, Some(share))?;
+        // Whatever stands in the way of splitting is looked into with all the bodies at hand.
+        if module.split.is_ok() {
+            return Ok((module, ir));
+        }
+    }
     let mut ir = input::load(input, if for_analysis { Verify::Everything } else { Verify::AllButBodies })?;
     if for_analysis {
         ir.strip_debug_info();
     }
-    let machine = machines.for_module(&ir, options)?;
+    Ok((describe(machines, options, &ir, for_analysis, None)?, ir))
+}
+
+fn describe(
+    machines: &mut Machines,
+    options: &Options,
+    ir: &Ir,
+    for_analysis: bool,
+    share: Option<Share>,
+) -> Result<Module, Failure> {
+    let machine = machines.for_module(ir, options)?;
     let mut warnings = ir.take_diagnostics()?;
 
     let functions: Vec<_> = ir.globals().filter(|global| global.has_body()).collect();
@@ -33,16 +51,15 @@ pub fn read(
         warnings.push(ALL_OPTNONE.into());
     }
 
-    let suitable = if for_analysis { Ok(()) } else { check_suitable(&ir) };
-    let split = suitable.and_then(|()| split(&ir, &machine, options));
-    let includes_files = includes_files(&ir, &split);
-    let module = Module {
+    let suitable = if for_analysis { Ok(()) } else { check_suitable(ir) };
+    let split = suitable.and_then(|()| split(ir, &machine, options, share));
+    let includes_files = includes_files(ir, &split);
+    Ok(Module {
         functions: functions.iter().map(|function| String::from_utf8_lossy(function.name()).into()).collect(),
         warnings,
         includes_files,
         split: if includes_files { Err(Fallback::new(Reason::AsmInclude, "assembly includes a file")) } else { split },
-    };
-    Ok((module, ir))
+    })
 }
 
 fn check_suitable(ir: &Ir) -> Result<(), Fallback> {
@@ -58,7 +75,7 @@ fn check_suitable(ir: &Ir) -> Result<(), Fallback> {
     Ok(())
 }
 
-fn split(ir: &Ir, machine: &Machine, options: &Options) -> Result<Split, Fallback> {
+fn split(ir: &Ir, machine: &Machine, options: &Options, share: Option<Share>) -> Result<Split, Fallback> {
     machine.fates()?;
     if options.level != Level::O0 {
         shim::infer_library_attributes(ir.growing());
@@ -74,7 +91,7 @@ fn split(ir: &Ir, machine: &Machine, options: &Options) -> Result<Split, Fallbac
         },
         notes: module_blob(shim::encode_notes(ir.native()))?,
         assembly: ir.assembly(),
-        symbols: Describer::of_module(ir.globals()).symbols()?,
+        symbols: Describer::of_module(ir.globals()).symbols(share)?,
     })
 }
 

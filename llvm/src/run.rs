@@ -13,8 +13,8 @@ use crate::unit::{self, expand, refused};
 /// Returns the job's module along with the reply, to be freed once the reply is on its way.
 pub fn run(machines: &mut Machines, job: &Job) -> Result<(Reply, Ir), Failure> {
     match job {
-        Job::Read { options, input, for_analysis } => {
-            crate::read::read(machines, options, &expand(input)?, *for_analysis)
+        Job::Read { options, input, for_analysis, share } => {
+            crate::read::read(machines, options, &expand(input)?, *for_analysis, *share)
                 .map(|(module, ir)| (Reply::Module(module), ir))
         }
         Job::Optimize { options, step, unit } => {

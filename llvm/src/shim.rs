@@ -93,6 +93,9 @@ mod bridge {
         fn parse_text(context: Pin<&mut LLVMContext>, text: &[u8], error: &mut Diagnosis) -> *mut Module;
         fn parse_bitcode(context: Pin<&mut LLVMContext>, bytes: &[u8], error: &mut Diagnosis) -> *mut Module;
         fn materialize(module: Pin<&mut Module>) -> String;
+        fn is_from_this_release(bytes: &[u8]) -> bool;
+        unsafe fn load_body(function: *mut GlobalValue) -> bool;
+        unsafe fn drop_body(function: *mut GlobalValue);
         fn verify(module: Pin<&mut Module>) -> String;
         fn has_debug_info(module: &Module) -> bool;
         fn inline_assembly(module: &Module) -> Vec<String>;

@@ -96,7 +96,7 @@ pub fn harvest(ir: &Ir, unit: &Unit, analyze: bool) -> Result<Optimized, Failure
             Some(Analysis { record, microseconds: begun.elapsed().as_micros() as u64 })
         },
     );
-    let created = describer.symbols().map_err(Failure::Refused)?;
+    let created = describer.symbols(None).map_err(Failure::Refused)?;
     if created.iter().any(|symbol| symbol.definition.is_some() && !symbol.binding.linkage.is_local()) {
         return Err(refused("a pass defined an exported symbol"));
     }

@@ -109,6 +109,26 @@ fn bitcode_from_a_newer_llvm_says_so() {
 }
 
 #[test]
+fn a_file_that_workers_read_in_shares_gives_the_same_object() {
+    let sandbox = sandbox();
+    let functions: String =
+        (0..9).map(|n| format!("__attribute__((noinline)) int f{n}(int i) {{ return bulk[i + {n}]; }}\n")).collect();
+    let source = format!("const char bulk[] = \"{}\";\n{functions}", "\\377xyz".repeat(500_000));
+    let with_labels = "int g(int i) { static void *t[] = {&&a, &&b}; goto *t[i]; a: return f1(i); b: return f2(i); }";
+    for (extra, fallback) in
+        [(with_labels, None), ("void g(void) { __asm__(\".include \\\"unit.s\\\"\"); }", Some("asm-include"))]
+    {
+        sandbox.write("unit.s", "nop\n");
+        sandbox.write("unit.c", format!("{source}{extra}"));
+        emit_ir(&sandbox, "unit.c", &[], "unit.bc");
+        sandbox.shell("llvm-dis-22 unit.bc && optd build unit.ll -o text.o && optd status --zero");
+        assert_eq!(sandbox.build("unit.bc", "unit.o", &[]).fallback.as_deref(), fallback);
+        assert_eq!(sandbox.json(&["status"])["steps"]["read"]["misses"], 2);
+        assert!(sandbox.read("unit.o") == sandbox.read("text.o"));
+    }
+}
+
+#[test]
 fn text_works_however_it_was_saved() {
     let sandbox = sandbox();
     let text = printing(7);

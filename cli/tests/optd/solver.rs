@@ -97,7 +97,8 @@ fn the_checking_mode_traps_when_a_claim_is_false() {
 #[test]
 fn a_wrong_rule_fails_the_checks() {
     let sandbox = sandbox();
-    let at_the_limit = "volatile int sink; static void f(int n) { if (n < 10) sink = 1; else sink = sink; } int main(void) { f(10); }";
+    let at_the_limit =
+        "volatile int sink; static void f(int n) { if (n < 10) sink = 1; else sink = sink; } int main(void) { f(10); }";
     sandbox.write("unit.c", at_the_limit);
     emit_ir(&sandbox, "unit.c", &[], "unit.bc");
     for (mode, passes) in [("--check", true), ("--check-wrong", false)] {
