@@ -15,12 +15,18 @@ pub struct Options {
     pub data_sections: bool,
     /// The CPU for functions that name none.
     pub cpu: Option<String>,
+    /// What to add to that CPU or take from it, such as `+avx2,-fma`.
+    pub features: Option<String>,
     /// `None` is position-independent, except under the kernel code model.
     pub relocation: Option<Relocation>,
     /// This and the next two follow the level, as in clang, when `None`.
     pub vectorize_loops: Option<bool>,
     pub vectorize_slp: Option<bool>,
     pub unroll_loops: Option<bool>,
+    /// Fuse a multiplication and an addition wherever they meet, as under `-ffp-contract=fast`.
+    pub fuse_floating_point: bool,
+    /// Reach thread-local variables through descriptors, as under `-mtls-dialect=gnu2`.
+    pub tls_descriptors: bool,
 }
 
 /// Declares an enum that the command line, the config file and JSON all spell the same way.

@@ -25,6 +25,8 @@ std::unique_ptr<Machine> create_machine(const MachineOptions &Options, rust::Str
   Tuning.EmulatedTLS = Name.hasDefaultEmulatedTLS();
   Tuning.FunctionSections = Options.function_sections;
   Tuning.DataSections = Options.data_sections;
+  Tuning.AllowFPOpFusion = Options.fuse_floating_point ? FPOpFusion::Fast : FPOpFusion::Standard;
+  Tuning.EnableTLSDESC = Options.tls_descriptors;
   Tuning.DebuggerTuning = Name.isOSDarwin() ? DebuggerKind::LLDB : DebuggerKind::GDB;
   Tuning.EmitCallSiteInfo = Options.speed > 0 && (Name.isX86() || Name.isAArch64());
   Tuning.MCOptions.ABIName = std::string(Options.abi);

@@ -63,7 +63,7 @@ fn machine_options(ir: &Ir, options: &Options) -> MachineOptions {
     };
     MachineOptions {
         cpu: options.cpu.clone().or_else(|| inherited("target-cpu")).unwrap_or_else(baseline),
-        features: inherited("target-features").unwrap_or_default(),
+        features: options.features.clone().or_else(|| inherited("target-features")).unwrap_or_default(),
         abi: ir.text_flag("target-abi").unwrap_or_default(),
         code_model: code_model.map_or(-1, |model| model as i32),
         large_data_threshold: ir.integer_flag("Large Data Threshold").map_or(-1, |bytes| bytes as i64),
@@ -75,6 +75,8 @@ fn machine_options(ir: &Ir, options: &Options) -> MachineOptions {
         vectorize_loops: options.vectorize_loops.unwrap_or(speed > 1 && size < 2),
         vectorize_slp: options.vectorize_slp.unwrap_or(speed > 1),
         unroll_loops: options.unroll_loops.unwrap_or(speed > 1),
+        fuse_floating_point: options.fuse_floating_point,
+        tls_descriptors: options.tls_descriptors,
         triple,
     }
 }

@@ -61,6 +61,8 @@ mod bridge {
         vectorize_loops: bool,
         vectorize_slp: bool,
         unroll_loops: bool,
+        fuse_floating_point: bool,
+        tls_descriptors: bool,
     }
 
     extern "Rust" {
