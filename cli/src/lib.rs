@@ -5,13 +5,22 @@
 
 mod arguments;
 mod commands;
+mod launcher;
 mod terminal;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
+pub use launcher::launch;
+
 pub fn main() -> ExitCode {
+    // A compiler's arguments are not for clap to interpret.
+    if let [_, command, compile @ ..] = &std::env::args_os().collect::<Vec<_>>()[..]
+        && command == "cc"
+    {
+        return launch(compile);
+    }
     commands::run(arguments::Arguments::parse().command).unwrap_or_else(|error| {
         terminal::error(&error.0);
         ExitCode::FAILURE

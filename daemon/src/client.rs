@@ -14,7 +14,7 @@ use crate::protocol::{Hello, Request, Response};
 use crate::{Context, Error, Result};
 
 /// A working daemon is never silent for more than a fraction of a second, but a loaded machine can be.
-const SILENCE_LIMIT: Duration = Duration::from_secs(20);
+pub const SILENCE_LIMIT: Duration = Duration::from_secs(20);
 
 pub struct Client {
     socket: BufReader<UnixStream>,

@@ -70,6 +70,10 @@ impl Instance {
         Ok(())
     }
 
+    pub fn can_write_cache(&self) -> bool {
+        self.cache.is_dir() && rustix::fs::access(&self.cache, rustix::fs::Access::WRITE_OK).is_ok()
+    }
+
     /// Opens one of the instance's lock files, without locking it.
     pub fn lock_file(&self, name: &str) -> Result<File> {
         let path = self.state.join(name);

@@ -13,8 +13,18 @@ const START_LIMIT: Duration = Duration::from_secs(120);
 const LOG_LIMIT: u64 = 8 << 20;
 
 /// Variables that tie a process to the build or the service that it was started from.
-const NOT_INHERITED: [&str; 8] =
-    ["MAKEFLAGS", "MFLAGS", "CARGO_MAKEFLAGS", "TMPDIR", "NOTIFY_SOCKET", "LISTEN_FDS", "LISTEN_PID", "WATCHDOG_USEC"];
+const NOT_INHERITED: [&str; 10] = [
+    "MAKEFLAGS",
+    "MFLAGS",
+    "CARGO_MAKEFLAGS",
+    "TMPDIR",
+    "TMP",
+    "TEMP",
+    "NOTIFY_SOCKET",
+    "LISTEN_FDS",
+    "LISTEN_PID",
+    "WATCHDOG_USEC",
+];
 
 /// Returns once a daemon answers, with its process id and whether it is a new one.
 pub fn start(instance: &Instance, lifetime: Lifetime) -> Result<(u32, bool)> {

@@ -7,6 +7,8 @@ use optd_daemon::config::Config;
 use optd_daemon::instance::{self, Instance};
 use optd_daemon::protocol::{Request, Response, Status};
 
+use crate::launcher::journal::{Journal, Totals};
+use crate::launcher::refusal::Reason;
 use crate::terminal::{self, BAD, GOOD, WARY, count, harmless, say};
 
 #[derive(Default)]
@@ -53,9 +55,13 @@ pub fn doctor(instance: &Instance) -> ExitCode {
         Some(_) => "the daemon answers".into(),
         None => "no daemon is running; the first build starts one".into(),
     });
-    if let Some(Some(Response::Status(status))) = status {
-        examine(&mut findings, &status);
+    let totals = Journal::of(instance).totals();
+    match status {
+        Some(Some(Response::Status(status))) => examine(&mut findings, &status),
+        // A daemon would have counted these among its own.
+        _ => totals.whole.iter().for_each(|(reason, builds)| note_fallback(reason, *builds)),
     }
+    examine_launcher(&mut findings, instance, &totals);
     if findings.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }
 
@@ -68,11 +74,45 @@ fn examine(findings: &mut Findings, status: &Status) {
         watch.problem.iter().for_each(|problem| note(format!("{}: {problem}", watch.watch.dir.display())));
     }
     status.failures.iter().for_each(|failure| findings.fail(&failure.error));
-    for (reason, builds) in &status.counters.fallbacks {
-        let remedy = match reason.as_str() {
-            "debug-info" => "build without -g to get reuse by function",
-            _ => "`optd explain FILE` says what in the file caused it",
-        };
-        note(format!("{} compiled in one piece because of {reason}; {remedy}", count(builds, "build")));
+    status.counters.fallbacks.iter().for_each(|(reason, builds)| note_fallback(reason, *builds));
+}
+
+fn note_fallback(reason: &str, builds: u64) {
+    let remedy = match reason {
+        "debug-info" => "build without -g to get reuse by function",
+        _ => "`optd explain FILE` says what in the file caused it",
+    };
+    note(format!("{} compiled in one piece because of {reason}; {remedy}", count(builds, "build")));
+}
+
+fn examine_launcher(findings: &mut Findings, instance: &Instance, totals: &Totals) {
+    if crate::launcher::is_disabled() {
+        note("OPTD_DISABLE is set, so optd-cc leaves everything to the real compiler");
+    }
+    if instance.state.is_dir() && !instance.can_write_cache() {
+        findings.fail(format!("cannot write {}; make it a writable folder, or set OPTD_DIR", instance.cache.display()));
+    }
+    if totals.commands() == 0 {
+        return note(
+            "optd-cc has counted no command; if a build should have used it, check that the build names it, \
+             that it has the same OPTD_DIR, and that ccache did not answer every compile itself",
+        );
+    }
+    let (hits, commands) = (totals.per_function, count(totals.commands(), "command"));
+    if hits > 0 {
+        say!("{GOOD}ok  {GOOD:#}  optd-cc compiled {hits} of {commands} by function");
+    } else {
+        note(format!("optd-cc compiled none of {commands} by function; see {}", Journal::of(instance).log.display()));
+    }
+    for (reason, commands) in &totals.real_compiler {
+        // A build that only ever links is compiling in the same commands.
+        let only_links = *reason == Reason::Link && *commands == totals.commands();
+        let remedy = reason.remedy().or(only_links.then_some("compile with -c and link in a command of its own"));
+        let Some(remedy) = remedy else { continue };
+        let example = totals.examples.get(reason).map(|example| format!(" ({example})")).unwrap_or_default();
+        note(format!(
+            "{} went to the real compiler because of {reason}{example}; {remedy}",
+            count(commands, "command")
+        ));
     }
 }

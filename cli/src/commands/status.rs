@@ -9,6 +9,7 @@ use optd_daemon::protocol::{Request, Response, Status};
 use optd_engine::Counters;
 use serde::Serialize;
 
+use crate::launcher::journal::{Journal, Totals};
 use crate::terminal::{self, BAD, FAINT, GOOD, STRONG, WARY, count, harmless, say};
 
 const NOT_RUNNING: u8 = 3;
@@ -18,18 +19,38 @@ struct Report<'a> {
     running: bool,
     #[serde(flatten)]
     status: Option<&'a Status>,
+    launcher: Launcher<'a>,
+}
+
+#[derive(Serialize)]
+struct Launcher<'a> {
+    #[serde(flatten)]
+    totals: &'a Totals,
+    log: String,
 }
 
 pub fn status(instance: &Instance, json: bool, zero: bool) -> Result<ExitCode> {
+    let journal = Journal::of(instance);
+    if zero {
+        journal.zero()?;
+    }
+    let totals = journal.totals();
+    let launcher = Launcher { totals: &totals, log: journal.log.to_string_lossy().into_owned() };
     let status = match Client::connect(instance)?.map(|client| client.ask(&Request::Status { zero })).transpose()? {
         Some(Response::Status(status)) => Some(status),
         Some(_) => return Err(super::unexpected()),
         None => None,
     };
     match &status {
-        _ if json => terminal::json(&Report { running: status.is_some(), status: status.as_deref() })?,
-        Some(status) => print(status),
-        None => say!("no daemon is running; `optd start` starts one, as does any command that needs it"),
+        _ if json => terminal::json(&Report { running: status.is_some(), status: status.as_deref(), launcher })?,
+        Some(status) => {
+            print(status);
+            print_launcher(&launcher);
+        }
+        None => {
+            say!("no daemon is running; `optd start` starts one, as does any command that needs it");
+            print_launcher(&launcher);
+        }
     }
     Ok(if status.is_some() { ExitCode::SUCCESS } else { ExitCode::from(NOT_RUNNING) })
 }
@@ -107,5 +128,26 @@ fn print_counters(counters: &Counters) {
             counted.misses,
             terminal::seconds(counted.seconds)
         );
+    }
+}
+
+fn print_launcher(Launcher { totals, log }: &Launcher<'_>) {
+    if totals.commands() == 0 {
+        return;
+    }
+    say!();
+    row("optd-cc", format!("{}, logged in {}", count(totals.commands(), "command"), harmless(log)));
+    let line = |commands: u64, text: String| say!("{commands:>9}  {text}");
+    let reused = totals.functions.saturating_sub(totals.rebuilt);
+    line(totals.per_function, format!("by function, with {reused} of {} reused", count(totals.functions, "function")));
+    for (reason, commands) in &totals.whole {
+        line(*commands, format!("in one piece: {WARY}{}{WARY:#}", harmless(reason)));
+    }
+    if totals.source_errors > 0 {
+        line(totals.source_errors, "stopped by an error in the source".into());
+    }
+    for (reason, commands) in &totals.real_compiler {
+        let style = if reason.remedy().is_some() { WARY } else { FAINT };
+        line(*commands, format!("to the real compiler: {style}{reason}{style:#}"));
     }
 }

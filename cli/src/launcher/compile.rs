@@ -1,0 +1,103 @@
+//! Carries out a plan: the front end here, in the caller's folder and environment, and the rest in the daemon.
+//!
+//! The bitcode travels by pipe and socket, so an interrupt leaves no file to clean up, and closing the socket is
+//! what cancels the daemon's work.
+
+use std::os::unix::ffi::OsStringExt;
+use std::time::Instant;
+
+use optd_daemon::client::{Client, SILENCE_LIMIT};
+use optd_daemon::config::Config;
+use optd_daemon::files;
+use optd_daemon::instance::{self, Instance};
+use optd_daemon::protocol::{Request, Response};
+use optd_engine::{Built, Facts};
+use optd_jobs::Blob;
+
+use super::memory::{Memory, Stamp};
+use super::plan::Plan;
+use super::refusal::{Reason, Refusal};
+
+/// A compile that needs nothing more from the real compiler.
+pub struct Finished {
+    pub diagnostics: Vec<u8>,
+    /// `None` if the source has errors.
+    pub built: Option<Built>,
+}
+
+pub fn compile(instance: &Instance, memory: &Memory, plan: Plan) -> Result<Finished, Refusal> {
+    let Plan { mut front_end, options, source, object, mut diagnostics } = plan;
+    // Without a daemon the front end would run for nothing. The daemon will not wait for it on this connection.
+    drop(connect(instance, memory)?);
+
+    let front_end = front_end.output().map_err(|error| Reason::FrontEndCrash.because(error))?;
+    diagnostics.extend(front_end.stderr);
+    match front_end.status.code() {
+        Some(0) => {}
+        Some(1) => {
+            // clang does not let an old object outlive a failed compile.
+            if object.is_file() {
+                _ = std::fs::remove_file(&object);
+            }
+            return Ok(Finished { diagnostics, built: None });
+        }
+        // The driver is the one that writes a crash report.
+        _ => return Err(Reason::FrontEndCrash.because(front_end.status)),
+    }
+
+    let request = Request::Build(optd_engine::Request {
+        // One source can be built into several objects, each with a history of its own.
+        file: files::identify(&object),
+        aliases: vec![files::identify(&source)],
+        directory: std::env::current_dir().unwrap_or_else(|_| "/".into()).into_os_string().into_vec(),
+        input: Blob::new(front_end.stdout),
+        options,
+        strict: false,
+        facts: Facts::default(),
+    });
+    let built = match connect(instance, memory)?.ask(&request).map_err(|error| Reason::Daemon.because(error))? {
+        Response::Built(built) => built.map_err(|error| Reason::BackEndDiagnostic.because(error))?,
+        _ => return Err(Reason::Daemon.because("it answered another question")),
+    };
+    // Only clang knows the place in the source, and whether a pragma or -Werror applies there.
+    if let Some(warning) = built.warnings.first() {
+        return Err(Reason::BackEndDiagnostic.because(warning));
+    }
+    files::replace(&object, &built.output)
+        .map_err(|error| Reason::Output.because(format!("{}: {error}", object.display())))?;
+    Ok(Finished { diagnostics, built: Some(built) })
+}
+
+fn connect(instance: &Instance, memory: &Memory) -> Result<Client, Refusal> {
+    // Finding out that a daemon hangs takes too long to repeat for every file. A new daemon has a new socket.
+    let hung_daemon = ("hung daemon", Stamp::of(&instance.socket));
+    if let Some(refusal) = memory.recall(&hung_daemon) {
+        return Err(refusal);
+    }
+    let begun = Instant::now();
+    match Client::connect_or_start(instance) {
+        Ok(client) if client.is_compatible() => Ok(client),
+        Ok(client) => Err(Reason::DaemonVersion.because(format!("process {} is another version", client.pid()))),
+        Err(error) => {
+            let refusal = Reason::Daemon.because(error);
+            if begun.elapsed() >= SILENCE_LIMIT && hung_daemon.1.is_some() {
+                memory.remember(&hung_daemon, &refusal);
+            }
+            Err(refusal)
+        }
+    }
+}
+
+/// The version of the LLVM that workers load. Only a worker can tell, since this process must not load it.
+pub fn llvm_version(instance: &Instance, memory: &Memory) -> Result<String, Refusal> {
+    let worker = instance::program("optd-worker").map_err(|error| Reason::Daemon.because(error))?;
+    let question = ("LLVM version", Stamp::of(&worker));
+    if let Some(version) = memory.recall(&question) {
+        return Ok(version);
+    }
+    let config = Config::load(&instance.config).map_err(|error| Reason::Daemon.because(error))?;
+    let version =
+        optd_engine::probe_worker(&worker, config.resources.limits).map_err(|error| Reason::Daemon.because(error))?;
+    memory.remember(&question, &version);
+    Ok(version)
+}

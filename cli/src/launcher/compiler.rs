@@ -1,0 +1,85 @@
+//! The real compiler: which program it is, and handing a command over to it.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+use std::{env, fmt};
+
+use optd_daemon::instance;
+use rustix::fs::{Access, access};
+
+use super::memory::Stamp;
+
+/// A shell's exit statuses for the same failures.
+const CANNOT_RUN: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+pub struct Compiler {
+    /// As it was typed. clang and ccache both act on the name that they are called by.
+    name: OsString,
+    /// The file behind it, after `PATH` and symbolic links.
+    program: Option<PathBuf>,
+}
+
+impl Compiler {
+    pub fn find(name: &OsStr) -> Self {
+        let path = if name.as_encoded_bytes().contains(&b'/') {
+            Some(PathBuf::from(name))
+        } else {
+            let folders = env::var_os("PATH").unwrap_or_default();
+            let is_program = |path: &PathBuf| access(path, Access::EXEC_OK).is_ok() && path.is_file();
+            env::split_paths(&folders).map(|folder| folder.join(name)).find(is_program)
+        };
+        Self { name: name.into(), program: path.and_then(|path| path.canonicalize().ok()) }
+    }
+
+    fn program_name(&self) -> &str {
+        self.program.as_deref().and_then(Path::file_name).and_then(OsStr::to_str).unwrap_or_default()
+    }
+
+    /// Whether it will call optd-cc in its turn, with the real compiler.
+    pub fn is_launcher(&self) -> bool {
+        matches!(self.program_name(), "ccache" | "optd-cc")
+    }
+
+    /// Knows names such as `x86_64-linux-gnu-g++-12`. A gcc by another name is found out by asking it.
+    pub fn is_gcc(&self) -> bool {
+        let has_part = |names: [&str; 2]| self.program_name().split('-').any(|part| names.contains(&part));
+        has_part(["gcc", "g++"]) && !has_part(["clang", "clang++"])
+    }
+
+    /// Changes when the compiler does. A script has none, since it can run another compiler tomorrow.
+    pub fn identity(&self) -> Option<(&OsStr, Stamp)> {
+        let program = self.program.as_deref()?;
+        let mut magic = [0; 4];
+        File::open(program).ok()?.read_exact(&mut magic).ok()?;
+        Some((&*self.name, Stamp::of(program)?)).filter(|_| magic == *b"\x7fELF")
+    }
+
+    pub fn command(&self) -> Command {
+        Command::new(&self.name)
+    }
+
+    /// Replaces this process with the compiler, and returns only if that fails.
+    pub fn take_over(&self, arguments: &[OsString]) -> ExitCode {
+        let mut command = self.command();
+        // ccache belongs in front, where a hit saves the front end too.
+        if self.program_name() == "ccache" && env::var_os("CCACHE_PREFIX").is_none_or(|prefix| prefix.is_empty()) {
+            let is_one_word = |path: &PathBuf| !path.to_string_lossy().contains(char::is_whitespace);
+            let launcher = instance::program("optd-cc").ok().filter(is_one_word);
+            command.env("CCACHE_PREFIX", launcher.unwrap_or_else(|| "optd-cc".into()));
+        }
+        let error = command.args(arguments).exec();
+        _ = writeln!(std::io::stderr(), "optd-cc: cannot run {self}: {error}; the first argument must be the compiler");
+        ExitCode::from(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN })
+    }
+}
+
+impl fmt::Display for Compiler {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.display().fmt(out)
+    }
+}

@@ -1,0 +1,172 @@
+//! What became of each command: a log, and the totals that `optd status` shows.
+//!
+//! Both are plain files in the state folder, since most refusals never meet a daemon.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::time::{Duration, Instant, SystemTime};
+
+use optd_daemon::instance::Instance;
+use optd_daemon::{Context, Result, files};
+use serde::{Deserialize, Serialize};
+
+use super::compile::Finished;
+use super::refusal::{Reason, Refusal};
+
+/// The log is moved aside at this size, over the one before.
+const LOG_LIMIT: u64 = 2 << 20;
+const MAX_NAMES: usize = 10;
+const MAX_DETAIL: usize = 300;
+/// A launcher can be suspended while it holds the lock, and no count is worth stalling a build for.
+const LOCK_PATIENCE: Duration = Duration::from_secs(1);
+
+/// One line of the log.
+#[derive(Serialize)]
+pub struct Entry {
+    time: String,
+    file: Option<String>,
+    #[serde(flatten)]
+    outcome: Outcome,
+    /// Until the real compiler took over, if it did.
+    milliseconds: u128,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "outcome", rename_all = "kebab-case")]
+enum Outcome {
+    PerFunction { functions: usize, rebuilt: usize, first_rebuilt: Vec<String> },
+    Whole { reason: &'static str, detail: String, cached: bool },
+    SourceError,
+    RealCompiler(Refusal),
+}
+
+impl Entry {
+    pub fn new(file: Option<&str>, result: &std::result::Result<Finished, Refusal>, elapsed: Duration) -> Self {
+        let brief =
+            |detail: &str| detail.lines().next().unwrap_or_default().chars().take(MAX_DETAIL).collect::<String>();
+        let outcome = match result.as_ref().map(|finished| &finished.built) {
+            Err(refusal) => Outcome::RealCompiler(refusal.reason.because(brief(&refusal.detail))),
+            Ok(None) => Outcome::SourceError,
+            Ok(Some(built)) => match &built.fallback {
+                Some(fallback) => Outcome::Whole {
+                    reason: fallback.reason.name(),
+                    detail: brief(&fallback.detail),
+                    cached: built.rebuilt.is_empty(),
+                },
+                None => Outcome::PerFunction {
+                    functions: built.functions,
+                    rebuilt: built.rebuilt.len(),
+                    first_rebuilt: built.rebuilt.iter().take(MAX_NAMES).map(|name| brief(name)).collect(),
+                },
+            },
+        };
+        Self {
+            time: humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string(),
+            file: file.map(|file| files::identify(file.as_ref())),
+            outcome,
+            milliseconds: elapsed.as_millis(),
+        }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Totals {
+    pub per_function: u64,
+    /// The functions in those compiles, and how many of them LLVM ran for.
+    pub functions: u64,
+    pub rebuilt: u64,
+    /// Compiles in one piece, by the engine's reason.
+    pub whole: BTreeMap<String, u64>,
+    pub source_errors: u64,
+    pub real_compiler: BTreeMap<Reason, u64>,
+    /// The latest detail for each of those reasons.
+    pub examples: BTreeMap<Reason, String>,
+}
+
+impl Totals {
+    fn add(&mut self, outcome: &Outcome) {
+        match outcome {
+            Outcome::PerFunction { functions, rebuilt, .. } => {
+                self.per_function += 1;
+                self.functions += *functions as u64;
+                self.rebuilt += *rebuilt as u64;
+            }
+            Outcome::Whole { reason, .. } => *self.whole.entry((*reason).into()).or_default() += 1,
+            Outcome::SourceError => self.source_errors += 1,
+            Outcome::RealCompiler(Refusal { reason, detail }) => {
+                *self.real_compiler.entry(*reason).or_default() += 1;
+                self.examples.insert(*reason, detail.clone());
+            }
+        }
+    }
+
+    pub fn commands(&self) -> u64 {
+        self.per_function + self.source_errors + self.whole.values().chain(self.real_compiler.values()).sum::<u64>()
+    }
+
+    /// A damaged file counts from zero.
+    fn read(mut file: &File) -> Self {
+        let mut json = Vec::new();
+        file.read_to_end(&mut json).ok().and_then(|_| serde_json::from_slice(&json).ok()).unwrap_or_default()
+    }
+}
+
+pub struct Journal {
+    pub log: PathBuf,
+    totals: PathBuf,
+}
+
+impl Journal {
+    pub fn of(instance: &Instance) -> Self {
+        Self { log: instance.state.join("launcher.log"), totals: instance.state.join("launcher.json") }
+    }
+
+    /// A compile goes on whether or not it could be recorded.
+    pub fn record(&self, entry: &Entry) {
+        // The lock also keeps two launchers from moving the log aside one after the other.
+        let locked = self.lock();
+        _ = self.append(entry);
+        _ = locked.and_then(|file| {
+            let mut totals = Totals::read(&file);
+            totals.add(&entry.outcome);
+            let json = serde_json::to_vec(&totals)?;
+            file.write_all_at(&json, 0)?;
+            file.set_len(json.len() as u64)
+        });
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.totals.exists().then(|| self.lock().ok()).flatten().map(|file| Totals::read(&file)).unwrap_or_default()
+    }
+
+    pub fn zero(&self) -> Result<()> {
+        let zeroed = if self.totals.exists() { self.lock().and_then(|file| file.set_len(0)) } else { Ok(()) };
+        zeroed.context(|| format!("cannot reset {}", self.totals.display()))
+    }
+
+    fn append(&self, entry: &Entry) -> io::Result<()> {
+        if fs::metadata(&self.log).is_ok_and(|log| log.len() > LOG_LIMIT) {
+            fs::rename(&self.log, self.log.with_extension("log.old"))?;
+        }
+        let mut line = serde_json::to_vec(entry)?;
+        line.push(b'\n');
+        File::options().create(true).append(true).open(&self.log)?.write_all(&line)
+    }
+
+    fn lock(&self) -> io::Result<File> {
+        let file = File::options().read(true).write(true).create(true).truncate(false).open(&self.totals)?;
+        let begun = Instant::now();
+        loop {
+            match file.try_lock() {
+                Err(TryLockError::WouldBlock) if begun.elapsed() < LOCK_PATIENCE => {
+                    std::thread::sleep(Duration::from_micros(500));
+                }
+                outcome => return outcome.map(|()| file).map_err(io::Error::from),
+            }
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Answers that took a process or a long wait to get, kept for the compiles that follow.
+//!
+//! Each question maps to one of a fixed number of files, so the memory never needs cleaning. Answers expire, because
+//! some depend on things that no question covers, such as clang's config files.
+
+use std::fs;
+use std::hash::Hash;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use optd_daemon::files;
+use optd_daemon::instance::Instance;
+use optd_jobs::Digest;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const SLOTS: u32 = 256;
+const LIFETIME: Duration = Duration::from_secs(300);
+
+/// Changes whenever a file is written or replaced.
+#[derive(Hash)]
+pub struct Stamp(u64, u64, i64, i64);
+
+impl Stamp {
+    pub fn of(path: &Path) -> Option<Self> {
+        path.metadata().ok().map(|file| Self(file.dev(), file.ino(), file.ctime(), file.ctime_nsec()))
+    }
+}
+
+pub struct Memory {
+    folder: PathBuf,
+}
+
+impl Memory {
+    pub fn of(instance: &Instance) -> Self {
+        Self { folder: instance.state.join("answers") }
+    }
+
+    fn slot(&self, question: &impl Hash) -> (PathBuf, String) {
+        let digest = Digest::of(&(optd_jobs::SOURCE, question));
+        (self.folder.join((digest.abbreviated() % SLOTS).to_string()), digest.to_string())
+    }
+
+    pub fn recall<T: DeserializeOwned>(&self, question: &impl Hash) -> Option<T> {
+        let (path, digest) = self.slot(question);
+        let age = path.metadata().ok()?.modified().ok()?.elapsed().ok()?;
+        let (asked, answer): (String, T) = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
+        (asked == digest && age < LIFETIME).then_some(answer)
+    }
+
+    /// A failure only means that the question will be asked again.
+    pub fn remember(&self, question: &impl Hash, answer: &impl Serialize) {
+        let (path, digest) = self.slot(question);
+        if let Ok(json) = serde_json::to_vec(&(digest, answer)) {
+            _ = files::write_output(&path, &json);
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! `optd-cc`: stands in front of clang, runs its front end, and has the daemon do the rest.
+//!
+//! Nothing is printed and no object is written until a compile is known to have worked. Any step can therefore give
+//! up with a [`Refusal`], and the real compiler then gets the command as it came.
+
+mod allowed;
+mod compile;
+mod compiler;
+mod driver;
+pub mod journal;
+mod memory;
+mod plan;
+pub mod refusal;
+mod triage;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use optd_daemon::instance::Instance;
+
+use self::compile::Finished;
+use self::compiler::Compiler;
+use self::journal::{Entry, Journal};
+use self::memory::Memory;
+use self::plan::Plan;
+use self::refusal::{Reason, Refusal};
+use self::triage::Arguments;
+use crate::terminal::say;
+
+const USAGE: &str = "\
+Usage: optd-cc COMPILER [ARGUMENT]...
+
+Compiles as COMPILER does, but optimizes only the functions that changed.
+
+  make CC=\"optd-cc clang-22\"
+  cmake -DCMAKE_C_COMPILER_LAUNCHER=optd-cc -DCMAKE_CXX_COMPILER_LAUNCHER=optd-cc
+  CCACHE_PREFIX=optd-cc make CC=\"ccache clang-22\"
+
+`optd status` counts what became of the compiles, and `optd doctor` says why. OPTD_DISABLE=1 turns optd off.";
+
+const WRONG_USAGE: u8 = 2;
+
+/// Runs `command`, which is a compiler and its arguments.
+pub fn launch(command: &[OsString]) -> ExitCode {
+    match command.first().map(|first| first.to_string_lossy()).as_deref() {
+        Some("-h" | "--help") => say!("{USAGE}"),
+        Some("-V" | "--version") => say!("optd-cc {}", env!("CARGO_PKG_VERSION")),
+        Some(name) if !name.starts_with('-') => return run(&Compiler::find(&command[0]), &command[1..]),
+        _ => {
+            _ = writeln!(std::io::stderr(), "optd-cc: the first argument must be the compiler\n\n{USAGE}");
+            return ExitCode::from(WRONG_USAGE);
+        }
+    }
+    ExitCode::SUCCESS
+}
+
+pub fn is_disabled() -> bool {
+    std::env::var_os("OPTD_DISABLE").is_some_and(|value| !value.is_empty() && value != "0")
+}
+
+fn run(compiler: &Compiler, given: &[OsString]) -> ExitCode {
+    let begun = Instant::now();
+    if compiler.is_launcher() {
+        return compiler.take_over(given);
+    }
+    let Some(instance) = Instance::locate().ok().filter(|instance| instance.prepare().is_ok()) else {
+        return compiler.take_over(given);
+    };
+    let arguments = Arguments::expand(given);
+    let result = attempt(&instance, compiler, given, &arguments);
+    Journal::of(&instance).record(&Entry::new(arguments.subject(), &result, begun.elapsed()));
+    match result {
+        Ok(Finished { diagnostics, built }) => {
+            _ = std::io::stderr().write_all(&diagnostics);
+            if built.is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+        }
+        Err(_) => compiler.take_over(given),
+    }
+}
+
+/// The checks go from the cheapest to the dearest.
+fn attempt(
+    instance: &Instance,
+    compiler: &Compiler,
+    given: &[OsString],
+    arguments: &Arguments,
+) -> Result<Finished, Refusal> {
+    if is_disabled() {
+        return Err(Reason::Disabled.because("OPTD_DISABLE is set"));
+    }
+    arguments.triage()?;
+    if compiler.is_gcc() {
+        return Err(Reason::NotClang.because(compiler));
+    }
+    if !instance.can_write_cache() {
+        return Err(Reason::NoCache.because(instance.cache.display()));
+    }
+
+    // Only refusals are remembered. A stale one costs a hit, where a stale plan would give wrong code.
+    let memory = Memory::of(instance);
+    let question = compiler.identity().map(|identity| (identity, arguments.without_file_names()));
+    if let Some(refusal) = question.as_ref().and_then(|question| memory.recall(question)) {
+        return Err(refusal);
+    }
+    let plan = consult(instance, &memory, compiler, given).inspect_err(|refusal| {
+        if let Some(question) = question.filter(|_| refusal.reason.follows_from_options()) {
+            memory.remember(&question, refusal);
+        }
+    })?;
+    compile::compile(instance, &memory, plan)
+}
+
+fn consult(instance: &Instance, memory: &Memory, compiler: &Compiler, given: &[OsString]) -> Result<Plan, Refusal> {
+    let answer = driver::ask(compiler, given)?;
+    let ours = compile::llvm_version(instance, memory)?;
+    if answer.version != ours {
+        return Err(
+            Reason::LlvmVersion.because(format!("{compiler} is clang {}, optd has LLVM {ours}", answer.version))
+        );
+    }
+    Plan::new(answer)
+}

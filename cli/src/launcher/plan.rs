@@ -1,0 +1,142 @@
+//! Divides a `clang -cc1` command between clang's front end and optd's back end.
+//!
+//! Every option is read here, or is on the list in [`allowed`], or refuses the command.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use optd_jobs::{Level, Options, Relocation};
+
+use super::allowed;
+use super::driver::Answer;
+use super::refusal::{self, Reason, Refusal};
+
+const LANGUAGES: [&str; 4] = ["c", "c++", "cpp-output", "c++-cpp-output"];
+
+pub struct Plan {
+    /// Writes unoptimized bitcode to standard output, and the dependency file to where it belongs.
+    pub front_end: Command,
+    pub options: Options,
+    pub source: PathBuf,
+    pub object: PathBuf,
+    /// What the driver had to say.
+    pub diagnostics: Vec<u8>,
+}
+
+impl Plan {
+    pub fn new(Answer { job, diagnostics, .. }: Answer) -> Result<Self, Refusal> {
+        // The driver always ends a compile in this way.
+        let [program, mode, flags @ .., dash_o, object, dash_x, language, source] = &job[..] else {
+            return Err(Reason::NotAnObject.because("the command compiles no source"));
+        };
+        if mode != "-cc1" {
+            return Err(Reason::Language.because("assembly"));
+        }
+        if dash_o != "-o" || dash_x != "-x" {
+            return Err(Reason::Option.because(source.display()));
+        }
+        if !LANGUAGES.iter().any(|known| language == known) {
+            return Err(Reason::Language.because(language.display()));
+        }
+        let options = read_options(flags).map_err(|refusal| root_cause(flags, refusal))?;
+        // The real compiler may have to start over, and standard output is taken by the bitcode.
+        if is_stream(source.as_ref()) {
+            return Err(Reason::Stream.because(source.display()));
+        }
+        if object == "-" {
+            return Err(Reason::Stream.because("-o -"));
+        }
+
+        let mut front_end = Command::new(program);
+        front_end.arg(mode).args(flags);
+        // The last action on the line is the one that counts.
+        front_end.args(["-emit-llvm-bc", "-disable-llvm-passes", "-o", "-"]).args([dash_x, language, source]);
+        Ok(Self { front_end, options, source: source.into(), object: object.into(), diagnostics })
+    }
+}
+
+/// `-flto` and its like bring other options with them, which would make poor explanations.
+fn root_cause(flags: &[OsString], refusal: Refusal) -> Refusal {
+    let named = |flag: &OsString| Some(refusal::family(flag.to_str()?)?.because(flag.display()));
+    flags.iter().find_map(named).filter(|_| refusal.reason == Reason::Option).unwrap_or(refusal)
+}
+
+fn is_stream(path: &Path) -> bool {
+    let names_descriptor = ["/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"];
+    path == "-"
+        || names_descriptor.iter().any(|start| path.starts_with(start))
+        || path != "/dev/null" && path.metadata().is_ok_and(|file| !file.is_file())
+}
+
+fn read_options(flags: &[OsString]) -> Result<Options, Refusal> {
+    let off = Some(false);
+    let mut options = Options { level: Level::O0, vectorize_loops: off, vectorize_slp: off, ..Options::default() };
+    let (mut emits_object, mut address_table, mut features) = (false, false, Vec::new());
+
+    let mut flags = flags.iter().map(|flag| flag.to_string_lossy());
+    while let Some(flag) = flags.next() {
+        let mut value = || flags.next().unwrap_or_default().into_owned();
+        let unsupported = |value: &str| Err(Reason::Option.because(format!("{flag} {value}")));
+        match &*flag {
+            "-emit-obj" => emits_object = true,
+            "-faddrsig" => address_table = true,
+            "-triple" => check_target(&value())?,
+            "-target-cpu" => options.cpu = Some(value()),
+            "-target-feature" => features.push(value()),
+            "-target-abi" => match &*value() {
+                "aapcs" => {}
+                other => return unsupported(other),
+            },
+            "-mrelocation-model" => match &*value() {
+                "pic" => options.relocation = Some(Relocation::Pic),
+                "static" => options.relocation = Some(Relocation::Static),
+                other => return unsupported(other),
+            },
+            "-ffunction-sections" => options.function_sections = true,
+            "-fdata-sections" => options.data_sections = true,
+            "-vectorize-loops" => options.vectorize_loops = Some(true),
+            "-vectorize-slp" => options.vectorize_slp = Some(true),
+            "-funroll-loops" => options.unroll_loops = Some(true),
+            "-fno-unroll-loops" => options.unroll_loops = Some(false),
+            "-enable-tlsdesc" => options.tls_descriptors = true,
+            "-ffp-contract=fast" => options.fuse_floating_point = true,
+            "-ffp-contract=on" | "-ffp-contract=off" | "-ffp-contract=fast-honor-pragmas" => {
+                options.fuse_floating_point = false;
+            }
+            "-dependency-file" => match value() {
+                file if is_stream(file.as_ref()) => return Err(Reason::Stream.because(format!("-MF {file}"))),
+                _ => {}
+            },
+            // LLVM's own options are set once for a whole process.
+            "-mllvm" => return unsupported(&value()),
+            "-Og" => options.level = Level::O1,
+            "-Ofast" => options.level = Level::O3,
+            other => match (other.strip_prefix("-O").and_then(|level| level.parse().ok()), allowed::values_of(other)) {
+                (Some(level), _) => options.level = level,
+                (None, Some(count)) => flags.by_ref().take(count).for_each(drop),
+                (None, None) => return Err(Reason::Option.because(other)),
+            },
+        }
+    }
+
+    if !emits_object {
+        return Err(Reason::NotAnObject.because("the command writes no object"));
+    }
+    if options.level == Level::O0 {
+        return Err(Reason::Unoptimized.because("-O0"));
+    }
+    if !address_table {
+        return Err(Reason::Option.because("-fno-addrsig"));
+    }
+    options.features = (!features.is_empty()).then(|| features.join(","));
+    Ok(options)
+}
+
+/// Other targets have back-end defaults that show in no option.
+fn check_target(triple: &str) -> Result<(), Refusal> {
+    match triple.split('-').collect::<Vec<_>>()[..] {
+        ["x86_64" | "aarch64", _, "linux"] | ["x86_64" | "aarch64", _, "linux", "gnu" | "musl"] => Ok(()),
+        _ => Err(Reason::Target.because(triple)),
+    }
+}

@@ -1,0 +1,118 @@
+//! Why a command went to the real compiler.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub reason: Reason,
+    /// The option, file or error behind it.
+    pub detail: String,
+}
+
+/// Scripts rely on these names, which are in `optd status --json` and in the log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    Link,
+    Preprocess,
+    Query,
+    NotAnObject,
+    Language,
+    Unoptimized,
+    Lto,
+    Sanitizer,
+    Coverage,
+    Profile,
+    SideFile,
+    Option,
+    Target,
+    SeveralJobs,
+    Stream,
+    NotClang,
+    LlvmVersion,
+    Driver,
+    FrontEndCrash,
+    BackEndDiagnostic,
+    Output,
+    Daemon,
+    DaemonVersion,
+    NoCache,
+    Disabled,
+}
+
+impl Reason {
+    pub fn because(self, detail: impl fmt::Display) -> Refusal {
+        Refusal { reason: self, detail: detail.to_string() }
+    }
+
+    /// Whether the same compiler and options would be refused again, whatever the files.
+    pub fn follows_from_options(self) -> bool {
+        use Reason::*;
+        !matches!(self, Stream | Driver | FrontEndCrash | BackEndDiagnostic | Output | Daemon | DaemonVersion | NoCache)
+    }
+
+    /// What the user can do about it. `None` for the commands that every build has and that leave optd nothing to do.
+    pub fn remedy(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Link | Self::Preprocess | Self::Query | Self::NotAnObject | Self::Language => return None,
+            Self::Unoptimized => "optd saves the optimizer's time, so it needs -O1 or higher (CMake: a Release build)",
+            Self::Lto => "with LTO the linker does the optimizing; build without -flto while you edit",
+            Self::Sanitizer | Self::Coverage | Self::Profile => "optd does not instrument code or read profiles",
+            Self::SideFile => "optd writes only the object and the dependency file; drop the option while you edit",
+            Self::Option => "optd cannot honour what this option tells LLVM; drop it while you edit",
+            Self::Target => "optd-cc compiles for x86-64 and AArch64 Linux",
+            Self::SeveralJobs => "compile one source per command, with clang's own assembler",
+            Self::Stream => "name regular files, since a stream cannot be read or written a second time",
+            Self::NotClang => "name a clang after optd-cc",
+            Self::LlvmVersion => "use the clang that came with optd's LLVM",
+            Self::Driver => "the compiler rejected the command line",
+            Self::FrontEndCrash => "clang's front end could not be run to its end",
+            Self::BackEndDiagnostic => "only clang can word it, so the file is compiled twice until that is fixed",
+            Self::Output => "the object could not be written",
+            Self::Daemon => "`optd start` shows whether a daemon can start, and its log why one stopped",
+            Self::DaemonVersion => "run `optd stop`; the next compile starts the right daemon",
+            Self::NoCache => "make the folder writable, or set OPTD_DIR",
+            Self::Disabled => "unset OPTD_DISABLE",
+        })
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
+}
+
+/// Families of options that optd leaves alone, as the driver or the front end spells them.
+const FAMILIES: [(Reason, &[&str]); 5] = [
+    (Reason::Lto, &["-flto"]),
+    (Reason::Sanitizer, &["-fsanitize"]),
+    (Reason::Coverage, &["--coverage", "-coverage", "-fcoverage-mapping", "-fprofile-arcs", "-ftest-coverage"]),
+    (Reason::Profile, &["-fprofile-", "-fcs-profile-", "-fauto-profile", "-fmemory-profile"]),
+    (
+        Reason::SideFile,
+        &[
+            "-MJ",
+            "-gen-cdb-fragment-path",
+            "-gen-reproducer",
+            "-fproc-stat-report",
+            "-save-temps",
+            "--save-temps",
+            "-fstack-usage",
+            "-stack-usage-file",
+            "-split-dwarf-",
+            "-ftime-trace",
+            "-opt-record-",
+            "-serialize-diagnostic",
+            "-fmodule-output",
+        ],
+    ),
+];
+
+/// The reason that an option belongs to, if it has one of its own.
+pub fn family(option: &str) -> Option<Reason> {
+    let is_member = |prefixes: &[&str]| prefixes.iter().any(|prefix| option.starts_with(prefix));
+    FAMILIES.iter().find(|(_, prefixes)| is_member(prefixes)).map(|(reason, _)| *reason)
+}
