@@ -97,6 +97,11 @@ impl Client {
         }
     }
 
+    /// Has the daemon run one worker fewer until the client that is returned is dropped.
+    pub fn borrow_core(mut self) -> Result<Self> {
+        self.exchange(&Request::BorrowCore, |_| Ok(())).map(|_| self)
+    }
+
     pub fn ask(self, request: &Request) -> Result<Response> {
         self.ask_while(request, |_| Ok(()))
     }
@@ -104,6 +109,14 @@ impl Client {
     /// Calls `working` several times a second until the answer comes. An error from it cancels the request.
     pub fn ask_while(
         mut self,
+        request: &Request,
+        working: impl FnMut(Option<Progress>) -> Result<()>,
+    ) -> Result<Response> {
+        self.exchange(request, working)
+    }
+
+    fn exchange(
+        &mut self,
         request: &Request,
         mut working: impl FnMut(Option<Progress>) -> Result<()>,
     ) -> Result<Response> {

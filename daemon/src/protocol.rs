@@ -45,6 +45,8 @@ pub enum Request {
         size: Option<u64>,
     },
     Reload,
+    /// The client keeps a core busy from the answer until it closes the connection.
+    BorrowCore,
 }
 
 #[derive(Debug, Encode, Decode)]

@@ -1,6 +1,6 @@
 //! Answers requests, each on a thread of its own.
 
-use std::io::BufReader;
+use std::io::{BufReader, Read};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -118,6 +118,13 @@ impl Server {
         socket.set_read_timeout(Some(CLIENT_SILENCE_LIMIT))?;
         wire::send(&mut socket, &Hello { source: optd_jobs::SOURCE, pid: std::process::id() })?;
         let request = wire::receive(&mut BufReader::new(socket))?;
+        if matches!(request, Request::BorrowCore) {
+            socket.set_read_timeout(None)?;
+            return self.engine.lend_core(|| {
+                wire::send(&mut socket, &Response::Done)?;
+                Ok(socket.read(&mut [0]).map(drop)?)
+            });
+        }
         let _busy = self.activity.begin();
 
         let (cancel, progress) = (Cancel::default(), Mutex::new(None));
@@ -188,6 +195,7 @@ impl Server {
                 store.collect(size.unwrap_or(before.limit));
                 Response::Collected { before: before.bytes, after: store.usage().bytes }
             }
+            Request::BorrowCore => Response::Done,
             Request::Reload => self.reload().map(|()| Response::Done)?,
         })
     }

@@ -225,6 +225,11 @@ impl Engine {
         self.counters.lock()
     }
 
+    /// Runs one job fewer at a time until `during` returns.
+    pub fn lend_core<T>(&self, during: impl FnOnce() -> T) -> T {
+        self.pool.lend_core(during)
+    }
+
     pub fn load(&self) -> Load {
         self.pool.load()
     }

@@ -71,11 +71,17 @@ struct State {
     running: FxHashMap<Digest, Vec<Task>>,
     threads: usize,
     size: usize,
+    /// Cores that clients are using for work of their own.
+    lent: usize,
     limits: Limits,
 }
 
 impl State {
     fn take(&mut self) -> Option<Task> {
+        // One job may always run, or a wide `make -j` would starve the builds that it waits for.
+        if self.running.len() >= self.size.saturating_sub(self.lent).max(1) {
+            return None;
+        }
         loop {
             let (build, mut queue) = self.queues.pop_front()?;
             let Some((_, task)) = queue.pop_last().filter(|(_, task)| !task.abandoned.is_cancelled()) else { continue };
@@ -96,7 +102,7 @@ impl State {
 impl Pool {
     pub fn new(store: Arc<Store>, program: PathBuf, size: usize, limits: Limits) -> Arc<Self> {
         let (queues, running) = Default::default();
-        let state = State { queues, arrivals: 0, running, threads: 0, size, limits };
+        let state = State { queues, arrivals: 0, running, threads: 0, size, lent: 0, limits };
         Arc::new(Self { store, program, state: Mutex::new(state), work: Condvar::new(), toolchain: Mutex::default() })
     }
 
@@ -104,6 +110,14 @@ impl Pool {
         let mut state = self.state.lock();
         (state.size, state.limits) = (size, limits);
         self.work.notify_all();
+    }
+
+    pub fn lend_core<T>(&self, during: impl FnOnce() -> T) -> T {
+        self.state.lock().lent += 1;
+        let result = during();
+        self.state.lock().lent -= 1;
+        self.work.notify_all();
+        result
     }
 
     pub fn load(&self) -> Load {
@@ -130,7 +144,8 @@ impl Pool {
             Some((_, queue)) => _ = queue.insert(rank, task),
             None => state.queues.push_back((build, BTreeMap::from([(rank, task)]))),
         }
-        if !self.work.notify_one() && state.threads < state.size {
+        // While a core is lent, a thread that waits may be one that has to go on waiting.
+        if (!self.work.notify_one() || state.lent > 0) && state.threads < state.size {
             state.threads += 1;
             let pool = self.clone();
             std::thread::spawn(move || pool.serve());

@@ -27,10 +27,10 @@ pub struct Finished {
 
 pub fn compile(instance: &Instance, memory: &Memory, plan: Plan) -> Result<Finished, Refusal> {
     let Plan { mut front_end, options, source, object, mut diagnostics } = plan;
-    // Without a daemon the front end would run for nothing. The daemon will not wait for it on this connection.
-    drop(connect(instance, memory)?);
-
+    // Front ends and workers share the machine, so that together they do not oversubscribe it.
+    let core = connect(instance, memory)?.borrow_core().map_err(|error| Reason::Daemon.because(error))?;
     let front_end = front_end.output().map_err(|error| Reason::FrontEndCrash.because(error))?;
+    drop(core);
     diagnostics.extend(front_end.stderr);
     match front_end.status.code() {
         Some(0) => {}

@@ -46,6 +46,28 @@ fn racing_clients_start_one_daemon_and_share_its_workers() {
 }
 
 #[test]
+fn a_running_front_end_takes_the_place_of_a_worker() {
+    let project = Project::new().with("OPTD_JOBS", "2");
+    let function = |n| format!("void f{n}(int *a, int n) {{ while (n--) a[n] = a[n] * {n} + n; }}\n");
+    project.write("many.c", (0..150).map(function).collect::<String>());
+    project.write("slow.c", "#include \"gate\"\n");
+    project.shell("mkfifo gate");
+    let compile = |source| project.command("optd-cc").args(["clang-22", "-O2", "-c", source]).spawn().unwrap();
+    let mut slow = compile("slow.c");
+    // Opening returns once the front end reads the other end, where it stays until this is closed.
+    let gate = std::fs::File::create(project.path("gate")).unwrap();
+
+    let (mut many, mut most) = (compile("many.c"), 0);
+    wait_until("the other compile ends", || {
+        most = most.max(project.status()["queue"]["running"].as_u64().unwrap());
+        many.try_wait().unwrap().is_some()
+    });
+    drop(gate);
+    assert!(slow.wait().unwrap().success() && many.wait().unwrap().success());
+    assert_eq!(most, 1);
+}
+
+#[test]
 fn the_daemon_inherits_nothing_from_the_build() {
     let project = Project::new();
     project.write("Makefile", "all:\n\t+optd-cc clang-22 -O2 -c a.c\n");
