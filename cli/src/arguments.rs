@@ -78,6 +78,13 @@ pub enum Command {
     },
     /// Show loops, trip counts, predicates, ranges and the solver's conclusions
     Analyze(Analyze),
+    /// Put optd in front of clang, as optd-cc does
+    #[command(disable_help_flag = true)]
+    Cc {
+        /// The compiler, then its arguments
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        compile: Vec<std::ffi::OsString>,
+    },
     /// Run the daemon in the foreground
     Daemon {
         #[arg(long, hide = true)]

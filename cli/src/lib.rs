@@ -15,7 +15,7 @@ use clap::Parser;
 pub use launcher::launch;
 
 pub fn main() -> ExitCode {
-    // A compiler's arguments are not for clap to interpret.
+    // A compiler's arguments go past clap, which would swallow a `--` among them.
     if let [_, command, compile @ ..] = &std::env::args_os().collect::<Vec<_>>()[..]
         && command == "cc"
     {

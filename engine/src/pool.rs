@@ -63,9 +63,11 @@ pub struct Pool {
     toolchain: Mutex<Option<Arc<Toolchain>>>,
 }
 
+/// One build's tasks, by urgency and then by arrival.
+type Queue = BTreeMap<(u64, i64), Task>;
+
 struct State {
-    /// One queue for each build, keyed by urgency and then by arrival.
-    queues: VecDeque<(u64, BTreeMap<(u64, i64), Task>)>,
+    queues: VecDeque<(u64, Queue)>,
     arrivals: i64,
     /// The jobs that are running, each with the later tasks that asked for the same.
     running: FxHashMap<Digest, Vec<Task>>,

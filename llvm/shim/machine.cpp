@@ -4,6 +4,7 @@
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/IR/LegacyPassManager.h"
+#include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 
 using namespace llvm;
@@ -16,6 +17,12 @@ std::unique_ptr<Machine> create_machine(const MachineOptions &Options, rust::Str
   const Target *Backend = TargetRegistry::lookupTarget(Name, Problem);
   if (!Backend) {
     Error = lossy(Problem);
+    return nullptr;
+  }
+
+  std::unique_ptr<MCSubtargetInfo> Known(Backend->createMCSubtargetInfo(Name, "", ""));
+  if (Known && !Options.cpu.empty() && !Known->isCPUStringValid(view(Options.cpu))) {
+    Error = "LLVM knows no CPU named " + std::string(Options.cpu) + "; `llc-22 -mcpu=help` lists them";
     return nullptr;
   }
 

@@ -33,6 +33,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Invalidate(arguments) => invalidate::invalidate(&instance, arguments).map(done),
         Command::Explain { file, function, json } => explain::explain(&instance, &file, function, json).map(done),
         Command::Analyze(arguments) => analyze::analyze(&instance, arguments).map(done),
+        Command::Cc { compile } => Ok(crate::launch(&compile)),
         Command::Daemon { detached, on_demand } => service::daemon(instance, detached, on_demand).map(done),
         Command::Start { on_demand } => service::start(&instance, on_demand).map(done),
         Command::Stop => service::stop(&instance).map(done),

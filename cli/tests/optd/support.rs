@@ -19,7 +19,7 @@ pub fn outside_data(name: &str) -> Option<PathBuf> {
     if folder.is_none() {
         use std::io::Write;
         // Not `eprintln!`, which the test runner would swallow.
-        writeln!(std::io::stderr(), "skipped: OPTD_TEST_DATA does not name a folder that has {name}").unwrap();
+        _ = writeln!(std::io::stderr(), "skipped: OPTD_TEST_DATA does not name a folder that has {name}");
     }
     folder
 }

@@ -86,10 +86,8 @@ impl<'a> Merger<'a> {
 
         let mut input = Input { endian, data, planned, sections, symbols, placed: vec![None; sections.len()] };
         self.place_sections(&mut input)?;
-        let mut targets = vec![None; symbols.len()];
-        for index in 1..symbols.len() {
-            targets[index] = self.add_symbol(&input, SymbolIndex(index), is_first)?;
-        }
+        let targets = (0..symbols.len()).map(|index| self.add_symbol(&input, SymbolIndex(index), is_first));
+        let targets = targets.collect::<Result<Vec<_>, _>>()?;
         self.add_relocations(&input, &targets)
     }
 
@@ -214,7 +212,8 @@ impl<'a> Merger<'a> {
         is_first: bool,
     ) -> Result<Option<(usize, i64)>, Fallback> {
         let endian = input.endian;
-        let raw = input.symbols.symbol(index).map_err(malformed)?;
+        // The first entry of a symbol table is no symbol.
+        let Ok(raw) = input.symbols.symbol(index) else { return Ok(None) };
         let section = input.symbols.symbol_section(endian, raw, index).map_err(malformed)?;
         let (place, base) = match section.map(|SectionIndex(section)| input.placed.get(section).copied().flatten()) {
             Some(Some((section, base))) => (Place::Section(section), base),
