@@ -125,6 +125,9 @@ impl Reader<'_> {
         let place = self.place(&table);
         let WatchTable { dir, out, ignore, strict, function_sections, data_sections, level, emit, cpu, relocation } =
             table.into_inner();
+        if dir.as_os_str().is_empty() || out.as_os_str().is_empty() {
+            return Err(Error(format!("{place}: a watch has an empty dir or out; name a folder")));
+        }
         let level = level.map(|level| plain(&level).parse()).transpose().context(|| format!("{place}: level"))?;
         let (level, emit) = (level.unwrap_or_default(), emit.unwrap_or_default());
         let options = Options { level, emit, function_sections, data_sections, cpu, relocation, ..Options::default() };
