@@ -248,5 +248,6 @@ impl Server {
         while self.activity.running.load(Relaxed) > 0 && begun.elapsed() < STOP_LIMIT {
             std::thread::sleep(Duration::from_millis(2));
         }
+        self.engine.stop(STOP_LIMIT);
     }
 }

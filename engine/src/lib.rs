@@ -225,6 +225,11 @@ impl Engine {
         self.counters.lock()
     }
 
+    /// Ends the workers. Builds must have been cancelled first.
+    pub fn stop(&self, patience: std::time::Duration) {
+        self.pool.dismiss(patience);
+    }
+
     /// Runs one job fewer at a time until `during` returns.
     pub fn lend_core<T>(&self, during: impl FnOnce() -> T) -> T {
         self.pool.lend_core(during)

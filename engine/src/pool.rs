@@ -114,6 +114,14 @@ impl Pool {
         self.work.notify_all();
     }
 
+    /// Ends the workers for good, and waits until they are gone or `patience` has run out.
+    pub fn dismiss(&self, patience: Duration) {
+        let mut state = self.state.lock();
+        state.size = 0;
+        self.work.notify_all();
+        self.work.wait_while_for(&mut state, |state| state.threads > 0, patience);
+    }
+
     pub fn lend_core<T>(&self, during: impl FnOnce() -> T) -> T {
         self.state.lock().lent += 1;
         let result = during();
@@ -166,8 +174,10 @@ impl Pool {
                 break;
             }
         }
+        // Ending the worker before this thread stops counting lets `dismiss` wait for it.
+        drop(worker);
         state.threads -= 1;
-        self.work.notify_one();
+        self.work.notify_all();
     }
 
     fn answer(&self, worker: &mut Option<Worker>, task: Task, limits: Limits) {

@@ -17,8 +17,10 @@ fn signals_stop_it_cleanly_and_a_restart_is_warm() {
         assert_fails(sandbox.try_optd(&["daemon"]), 1, &["already running"]);
         sandbox.write("a.ll", printing(number));
         assert!(sandbox.build("a.ll", "a.o", &[]).rebuilt("number"));
+        let workers = daemon.workers();
         sandbox.shell(&format!("kill -{signal} {}", daemon.process.id()));
         assert!(daemon.process.wait().unwrap().success());
+        assert!(!workers.is_empty() && workers.iter().all(|pid| fs::metadata(format!("/proc/{pid}")).is_err()));
         assert!(!sandbox.path("instance/optd.sock").exists());
 
         sandbox.write("copy.ll", printing(number));

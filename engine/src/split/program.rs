@@ -221,15 +221,15 @@ impl Program {
         uses: impl Fn(SymbolId) -> I,
     ) -> Vec<SymbolId> {
         let mut seen = vec![false; self.len()];
-        let mut reached = Vec::new();
         let mut stack = roots.to_vec();
         while let Some(id) = stack.pop() {
             if !std::mem::replace(&mut seen[id.index()], true) {
-                reached.push(id);
                 stack.extend(uses(id).into_iter().chain(self.companions(id)));
             }
         }
-        reached.sort_unstable_by_key(|&id| &self[id].rank);
+        // Only created symbols are out of order, and this sort is quick on a list that is nearly sorted.
+        let mut reached: Vec<SymbolId> = self.ids().filter(|id| seen[id.index()]).collect();
+        reached.sort_by_key(|&id| &self[id].rank);
         reached
     }
 

@@ -1,8 +1,10 @@
 //! The watcher's thread: turns file events, scans and finished builds into the next builds.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
+mod barrier;
+mod runs;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::fs;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,13 +12,15 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{Receiver, RecvTimeoutError, Sender};
 use notify::event::{EventKind, ModifyKind};
 use notify::{EventKindMask, RecommendedWatcher, Watcher as _};
-use optd_engine::{Cancel, Engine};
+use optd_engine::Engine;
 
-use super::artifact::{Current, Refresh, Refreshed, Stamp};
+use self::barrier::Waiter;
+use self::runs::Run;
+use super::artifact::{Current, Refreshed, Stamp};
 use super::folder::{self, Folder, under};
 use super::saved::{self, Saved};
 use crate::config::Config;
-use crate::protocol::{Failed, Waited, Watch, WatchStatus};
+use crate::protocol::{Failed, Watch, WatchStatus};
 use crate::server::Activity;
 use crate::{Error, Result};
 
@@ -48,22 +52,6 @@ struct Artifact {
     /// It must be looked at again, after the run that may be under way.
     stale: bool,
     run: Option<Run>,
-}
-
-struct Run {
-    cancel: Cancel,
-    input: PathBuf,
-    stamp: Option<Stamp>,
-    /// How many waits had arrived when it began. It answers those, and no later one.
-    waits_seen: u64,
-}
-
-struct Waiter {
-    number: u64,
-    outputs: Vec<PathBuf>,
-    pending: HashSet<PathBuf>,
-    problems: Vec<Failed>,
-    answer: Sender<Waited>,
 }
 
 pub struct State {
@@ -361,144 +349,6 @@ impl State {
             outputs.push(output.clone());
         }
         outputs.iter().for_each(|output| self.mark_stale(output));
-    }
-
-    fn start_runs(&mut self) {
-        while self.running < self.max_running
-            && let Some(output) = self.queue.pop_front()
-        {
-            let Some(artifact) = self.artifacts.get_mut(&output) else { continue };
-            artifact.stale = false;
-            match &artifact.sources.iter().cloned().collect::<Vec<_>>()[..] {
-                [(input, key)] => self.start_run(output, input.clone(), key),
-                [] => {
-                    self.artifacts.remove(&output);
-                    self.settle(&output, self.waits);
-                }
-                [(first, _), (second, _), ..] => {
-                    let [first, second, both] = [first, second, &output].map(|path| path.display());
-                    let error =
-                        format!("{first} and {second} would both be built to {both}; remove or ignore one of them");
-                    (artifact.current, artifact.failure) = (None, Some((error, None)));
-                    self.settle(&output, self.waits);
-                }
-            }
-        }
-    }
-
-    fn start_run(&mut self, output: PathBuf, input: PathBuf, key: &WatchKey) {
-        let (Some(artifact), Some(folder)) = (self.artifacts.get_mut(&output), self.folders.get(key)) else { return };
-        let cancel = Cancel::default();
-        artifact.run = Some(Run {
-            cancel: cancel.clone(),
-            input: input.clone(),
-            stamp: Stamp::of(&input),
-            waits_seen: self.waits,
-        });
-        let Watch { dir: directory, options, strict, .. } = folder.watch.clone();
-        let refresh = Refresh { input, output, directory, options, strict, known: artifact.current.clone(), cancel };
-        let (engine, events, busy) = (self.engine.clone(), self.events.clone(), self.activity.begin());
-        self.running += 1;
-        std::thread::spawn(move || {
-            let bug = |_| Refreshed::Failed(format!("{}: the daemon hit a bug; see its log", refresh.input.display()));
-            let outcome = catch_unwind(AssertUnwindSafe(|| refresh.run(&engine))).unwrap_or_else(bug);
-            _ = events.send(Event::Refreshed(refresh.output, outcome));
-            drop(busy);
-        });
-    }
-
-    fn refreshed(&mut self, output: &Path, outcome: Refreshed) {
-        self.running -= 1;
-        let Some(artifact) = self.artifacts.get_mut(output) else { return };
-        let Some(run) = artifact.run.take() else { return };
-        if artifact.stale {
-            self.queue.push_back(output.into());
-        }
-        let source = artifact.sources.iter().find(|(input, _)| *input == run.input).cloned();
-        match (outcome, source) {
-            // The input went away while its output was being written.
-            (Refreshed::Done(..), None) if !run.input.exists() => _ = fs::remove_file(output),
-            (Refreshed::Done(current, warnings), Some((input, key))) => {
-                if let Some(folder) = self.folders.get_mut(&key) {
-                    self.unsaved |= folder.built.insert(input);
-                }
-                if !run.cancel.is_cancelled() {
-                    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-                    artifact.warnings.retain(|_| warnings.is_empty());
-                    artifact.warnings.extend(warnings);
-                    (artifact.current, artifact.failure) = (current, None);
-                    self.settle(output, run.waits_seen);
-                }
-            }
-            // A scan will find that the input is gone, which is no failure.
-            (Refreshed::Failed(_), Some((input, key))) if !input.is_file() => self.scan(&key, &input, false),
-            (Refreshed::Failed(error), Some(_)) if !run.cancel.is_cancelled() => {
-                tracing::warn!("{error}");
-                artifact.failure = Some((error, run.stamp));
-                self.settle(output, run.waits_seen);
-            }
-            _ => {}
-        }
-    }
-
-    /// Tells the first `waits` waiters that they need not wait for `output` any more.
-    fn settle(&mut self, output: &Path, waits: u64) {
-        for waiter in self.waiters.iter_mut().filter(|waiter| waiter.number <= waits) {
-            waiter.pending.remove(output);
-        }
-    }
-
-    pub fn wait(&mut self, paths: &[PathBuf], answer: Sender<Waited>) -> Result<()> {
-        let overlaps = |a: &Path, b: &Path| a.starts_with(b) || b.starts_with(a);
-        let concerns = |key: &WatchKey, path: &PathBuf| overlaps(&key.0, path) || overlaps(&key.1, path);
-        let unwatched =
-            |path: &PathBuf| Error(format!("nothing watches {}; run `optd watch` on its folder first", path.display()));
-        if let Some(path) = paths.iter().find(|path| !self.folders.keys().any(|key| concerns(key, path))) {
-            return Err(unwatched(path));
-        }
-
-        self.waits += 1;
-        let mut problems = Vec::new();
-        let meant = self.folders.keys().filter(|key| paths.is_empty() || paths.iter().any(|path| concerns(key, path)));
-        for key in meant.cloned().collect::<Vec<_>>() {
-            self.scan(&key, &key.0, true);
-            let [input, output] = [&key.0, &key.1].map(|path| path.to_string_lossy().into_owned());
-            problems.extend(self.folders[&key].unreadable.clone().map(|error| Failed { input, output, error }));
-        }
-
-        let covers = |path: &PathBuf, output: &PathBuf, artifact: &Artifact| {
-            // An artifact without a source is on its way out, and its output must be gone before anyone links.
-            output.starts_with(path)
-                || artifact.sources.is_empty()
-                || artifact.sources.iter().any(|(input, _)| input.starts_with(path))
-        };
-        let is_covered =
-            |path: &&PathBuf| self.artifacts.iter().any(|(output, artifact)| covers(path, output, artifact));
-        if let Some(path) = paths.iter().filter(|path| path.is_file()).find(|path| !is_covered(path)) {
-            return Err(unwatched(path));
-        }
-        let covered = self
-            .artifacts
-            .iter()
-            .filter(|(output, artifact)| paths.is_empty() || paths.iter().any(|path| covers(path, output, artifact)));
-        let pending =
-            covered.clone().filter(|(_, artifact)| artifact.stale).map(|(output, _)| output.clone()).collect();
-        let outputs = covered.map(|(output, _)| output.clone()).collect();
-        self.waiters.push(Waiter { number: self.waits, outputs, pending, problems, answer });
-        Ok(())
-    }
-
-    fn answer_waiters(&mut self) {
-        for waiter in self.waiters.extract_if(.., |waiter| waiter.pending.is_empty()) {
-            let mut waited = Waited { failures: waiter.problems, warnings: Vec::new() };
-            for output in &waiter.outputs {
-                if let Some(artifact) = self.artifacts.get_mut(output) {
-                    waited.failures.extend(artifact.failed(output));
-                    waited.warnings.append(&mut artifact.warnings);
-                }
-            }
-            _ = waiter.answer.send(waited);
-        }
     }
 
     pub fn status(&self) -> (Vec<WatchStatus>, Vec<Failed>) {
