@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use optd_harness::programs::Program;
 use optd_harness::{Sandbox, run};
@@ -15,6 +16,8 @@ const SQLITE_PEER_EDITS: usize = 3;
 const SQLITE_EDITS: usize = 11;
 /// Every third file of LevelDB is edited.
 const LEVELDB_STRIDE: usize = 3;
+/// How many files one side compiles before it is the other's turn.
+const BATCH: usize = 8;
 const PASS_THROUGH_RUNS: usize = 50;
 
 #[derive(Clone, Copy)]
@@ -56,9 +59,12 @@ fn rebuilt(sandbox: &Sandbox) -> u64 {
     entry["rebuilt"].as_u64().unwrap_or_else(|| panic!("a compile left the fast path: {line}"))
 }
 
+pub fn measure_leveldb(optd: &Path, report: &mut Report) {
+    leveldb(&Sandbox::new(optd), report);
+}
+
 pub fn measure(optd: &Path, arguments: &Arguments, report: &mut Report) {
     pass_through(&Sandbox::new(optd), report);
-    leveldb(&Sandbox::new(optd), report);
     sqlite(&Sandbox::new(optd), arguments.edits.clamp(1, SQLITE_EDITS), report);
 }
 
@@ -81,15 +87,33 @@ fn leveldb(sandbox: &Sandbox, report: &mut Report) {
     };
     let sources: Vec<PathBuf> = program.sources.iter().map(copy).collect();
     let objects: Vec<String> = sources.iter().map(|source| source.with_extension("o").display().to_string()).collect();
-    let build = |way: Way| sources.iter().map(|source| way.time(sandbox, &program, source).cpu).sum::<f64>();
-
-    let clang = build(Way::Clang);
-    let results = program.results(sandbox, &objects);
+    let results = {
+        sources.iter().for_each(|source| _ = Way::Clang.time(sandbox, &program, source));
+        program.results(sandbox, &objects)
+    };
     let daemon = sandbox.daemon();
-    let optd = build(Way::Optd) + daemon.cpu_seconds();
-    assert_eq!(sandbox.json(&["status"])["launcher"]["per_function"], sources.len());
-    assert_eq!(program.results(sandbox, &objects), results, "LevelDB computes something else");
-    report.compare("optd-cc: LevelDB from source, cold, CPU time, against clang", "s", optd, clang);
+    for width in [1, 2] {
+        sandbox.shell("optd invalidate --all && optd status --zero");
+        let (mut clang, mut optd) = (0.0, -daemon.cpu_seconds());
+        // The two take turns, because the machine's speed drifts.
+        for batch in sources.chunks(BATCH) {
+            let build = |way: Way| {
+                let next = AtomicUsize::new(0);
+                let compile_some = || {
+                    while let Some(source) = batch.get(next.fetch_add(1, Relaxed)) {
+                        run(&mut way.compile(sandbox, &program, source));
+                    }
+                };
+                timed(|| std::thread::scope(|scope| (0..width).for_each(|_| _ = scope.spawn(compile_some)))).1.cpu
+            };
+            clang += build(Way::Clang);
+            optd += build(Way::Optd);
+        }
+        optd += daemon.cpu_seconds();
+        assert_eq!(sandbox.json(&["status"])["launcher"]["per_function"], sources.len());
+        assert_eq!(program.results(sandbox, &objects), results, "LevelDB computes something else");
+        report.compare(format!("optd-cc: LevelDB from source, cold, -j{width}, CPU, against clang"), "s", optd, clang);
+    }
 
     let (mut ccache, mut alone, mut behind) = (Vec::new(), Vec::new(), Vec::new());
     for source in sources.iter().step_by(LEVELDB_STRIDE) {

@@ -17,6 +17,7 @@ enum Section {
     Lua,
     Leveldb,
     Launcher,
+    LauncherLeveldb,
     Analyses,
 }
 
@@ -42,6 +43,7 @@ fn main() -> std::io::Result<()> {
             Section::Lua => programs::lua(&optd, &mut report),
             Section::Leveldb => programs::leveldb(&optd, &mut report),
             Section::Analyses => programs::analyses(&optd),
+            Section::LauncherLeveldb => launcher::measure_leveldb(&optd, &mut report),
             Section::Launcher => launcher::measure(&optd, &arguments, &mut report),
         }
     }
