@@ -33,12 +33,14 @@ enum Usage : uint8_t {
   Key = 128
 };
 
-/// Metadata kinds below this have the same number in every context. The others go by name.
-constexpr unsigned FixedMetadataKinds = 0
-#define LLVM_FIXED_MD_KIND(Id, Name, Value) +1
+constexpr unsigned FixedKindNumbers[] = {
+#define LLVM_FIXED_MD_KIND(Id, Name, Number) (Number),
 #include "llvm/IR/FixedMetadataKinds.def"
 #undef LLVM_FIXED_MD_KIND
-    ;
+};
+
+/// Metadata kinds below this have the same number in every context. The others go by name.
+constexpr unsigned FixedMetadataKinds = std::size(FixedKindNumbers);
 
 /// How the instruction that holds `Pointer` treats the memory behind it.
 uint8_t usageOf(const llvm::Use &Pointer);
