@@ -4,19 +4,12 @@ use std::io::Read;
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Child;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use optd_harness::eventually;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use crate::Project;
-
-fn wait_until(what: &str, mut happened: impl FnMut() -> bool) {
-    let begun = Instant::now();
-    while !happened() {
-        assert!(begun.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(10));
-    }
-}
 
 fn pid(number: u32) -> Pid {
     Pid::from_raw(number.try_into().unwrap()).unwrap()
@@ -30,7 +23,7 @@ fn stalled_compile(project: &Project) -> (Pid, Pid, Child) {
     let worker = pid(project.shell(&format!("cat /proc/{daemon}/task/*/children")).trim().parse().unwrap());
     kill_process(worker, Signal::STOP).unwrap();
     let compile = project.command("optd-cc").args(["clang-22", "-O2", "-c", "a.c"]).process_group(0).spawn().unwrap();
-    wait_until("the job runs", || project.status()["queue"]["running"] == 1);
+    eventually("the job runs", || project.status()["queue"]["running"] == 1);
     (pid(daemon), worker, compile)
 }
 
@@ -58,7 +51,7 @@ fn a_running_front_end_takes_the_place_of_a_worker() {
     let gate = std::fs::File::create(project.path("gate")).unwrap();
 
     let (mut many, mut most) = (compile("many.c"), 0);
-    wait_until("the other compile ends", || {
+    eventually("the other compile ends", || {
         most = most.max(project.status()["queue"]["running"].as_u64().unwrap());
         many.try_wait().unwrap().is_some()
     });
@@ -89,7 +82,7 @@ fn an_interrupt_stops_the_worker_and_leaves_no_output() {
     let before = project.shell("ls -A");
     kill_process_group(pid(compile.id()), Signal::INT).unwrap();
     assert_eq!(compile.wait().unwrap().signal(), Some(Signal::INT.as_raw()));
-    wait_until("the worker is gone", || rustix::process::test_kill_process(worker).is_err());
+    eventually("the worker is gone", || rustix::process::test_kill_process(worker).is_err());
     assert_eq!(project.shell("ls -A"), before);
     assert_eq!(project.rebuilt("-O2 -c a.c"), ["main"]);
 }
@@ -144,7 +137,7 @@ fn the_daemon_leaves_when_idle_but_not_during_a_compile() {
     kill_process(worker, Signal::CONT).unwrap();
     assert!(compile.wait().unwrap().success());
     assert_eq!(project.outcome(), "per-function");
-    wait_until(&format!("{daemon:?} stops"), || project.text("instance/state/optd.log").contains("stopped"));
+    eventually(&format!("{daemon:?} stops"), || project.text("instance/state/optd.log").contains("stopped"));
 }
 
 #[test]

@@ -4,7 +4,7 @@ mod commands;
 mod corpus;
 mod daemon;
 mod edits;
-mod history;
+mod generated;
 mod inputs;
 mod programs;
 mod real;

@@ -125,7 +125,9 @@ fn random_programs_pass_their_checks_and_compute_what_clangs_do() {
     let sandbox = sandbox();
     let ran = std::sync::atomic::AtomicU64::new(0);
     each(&seeds, |seed| {
-        sandbox.shell(&format!("csmith --seed {seed} --max-funcs 6 --max-block-depth 4 --max-array-dim 2 -o {seed}.c"));
+        let csmith = format!("csmith --seed {seed} --max-funcs 6 --max-block-depth 4 --max-array-dim 2");
+        // Two that share a working folder can trip over each other's `platform.info`.
+        sandbox.shell(&format!("mkdir {seed}.d; cd {seed}.d; {csmith} -o ../{seed}.c"));
         emit_ir(&sandbox, format!("{seed}.c"), &["-I/usr/include/csmith"], &format!("{seed}.bc"));
         let run = |object: &str, seconds: u32| {
             sandbox.shell(&format!("clang-22 {object} -o {seed} && (timeout {seconds} ./{seed} || echo status $?)"))

@@ -1,11 +1,12 @@
 use std::path::{Path, PathBuf};
 use std::process::Output;
-use std::time::{Duration, Instant};
 
+pub use optd_harness::eventually;
 use optd_harness::{Built, Sandbox, UNOPTIMIZED, run};
 
+/// `OPTD_TEST_BINARY` names another `optd` to test, so that a long run can outlast the next build.
 pub fn sandbox() -> Sandbox {
-    Sandbox::new(env!("CARGO_BIN_EXE_optd"))
+    Sandbox::new(std::env::var_os("OPTD_TEST_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_optd").into()))
 }
 
 pub fn fixture(name: &str) -> PathBuf {
@@ -102,16 +103,6 @@ pub fn assert_fails(output: Output, code: i32, fragments: &[&str]) {
 pub fn assert_contains(text: &str, fragments: &[&str]) {
     for fragment in fragments {
         assert!(text.contains(fragment), "{fragment:?} is not in:\n{text}");
-    }
-}
-
-/// For a state that nothing announces, where `optd wait` would bring it about and so hide what is tested.
-#[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let begun = Instant::now();
-    while !holds() {
-        assert!(begun.elapsed() < Duration::from_secs(120), "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(10));
     }
 }
 
