@@ -131,6 +131,9 @@ pub struct Build {
     /// What to do with the constants and ranges that the solver finds
     #[arg(long, value_name = "MODE", default_value = "on")]
     pub solver: Solver,
+    /// Compute every cached result again, and fail if one comes out differently
+    #[arg(long)]
+    pub verify: bool,
     #[command(flatten)]
     pub how: How,
 }

@@ -30,19 +30,35 @@ pub fn warning(message: &str) {
     _ = writeln!(anstream::stderr(), "optd: {WARY}warning:{WARY:#} {}", harmless(message));
 }
 
+pub fn note(message: &str) {
+    _ = writeln!(anstream::stderr(), "optd: {}", harmless(message));
+}
+
 pub fn json(value: &impl serde::Serialize) -> Result<()> {
     let text = serde_json::to_string(value).context(|| "cannot write JSON".into())?;
+    // JSON must escape the first 32 controls only, and the rest can be nowhere but in a string.
+    let text = escape(&text, |character| format!("\\u{:04x}", u32::from(character)));
     _ = writeln!(std::io::stdout(), "{text}");
     Ok(())
 }
 
+/// Controls, and the marks that make a terminal show text in another order.
+fn steers(character: char) -> bool {
+    character.is_control() && !matches!(character, '\n' | '\t')
+        || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escape(text: &str, spell: impl Fn(char) -> String) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if steers(character) { escaped.push_str(&spell(character)) } else { escaped.push(character) }
+    }
+    escaped
+}
+
 /// Text from a user's files, with whatever could steer a terminal spelled out.
 pub fn harmless(text: impl Display) -> String {
-    let is_plain = |character: char| !character.is_control() || character == '\n' || character == '\t';
-    let escape = |character: char| {
-        if is_plain(character) { character.to_string() } else { character.escape_default().to_string() }
-    };
-    text.to_string().chars().map(escape).collect()
+    escape(&text.to_string(), |character| character.escape_default().to_string())
 }
 
 pub fn symbol(name: &str) -> String {

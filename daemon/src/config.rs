@@ -15,6 +15,10 @@ use tracing::level_filters::LevelFilter;
 use crate::protocol::Watch;
 use crate::{Context, Error, Result, files};
 
+/// A worker holds on to the memory of its largest job, and starts again in a few tens of milliseconds.
+const MAX_WORKER_IDLE: Duration = Duration::from_secs(60);
+const MIN_WORKER_IDLE: Duration = Duration::from_secs(1);
+
 pub struct Config {
     pub resources: Resources,
     pub log_level: LevelFilter,
@@ -42,6 +46,7 @@ struct File {
     job_timeout: Option<Spanned<Value>>,
     worker_memory: Option<Spanned<Value>>,
     idle_timeout: Option<Spanned<Value>>,
+    verify: Option<Spanned<Value>>,
     watch: Vec<Spanned<WatchTable>>,
 }
 
@@ -85,6 +90,18 @@ pub fn parse_duration(text: &str) -> Parsed<Duration> {
 
 fn parse_jobs(text: &str) -> Parsed<usize> {
     text.parse().ok().filter(|jobs| (1..=1024).contains(jobs)).ok_or_else(|| "expected a number from 1 to 1024".into())
+}
+
+fn parse_share(text: &str) -> Parsed<f64> {
+    let share = match (text, text.strip_suffix('%')) {
+        ("true", _) => Some(1.0),
+        ("false", _) => Some(0.0),
+        (_, Some(percent)) => percent.trim().parse().ok().map(|percent: f64| percent / 100.0),
+        _ => text.parse().ok(),
+    };
+    share
+        .filter(|share| (0.0..=1.0).contains(share))
+        .ok_or_else(|| "expected true, false or a share such as 0.05 or \"5%\"".into())
 }
 
 fn parse_level(text: &str) -> Parsed<LevelFilter> {
@@ -160,8 +177,10 @@ impl Config {
         let time = reader.setting("job_timeout", file.job_timeout, "30m", parse_duration)?;
         let memory = reader.setting("worker_memory", file.worker_memory, "16GiB", parse_size)?;
         let idle_timeout = reader.setting("idle_timeout", file.idle_timeout, "30m", parse_duration)?;
+        let verify = reader.setting("verify", file.verify, "false", parse_share)?;
         let watches = file.watch.into_iter().map(|table| reader.watch(table)).collect::<Result<_>>()?;
-        let resources = Resources { cache_bytes, workers, limits: Limits { time, memory } };
+        let limits = Limits { time, memory, idle: idle_timeout.clamp(MIN_WORKER_IDLE, MAX_WORKER_IDLE) };
+        let resources = Resources { cache_bytes, workers, limits, verify };
         Ok(Self { resources, log_level, idle_timeout, watches, settings: reader.settings })
     }
 }

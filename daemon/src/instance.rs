@@ -1,8 +1,8 @@
 //! Where one instance of optd keeps its things.
 
-use std::fs::{DirBuilder, File};
+use std::fs::{DirBuilder, File, Permissions};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
@@ -65,6 +65,12 @@ impl Instance {
                     "{} belongs to another user; set OPTD_DIR to a folder of your own",
                     folder.display()
                 )));
+            }
+        }
+        for folder in [&self.cache, &self.state] {
+            if folder.metadata().is_ok_and(|metadata| metadata.is_dir() && metadata.mode() & 0o077 != 0) {
+                // Some file systems have no modes, and are private or not as they were mounted.
+                _ = std::fs::set_permissions(folder, Permissions::from_mode(0o700));
             }
         }
         Ok(())

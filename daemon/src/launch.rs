@@ -10,7 +10,6 @@ use crate::instance::{self, Instance};
 use crate::{Context, Error, Lifetime, Result};
 
 const START_LIMIT: Duration = Duration::from_secs(120);
-const LOG_LIMIT: u64 = 8 << 20;
 
 /// Variables that tie a process to the build or the service that it was started from.
 const NOT_INHERITED: [&str; 10] = [
@@ -38,9 +37,6 @@ pub fn start(instance: &Instance, lifetime: Lifetime) -> Result<(u32, bool)> {
     }
 
     let log_path = instance.log();
-    if fs::metadata(&log_path).is_ok_and(|log| log.len() > LOG_LIMIT) {
-        _ = fs::rename(&log_path, log_path.with_extension("log.old"));
-    }
     let log = File::options()
         .create(true)
         .append(true)

@@ -4,10 +4,12 @@
 
 pub mod client;
 pub mod config;
+mod faults;
 pub mod files;
 pub mod instance;
 pub mod launch;
 mod lifecycle;
+mod logging;
 pub mod protocol;
 mod server;
 mod watch;

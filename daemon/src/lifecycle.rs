@@ -9,12 +9,11 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{Receiver, bounded, never, select, tick};
 use optd_engine::{Counters, Engine};
 use sd_notify::NotifyState;
-use tracing_subscriber::layer::SubscriberExt;
-use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::client::Client;
 use crate::config::Config;
 use crate::instance::{self, Instance};
+use crate::logging::{self, Log};
 use crate::server::{Activity, Server};
 use crate::watch::Watcher;
 use crate::{Context, Error, Result, files};
@@ -41,10 +40,7 @@ pub fn run(instance: Instance, lifetime: Lifetime) -> Result<()> {
     let activated =
         listenfd::ListenFd::from_env().take_unix_listener(0).context(|| "cannot use systemd's socket".into())?;
     let config = Config::load(&instance.config)?;
-    let (level, log_level) = tracing_subscriber::reload::Layer::new(config.log_level);
-    let format =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-    _ = tracing_subscriber::registry().with(level).with(format).try_init();
+    let log = Log::start(config.log_level);
 
     instance.prepare()?;
     let _lock = lock(&instance, activated.is_some())?;
@@ -63,12 +59,12 @@ pub fn run(instance: Instance, lifetime: Lifetime) -> Result<()> {
 
     let owns_socket = activated.is_none();
     let listener = activated.map_or_else(|| listen(&instance), Ok)?;
-    let set_log_level = Box::new(move |level| _ = log_level.reload(level));
-    let server = Server::start(listener, instance.clone(), engine.clone(), watcher, activity, &config, set_log_level);
+    let server = Server::start(listener, instance.clone(), engine.clone(), watcher, activity, &config, log);
     tracing::info!(pid = std::process::id(), socket = %instance.socket.display(), "ready");
     _ = sd_notify::notify(&[NotifyState::Ready]);
 
     let save = || {
+        logging::rotate(&instance.log());
         engine.store().flush();
         let json = serde_json::to_vec(&*engine.counters()).map_err(std::io::Error::other);
         if let Err(error) = json.and_then(|json| files::replace(&counters_path, &json)) {
@@ -132,7 +128,9 @@ fn lock(instance: &Instance, socket_is_ours: bool) -> Result<File> {
 
 /// The lock is held, so a socket that is already there is a dead daemon's.
 fn listen(instance: &Instance) -> Result<UnixListener> {
-    _ = fs::remove_file(&instance.socket);
+    if fs::remove_file(&instance.socket).is_ok() {
+        tracing::warn!(fault = "daemon", "the daemon before this one was killed or crashed");
+    }
     let bound = instance.with_socket(|path| {
         let listener = UnixListener::bind(path)?;
         fs::set_permissions(path, Permissions::from_mode(0o600)).map(|()| listener)

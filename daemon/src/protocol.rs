@@ -3,6 +3,7 @@
 //! The daemon speaks first, with a [`Hello`]. The client sends one [`Request`] and reads [`Response`]s until one is
 //! not `Working`. Closing the connection cancels the request.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use bincode::{Decode, Encode};
@@ -103,13 +104,24 @@ pub struct Status {
     pub uptime_seconds: u64,
     pub watches: Vec<WatchStatus>,
     pub failures: Vec<Failed>,
+    /// By kind.
+    pub faults: BTreeMap<String, Fault>,
     pub queue: Queue,
     #[serde(flatten)]
     pub counters: Counters,
     pub cache: Cache,
 }
 
-#[derive(Debug, Encode, Decode, Serialize)]
+/// Something that went wrong, and that the daemon got over.
+#[derive(Clone, Debug, Encode, Decode, Serialize)]
+pub struct Fault {
+    pub count: u64,
+    pub last: String,
+    /// Of the last, in seconds since 1970.
+    pub time: u64,
+}
+
+#[derive(Clone, Debug, Encode, Decode, Serialize)]
 pub struct WatchStatus {
     #[serde(flatten)]
     pub watch: Watch,

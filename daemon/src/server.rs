@@ -10,10 +10,10 @@ use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded};
 use optd_engine::{Cancel, Engine, Progress};
 use optd_jobs::wire::{self, WireError};
 use parking_lot::Mutex;
-use tracing::level_filters::LevelFilter;
 
 use crate::config::Config;
 use crate::instance::Instance;
+use crate::logging::Log;
 use crate::protocol::{Cache, Hello, Queue, Request, Response, Status};
 use crate::watch::Watcher;
 use crate::{Error, Result};
@@ -60,7 +60,7 @@ pub struct Server {
     builds: AtomicUsize,
     stopping: AtomicBool,
     idle_timeout: Mutex<Duration>,
-    set_log_level: Box<dyn Fn(LevelFilter) + Send + Sync>,
+    log: Log,
 }
 
 pub fn is_same_user(socket: &UnixStream) -> bool {
@@ -75,21 +75,12 @@ impl Server {
         watcher: Watcher,
         activity: Activity,
         config: &Config,
-        set_log_level: Box<dyn Fn(LevelFilter) + Send + Sync>,
+        log: Log,
     ) -> Arc<Self> {
         let (started, idle_timeout) = (Instant::now(), Mutex::new(config.idle_timeout));
         let (builds, stopping) = Default::default();
-        let server = Arc::new(Self {
-            instance,
-            engine,
-            watcher,
-            activity,
-            started,
-            builds,
-            stopping,
-            idle_timeout,
-            set_log_level,
-        });
+        let server =
+            Arc::new(Self { instance, engine, watcher, activity, started, builds, stopping, idle_timeout, log });
         let accepting = server.clone();
         std::thread::spawn(move || listener.incoming().for_each(|socket| accepting.accept(socket)));
         server
@@ -170,6 +161,7 @@ impl Server {
             Request::Status { zero } => {
                 if zero {
                     *self.engine.counters() = Default::default();
+                    self.log.faults.clear();
                 }
                 Response::Status(Box::new(self.status()?))
             }
@@ -204,7 +196,7 @@ impl Server {
     fn reload(&self) -> Result<()> {
         let config = Config::load(&self.instance.config)?;
         self.engine.reconfigure(config.resources);
-        (self.set_log_level)(config.log_level);
+        self.log.set_level(config.log_level);
         *self.idle_timeout.lock() = config.idle_timeout;
         tracing::info!("reloaded the config");
         self.watcher.reconfigure(&config)
@@ -220,6 +212,7 @@ impl Server {
             uptime_seconds: self.started.elapsed().as_secs(),
             watches,
             failures,
+            faults: self.log.faults.list(),
             queue: Queue { files, jobs: self.engine.load() },
             counters: self.engine.counters().clone(),
             cache: Cache {

@@ -13,6 +13,7 @@ use crate::ripple::Ripple;
 use crate::runner::{Runner, Stop, mismatched_reply, split_failed};
 use crate::statistics::Stage;
 use crate::trace::Trace;
+use crate::verify::Verification;
 use crate::{assemble, read, split};
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -28,6 +29,8 @@ pub struct Request {
     /// Fail instead of falling back.
     pub strict: bool,
     pub facts: Facts,
+    /// Compute every hit again, whatever share of them the config asks for.
+    pub verify: bool,
 }
 
 /// What becomes of the solver's conclusions.
@@ -49,6 +52,7 @@ pub struct Built {
     pub rebuilt: Vec<Name>,
     pub fallback: Option<Fallback>,
     pub warnings: Vec<String>,
+    pub verification: Verification,
 }
 
 #[derive(Clone, Debug, Encode, Decode, thiserror::Error)]
@@ -111,7 +115,7 @@ pub fn build(runner: &mut Runner<'_>, memo: &mut Memo, request: &Request) -> Res
 
 /// The last build's output, if the input is the same and the store still has everything.
 fn repeat(runner: &mut Runner<'_>, ledger: &Ledger, key: Digest) -> Option<Built> {
-    let shortcut = ledger.shortcut.as_ref().filter(|shortcut| shortcut.key == key)?;
+    let shortcut = ledger.shortcut.as_ref().filter(|shortcut| shortcut.key == key && runner.verifier.rate == 0.0)?;
     let load = |key| match Outcome::load(runner.store, key)?.reply {
         Reply::Piece(piece) => Some(piece.object),
         Reply::Compiled(whole) => Some(whole.output),
@@ -126,7 +130,14 @@ fn repeat(runner: &mut Runner<'_>, ledger: &Ledger, key: Digest) -> Option<Built
     };
     runner.counters.add(&shortcut.counters);
     let (fallback, warnings) = (ledger.fallback.clone(), shortcut.warnings.clone());
-    Some(Built { output, functions: ledger.trace.functions().count(), rebuilt: Vec::new(), fallback, warnings })
+    Some(Built {
+        output,
+        functions: ledger.trace.functions().count(),
+        rebuilt: Vec::new(),
+        fallback,
+        warnings,
+        verification: Verification::default(),
+    })
 }
 
 fn produce(runner: &mut Runner<'_>, request: &Request, memo: &mut Memo, module: Module) -> Result<Product, BuildError> {
@@ -220,6 +231,7 @@ fn enter(
         rebuilt,
         fallback: fallback.clone(),
         warnings: warnings.clone(),
+        verification: Verification::default(),
     };
     let shortcut = recipe.map(|recipe| Shortcut { key, recipe, warnings, counters: runner.counters.as_hits() });
     let (file, options) = (request.file.clone(), request.options.clone());

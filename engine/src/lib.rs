@@ -12,18 +12,20 @@ mod explain;
 mod invalidate;
 mod ledger;
 mod memo;
+mod names;
 mod outcome;
 mod pool;
 mod read;
 mod ripple;
 mod runner;
 mod split;
+mod stamp;
 mod statistics;
 mod toolchain;
 mod trace;
+mod verify;
 mod worker;
 
-use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -40,19 +42,25 @@ pub use crate::explain::{Cause, Link, Rebuild};
 pub use crate::invalidate::{Dependent, Invalidation, Target};
 use crate::ledger::Ledger;
 use crate::memo::Memos;
+pub use crate::names::demangle;
 pub use crate::pool::Cancel;
 use crate::pool::Pool;
 pub use crate::ripple::Spared;
 pub use crate::runner::Progress;
 use crate::runner::Runner;
+pub use crate::stamp::Stamp;
 pub use crate::statistics::{Counters, SolverCounters, Stage, StageCounters};
+pub use crate::verify::Verification;
+use crate::verify::Verifier;
 pub use crate::worker::Limits;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Resources {
     pub cache_bytes: u64,
     pub workers: usize,
     pub limits: Limits,
+    /// The share of hits that are computed again and compared, from 0 to 1.
+    pub verify: f64,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -94,6 +102,7 @@ pub struct Engine {
     pool: Arc<Pool>,
     counters: Mutex<Counters>,
     memos: Memos,
+    verify: Mutex<f64>,
     /// Each build holds its module in memory, so only a few run at once.
     seats: (Sender<()>, Receiver<()>),
 }
@@ -108,11 +117,13 @@ impl Engine {
             pool,
             counters: Mutex::new(counters),
             memos: Memos::default(),
+            verify: Mutex::new(resources.verify),
             seats: bounded(resources.workers * 2 + 2),
         }
     }
 
     pub fn reconfigure(&self, resources: Resources) {
+        *self.verify.lock() = resources.verify;
         self.store.set_limit(resources.cache_bytes);
         self.pool.resize(resources.workers, resources.limits);
     }
@@ -123,32 +134,60 @@ impl Engine {
         file: &str,
         cancel: &Cancel,
         report: &dyn Fn(Progress),
-        work: impl FnOnce(&mut Runner<'_>, &mut memo::Memo) -> Result<T, BuildError>,
+        mut work: impl FnMut(&mut Runner<'_>, &mut memo::Memo) -> Result<T, BuildError>,
     ) -> Result<T, BuildError> {
         _ = self.seats.0.send(());
         let _seat = scopeguard::guard((), |()| _ = self.seats.1.try_recv());
         self.store.recover();
-        let toolchain = self.pool.toolchain().map_err(|cause| BuildError::Failed(Failure::Crashed(cause)))?.digest;
-        let mut runner = Runner::new(&self.store, &self.pool, toolchain, cancel, report);
-        let mut memo = self.memos.take(file);
-        let result = work(&mut runner, &mut memo);
-        self.memos.keep(file, memo);
-        self.store.commit();
-        self.counters.lock().add(&runner.counters);
-        result
+        let current = || self.pool.toolchain().map_err(|cause| BuildError::Failed(Failure::Crashed(cause)));
+        let mut toolchain = current()?;
+        loop {
+            let mut runner = Runner::new(&self.store, &self.pool, toolchain, cancel, report);
+            let mut memo = self.memos.take(file);
+            let result = work(&mut runner, &mut memo);
+            self.memos.keep(file, memo);
+            self.store.commit();
+            self.counters.lock().add(&runner.counters);
+            // A build that an upgrade of LLVM has overtaken fails, since no worker fits it any more.
+            let crashed = matches!(result, Err(BuildError::Failed(Failure::Crashed(_))));
+            match crashed.then(current) {
+                Some(Ok(upgraded)) if upgraded != toolchain => toolchain = upgraded,
+                _ => return result,
+            }
+        }
+    }
+
+    fn build_and_verify(
+        &self,
+        runner: &mut Runner<'_>,
+        memo: &mut memo::Memo,
+        request: &Request,
+    ) -> Result<Built, BuildError> {
+        runner.verifier = Verifier::new(if request.verify { 1.0 } else { *self.verify.lock() });
+        let result = build::build(runner, memo, request);
+        let verification = runner.verifier.conclude(|| Some(Ledger::load(&self.store, &request.file)?.trace));
+        for difference in &verification.differences {
+            tracing::error!(fault = "verify", "{}: {difference}", request.file);
+        }
+        runner.counters.verified += verification.verified;
+        runner.counters.differences += verification.differences.len() as u64;
+        result.map(|built| Built { verification, ..built })
     }
 
     /// The analyses of a file: those of its last build if they are current, else after analyzing what is new.
     pub fn analyze(&self, question: &Question, cancel: &Cancel) -> Result<Analyses, QueryError> {
         let ledger = Ledger::find(&self.store, &question.file);
         analysis::answer(&self.store, question, ledger, |options, input| {
-            self.run(&question.file, cancel, &|_| {}, |runner, memo| analysis::trace(runner, memo, options, input))
+            self.run(&question.file, cancel, &|_| {}, |runner, memo| {
+                analysis::trace(runner, memo, options.clone(), input.clone())
+            })
         })
     }
 
     pub fn build(&self, request: &Request, cancel: &Cancel, report: &dyn Fn(Progress)) -> Result<Built, BuildError> {
         let begun = std::time::Instant::now();
-        let result = self.run(&request.file, cancel, report, |runner, memo| build::build(runner, memo, request));
+        let result =
+            self.run(&request.file, cancel, report, |runner, memo| self.build_and_verify(runner, memo, request));
         if let Ok(built) = &result {
             let (rebuilt, fallback) = (built.rebuilt.len(), built.fallback.as_ref().map(ToString::to_string));
             tracing::info!(file = request.file, functions = built.functions, rebuilt, fallback, time = ?begun.elapsed(), "built");
@@ -242,15 +281,6 @@ impl Engine {
 
 /// Starts a worker and returns the version of the LLVM that it loads.
 pub fn probe_worker(program: &Path, limits: Limits) -> Result<String, String> {
-    worker::Worker::start(program, limits).map(|worker| worker.greeting.llvm_version.clone())
-}
-
-/// A symbol's name as its source has it, if it is mangled by Rust or C++.
-pub fn demangle(name: &str) -> Cow<'_, str> {
-    let looks_like_rust = name.starts_with("_R") || name.contains("17h") && name.ends_with('E');
-    if looks_like_rust && let Ok(rust) = rustc_demangle::try_demangle(name) {
-        return format!("{rust:#}").into();
-    }
-    let cpp = name.starts_with("_Z").then(|| cpp_demangle::Symbol::new(name).ok()?.demangle().ok());
-    cpp.flatten().map_or(name.into(), Cow::Owned)
+    worker::persevere(&|| true, || worker::Worker::start(program, limits))
+        .map(|worker| worker.greeting.llvm_version.clone())
 }

@@ -18,10 +18,7 @@ use rustc_hash::FxHashMap;
 use crate::Load;
 use crate::outcome::Outcome;
 use crate::toolchain::Toolchain;
-use crate::worker::{Limits, Worker};
-
-/// A worker holds on to the memory of its largest job, and starts again in a few tens of milliseconds.
-const IDLE_LIFETIME: Duration = Duration::from_secs(60);
+use crate::worker::{Limits, Worker, persevere};
 
 /// Set to abandon a build. Its queued jobs are dropped, and a running one is killed unless another build wants it.
 #[derive(Clone, Debug, Default)]
@@ -60,7 +57,7 @@ pub struct Pool {
     program: PathBuf,
     state: Mutex<State>,
     work: Condvar,
-    toolchain: Mutex<Option<Arc<Toolchain>>>,
+    toolchain: Mutex<Option<Toolchain>>,
 }
 
 /// One build's tasks, by urgency and then by arrival.
@@ -136,14 +133,27 @@ impl Pool {
         Load { workers: state.threads, max_workers: state.size, running: state.running.len(), queued }
     }
 
-    pub fn toolchain(&self) -> Result<Arc<Toolchain>, String> {
+    /// Identifies what a worker that started now would run.
+    pub fn toolchain(&self) -> Result<Digest, String> {
         let mut known = self.toolchain.lock();
         if let Some(toolchain) = known.as_ref().filter(|toolchain| toolchain.is_installed()) {
-            return Ok(toolchain.clone());
+            return Ok(toolchain.digest);
         }
         let limits = self.state.lock().limits;
-        let worker = Worker::start(&self.program, limits)?;
-        Ok(known.insert(Arc::new(Toolchain::new(&self.program, &worker.greeting))).clone())
+        let worker = persevere(&|| true, || Worker::start(&self.program, limits))?;
+        Ok(self.adopt(&mut known, &worker))
+    }
+
+    fn adopt(&self, known: &mut Option<Toolchain>, worker: &Worker) -> Digest {
+        let found = Toolchain::new(&self.program, &worker.greeting);
+        if known.as_ref().is_some_and(|earlier| earlier.digest != found.digest) {
+            let version = &worker.greeting.llvm_version;
+            tracing::warn!(
+                fault = "upgrade",
+                "LLVM was replaced by a build of {version}; earlier results are not used"
+            );
+        }
+        known.insert(found).digest
     }
 
     pub fn submit(self: &Arc<Self>, build: u64, urgency: u64, task: Task) {
@@ -167,10 +177,10 @@ impl Pool {
         let mut worker = None;
         let mut state = self.state.lock();
         while state.threads <= state.size {
+            let limits = state.limits;
             if let Some(task) = state.take() {
-                let limits = state.limits;
                 MutexGuard::unlocked(&mut state, || self.answer(&mut worker, task, limits));
-            } else if self.work.wait_for(&mut state, IDLE_LIFETIME).timed_out() && state.queues.is_empty() {
+            } else if self.work.wait_for(&mut state, limits.idle).timed_out() && state.queues.is_empty() {
                 break;
             }
         }
@@ -205,31 +215,23 @@ impl Pool {
             let followers = state.running.get(&task.key).into_iter().flatten();
             followers.chain([task]).any(|task| !task.abandoned.is_cancelled())
         };
-        let mut attempt = || {
+        let attempt = || {
             let fits = |worker: &Worker| Toolchain::digest_of(&worker.greeting) == task.toolchain;
-            let mut current = match worker.take().filter(fits) {
+            let mut current = match worker.take().filter(|worker| fits(worker) && worker.limits == limits) {
                 Some(current) => current,
-                None => Worker::start(&self.program, limits).map_err(Failure::Crashed)?,
+                None => Worker::start(&self.program, limits)?,
             };
             if !fits(&current) {
-                return Err(Failure::Crashed("LLVM was replaced during the build; build again".into()));
+                // No stamp shows an upgrade that only points a link at another file.
+                self.adopt(&mut self.toolchain.lock(), &current);
+                return Ok(Err(Failure::Crashed("LLVM was replaced during the build; build again".into())));
             }
             let start = Instant::now();
-            let reply = current.run(&task.job, limits.time, &wanted);
-            if !matches!(reply, Err(Failure::Crashed(_))) {
-                *worker = Some(current);
-            }
-            Ok(Outcome { reply: reply?, microseconds: start.elapsed().as_micros() as u64 })
+            let reply = current.run(&task.job, &wanted)?;
+            *worker = Some(current);
+            Ok(reply.map(|reply| Outcome { reply, microseconds: start.elapsed().as_micros() as u64 }))
         };
-        // A worker can die through no fault of its job, and falling back for that would change the output's bytes.
-        let start = Instant::now();
-        let outcome = attempt().or_else(|failure| match failure {
-            Failure::Crashed(cause) if wanted() && start.elapsed() < limits.time => {
-                tracing::warn!(cause, "running a job again");
-                attempt()
-            }
-            failure => Err(failure),
-        })?;
+        let outcome = persevere(&wanted, attempt).map_err(Failure::Crashed)??;
         if task.cacheable {
             outcome.save(&self.store, task.key);
         }

@@ -13,6 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::outcome::Outcome;
 use crate::pool::{Answer, Cancel, Pool, Task};
 use crate::statistics::{Counters, Stage};
+use crate::verify::Verifier;
 
 const CANCEL_CHECK: Duration = Duration::from_millis(50);
 
@@ -59,6 +60,7 @@ pub struct Runner<'a> {
     cancel: &'a Cancel,
     pub report: &'a dyn Fn(Progress),
     pub counters: Counters,
+    pub verifier: Verifier,
     build: u64,
     ready: VecDeque<Done>,
     waiting: FxHashMap<Digest, Vec<(Stage, u32)>>,
@@ -83,6 +85,7 @@ impl<'a> Runner<'a> {
             cancel,
             report,
             counters: Counters::default(),
+            verifier: Verifier::default(),
             build: BUILDS.fetch_add(1, Relaxed),
             ready: VecDeque::new(),
             waiting: FxHashMap::default(),
@@ -95,9 +98,9 @@ impl<'a> Runner<'a> {
     /// Gives up on the jobs under way, so that another way of building can start afresh.
     pub fn abandon(&mut self) {
         let fresh = Self::new(self.store, self.pool, self.toolchain, self.cancel, self.report);
-        let counters = std::mem::take(&mut self.counters);
+        let kept = (std::mem::take(&mut self.counters), std::mem::take(&mut self.verifier));
         *self = fresh;
-        self.counters = counters;
+        (self.counters, self.verifier) = kept;
     }
 
     pub fn start(&mut self, stage: Stage, tag: u32, urgency: u64, job: Job) {
@@ -106,9 +109,12 @@ impl<'a> Runner<'a> {
             return tags.push((stage, tag));
         }
         // What reading yields is as large as its input and is needed only when that input is new.
-        let cacheable = !matches!(job, Job::Read { .. } | Job::Join { .. } | Job::Whole { directory: Some(_), .. });
+        let mut cacheable = !matches!(job, Job::Read { .. } | Job::Join { .. } | Job::Whole { directory: Some(_), .. });
         if cacheable && let Some(outcome) = Outcome::load(self.store, key) {
-            return self.deliver(stage, tag, key, outcome, false);
+            if !self.verifier.doubts(stage, key, &outcome) {
+                return self.deliver(stage, tag, key, outcome, false);
+            }
+            cacheable = false;
         }
         self.waiting.insert(key, vec![(stage, tag)]);
         let (answers, abandoned) = (self.answers.0.clone(), self.abandoned.clone());
@@ -140,11 +146,12 @@ impl<'a> Runner<'a> {
                 },
             };
             let outcome = answer.result.map_err(Stop::Failed)?;
-            if answer.ran {
+            let ran = !self.verifier.confirms(self.store, answer.key, &outcome) && answer.ran;
+            if ran {
                 self.ran.insert(answer.key);
             }
             for (index, (stage, tag)) in self.waiting.remove(&answer.key).into_iter().flatten().enumerate() {
-                self.deliver(stage, tag, answer.key, outcome.clone(), answer.ran && index == 0);
+                self.deliver(stage, tag, answer.key, outcome.clone(), ran && index == 0);
                 self.ready.rotate_right(1);
             }
         }

@@ -62,6 +62,9 @@ pub struct Counters {
     /// What the hits took when they were first computed.
     pub seconds_saved: f64,
     pub solver: SolverCounters,
+    /// Hits that were computed again to check them, and how many of those came out differently.
+    pub verified: u64,
+    pub differences: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode, Serialize, Deserialize)]
@@ -107,6 +110,8 @@ impl Counters {
         self.builds += other.builds;
         self.failed_builds += other.failed_builds;
         self.seconds_saved += other.seconds_saved;
+        self.verified += other.verified;
+        self.differences += other.differences;
         self.solver.records_reused += other.solver.records_reused;
         self.solver.expressions_forgotten += other.solver.expressions_forgotten;
         self.solver.expressions_kept += other.solver.expressions_kept;

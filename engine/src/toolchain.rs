@@ -2,21 +2,16 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use optd_jobs::{Digest, Greeting};
+
+use crate::Stamp;
 
 #[derive(Debug)]
 pub struct Toolchain {
     pub digest: Digest,
     files: [(PathBuf, Option<Stamp>); 2],
-}
-
-type Stamp = (u64, u64, i64, i64);
-
-fn stamp(path: &Path) -> Option<Stamp> {
-    path.metadata().ok().map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
 }
 
 impl Toolchain {
@@ -26,11 +21,14 @@ impl Toolchain {
 
     pub fn new(worker: &Path, greeting: &Greeting) -> Self {
         let library = Path::new(OsStr::from_bytes(&greeting.llvm_library));
-        Self { digest: Self::digest_of(greeting), files: [worker, library].map(|path| (path.to_owned(), stamp(path))) }
+        Self {
+            digest: Self::digest_of(greeting),
+            files: [worker, library].map(|path| (path.to_owned(), Stamp::of(path))),
+        }
     }
 
     /// Whether a worker started now would still be the same.
     pub fn is_installed(&self) -> bool {
-        self.files.iter().all(|(path, then)| stamp(path) == *then)
+        self.files.iter().all(|(path, then)| Stamp::of(path) == *then)
     }
 }

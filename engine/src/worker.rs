@@ -1,118 +1,218 @@
 //! One `optd-worker` process, seen from the daemon.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use optd_jobs::wire::{self, WireError};
 use optd_jobs::{Failure, Greeting, Job, Reply};
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 
 /// How often a running job is checked against its deadline and for whether anyone still wants it.
 const PATIENCE: Duration = Duration::from_millis(100);
-const START_LIMIT: Duration = Duration::from_secs(30);
+const START_LIMIT: Duration = Duration::from_secs(120);
+/// LLVM waits for nothing, so a worker that has a job and uses no processor time for this long is hung.
+const STALL_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
+    /// For one job.
     pub time: Duration,
     /// Bytes of address space.
     pub memory: u64,
+    /// How long a worker stays with nothing to do.
+    pub idle: Duration,
 }
 
 pub struct Worker {
     process: Child,
     socket: UnixStream,
     pub greeting: Greeting,
+    pub limits: Limits,
 }
 
-/// Reads from a worker until a deadline passes or the answer is no longer wanted.
+/// How a worker came to be of no more use.
+#[derive(Debug)]
+pub struct Loss {
+    cause: String,
+    /// How many workers the job deserves, if this is what becomes of them.
+    attempts: u32,
+}
+
+impl Loss {
+    /// It would only happen again.
+    fn certain(cause: String) -> Self {
+        Self { cause, attempts: 1 }
+    }
+
+    /// The job is probably to blame.
+    fn likely(cause: String) -> Self {
+        Self { cause, attempts: 2 }
+    }
+
+    /// Someone else ended the worker. Giving up for that would mean a fallback, and so other bytes in the output.
+    fn accidental(cause: String) -> Self {
+        Self { cause, attempts: 5 }
+    }
+}
+
+/// A worker's socket, which gives up when the worker is late or hung, or its answer is no longer wanted.
 struct Impatient<'a> {
     socket: &'a UnixStream,
+    pid: u32,
     limit: Duration,
-    start: Instant,
     wanted: &'a dyn Fn() -> bool,
+    /// Counted in waits and not read from a clock, so that time does not pass while the daemon is suspended too.
+    waited: Duration,
+    stalled: Duration,
+    ticks: Option<u64>,
+    gave_up: Option<Loss>,
+}
+
+/// The processor time that a process has used.
+fn ticks(pid: u32) -> Option<u64> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    stat.rsplit(')').next()?.split_whitespace().skip(11).take(2).map(|time| time.parse::<u64>().ok()).sum()
+}
+
+impl<'a> Impatient<'a> {
+    fn new(socket: &'a UnixStream, process: &Child, limit: Duration, wanted: &'a dyn Fn() -> bool) -> Self {
+        let (waited, stalled, ticks, gave_up) = Default::default();
+        Self { socket, pid: process.id(), limit, wanted, waited, stalled, ticks, gave_up }
+    }
+
+    fn reason_to_give_up(&mut self) -> Option<Loss> {
+        let earlier = std::mem::replace(&mut self.ticks, ticks(self.pid));
+        self.stalled =
+            if earlier.is_some() && earlier == self.ticks { self.stalled + PATIENCE } else { Duration::ZERO };
+        self.waited += PATIENCE;
+        if !(self.wanted)() {
+            Some(Loss::certain("the job was cancelled".into()))
+        } else if self.stalled > STALL_LIMIT.min(self.limit / 2) {
+            Some(Loss::likely(format!("it hung for {:?}", self.stalled)))
+        } else {
+            let late = || format!("it did not answer in {:?}; raise job_timeout if need be", self.limit);
+            (self.waited > self.limit).then(late).map(Loss::certain)
+        }
+    }
+
+    fn persist(&mut self, mut transfer: impl FnMut(&UnixStream) -> io::Result<usize>) -> io::Result<usize> {
+        while self.gave_up.is_none() {
+            match transfer(self.socket) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.gave_up = self.reason_to_give_up(),
+                other => return other,
+            }
+        }
+        Err(io::ErrorKind::TimedOut.into())
+    }
+
+    fn receive<T: bincode::Decode<()>>(&mut self) -> Result<T, WireError> {
+        wire::receive(&mut BufReader::new(self))
+    }
+
+    /// Ends a worker that has stopped making sense, and says what became of it.
+    fn post_mortem(self, process: &mut Child, error: &WireError) -> Loss {
+        // Killing a process that is already exiting leaves its status as it was.
+        _ = process.kill();
+        let status = match (self.gave_up, process.wait(), error) {
+            (Some(loss), ..) => return loss,
+            (None, Ok(status), WireError::Io(_)) => status,
+            _ => return Loss::certain(error.to_string()),
+        };
+        let cause = format!("it ended with {status}");
+        match status.signal().and_then(Signal::from_named_raw) {
+            Some(Signal::KILL | Signal::TERM | Signal::INT | Signal::HUP) => Loss::accidental(cause),
+            Some(Signal::ABORT) => Loss::likely(format!("{cause}; if it ran out of memory, raise worker_memory")),
+            Some(Signal::SEGV) => {
+                Loss::likely(format!("{cause}, as it does on IR that is damaged or nested too deeply"))
+            }
+            _ => Loss::likely(cause),
+        }
+    }
 }
 
 impl Read for Impatient<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            match self.socket.read(buffer) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                other => return other,
-            }
-            if !(self.wanted)() {
-                return Err(io::Error::other("the job was cancelled"));
-            }
-            if self.start.elapsed() > self.limit {
-                let seconds = self.limit.as_secs();
-                return Err(io::Error::other(format!(
-                    "it did not answer in {seconds} s; raise job_timeout if need be"
-                )));
+        self.persist(|mut socket| socket.read(buffer))
+    }
+}
+
+impl Write for Impatient<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.persist(|mut socket| socket.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Repeats `attempt` for as long as the way in which its workers are lost deserves.
+pub fn persevere<T>(wanted: &dyn Fn() -> bool, mut attempt: impl FnMut() -> Result<T, Loss>) -> Result<T, String> {
+    let mut attempts = 0;
+    loop {
+        attempts += 1;
+        match attempt() {
+            Ok(value) => return Ok(value),
+            Err(Loss { cause, .. }) if !wanted() => return Err(cause),
+            Err(loss) => {
+                tracing::warn!(fault = "worker", "{}", loss.cause);
+                if attempts >= loss.attempts {
+                    return Err(loss.cause);
+                }
             }
         }
     }
 }
 
-fn receive<T: bincode::Decode<()>>(
-    socket: &UnixStream,
-    limit: Duration,
-    wanted: &dyn Fn() -> bool,
-) -> Result<T, WireError> {
-    wire::receive(&mut BufReader::new(Impatient { socket, limit, start: Instant::now(), wanted }))
-}
-
-/// Ends a worker that has stopped making sense, and says what became of it.
-fn post_mortem(process: &mut Child, error: &WireError) -> String {
-    let hung_up = matches!(error, WireError::Io(error) if error.kind() != io::ErrorKind::Other);
-    // Killing a process that is already exiting leaves its status as it was.
-    _ = process.kill();
-    match process.wait() {
-        Ok(status) if hung_up => format!("it ended with {status}"),
-        _ => error.to_string(),
-    }
-}
-
 impl Worker {
-    pub fn start(program: &Path, limits: Limits) -> Result<Self, String> {
-        let cannot_start = |cause: String| {
-            format!("cannot start {}: {cause}; it belongs beside optd and needs libllvm22", program.display())
+    pub fn start(program: &Path, limits: Limits) -> Result<Self, Loss> {
+        let cannot_start = |Loss { cause, attempts }| {
+            let cause =
+                format!("cannot start {}: {cause}; it belongs beside optd and needs libllvm22", program.display());
+            Loss { cause, attempts }
         };
         let spawn = || {
             let (socket, theirs) = UnixStream::pair()?;
             socket.set_read_timeout(Some(PATIENCE))?;
-            socket.set_write_timeout(Some(START_LIMIT))?;
+            socket.set_write_timeout(Some(PATIENCE))?;
             let mut command = Command::new(program);
             command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).current_dir("/");
             // Its own process group keeps a terminal's Ctrl-C from reaching it before the daemon can stop cleanly.
             std::os::unix::process::CommandExt::process_group(&mut command, 0);
             io::Result::Ok((socket, command.env_remove("NOTIFY_SOCKET").spawn()?))
         };
-        let (socket, mut process) = spawn().map_err(|error| cannot_start(error.to_string()))?;
+        let (socket, mut process) = spawn().map_err(|error| cannot_start(Loss::certain(error.to_string())))?;
         // This fails only where a lower limit is already in force.
         let memory = Rlimit { current: Some(limits.memory), maximum: Some(limits.memory) };
         _ = prlimit(Some(Pid::from_child(&process)), Resource::As, memory);
 
-        let greeting = receive(&socket, START_LIMIT, &|| true);
-        let greeting: Greeting = greeting.map_err(|error| cannot_start(post_mortem(&mut process, &error)))?;
-        let worker = Self { process, socket, greeting };
+        let mut line = Impatient::new(&socket, &process, START_LIMIT, &|| true);
+        let greeting: Greeting =
+            line.receive().map_err(|error| cannot_start(line.post_mortem(&mut process, &error)))?;
+        let worker = Self { process, socket, greeting, limits };
         if worker.greeting.source != optd_jobs::SOURCE {
-            return Err(format!("{} is from another build of optd; run `optd stop` and try again", program.display()));
+            let cause = format!("{} is from another build of optd; run `optd stop` and try again", program.display());
+            return Err(Loss::certain(cause));
         }
         Ok(worker)
     }
 
-    /// After [`Failure::Crashed`] this worker is of no more use.
-    pub fn run(&mut self, job: &Job, limit: Duration, wanted: &dyn Fn() -> bool) -> Result<Reply, Failure> {
-        let exchange = wire::send(&mut &self.socket, job).and_then(|()| receive(&self.socket, limit, wanted));
-        exchange.unwrap_or_else(|error| {
-            Err(Failure::Crashed(format!(
-                "the worker that runs LLVM failed: {}",
-                post_mortem(&mut self.process, &error)
-            )))
-        })
+    pub fn run(&mut self, job: &Job, wanted: &dyn Fn() -> bool) -> Result<Result<Reply, Failure>, Loss> {
+        let mut line = Impatient::new(&self.socket, &self.process, self.limits.time, wanted);
+        match wire::send(&mut line, job).and_then(|()| line.receive()) {
+            // It says so on its way out.
+            Ok(Err(Failure::Crashed(cause))) => Err(Loss::likely(cause)),
+            Ok(reply) => Ok(reply),
+            Err(error) => {
+                let loss = line.post_mortem(&mut self.process, &error);
+                Err(Loss { cause: format!("the worker that runs LLVM failed: {}", loss.cause), ..loss })
+            }
+        }
     }
 }
 

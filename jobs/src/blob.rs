@@ -10,6 +10,8 @@ use bincode::{Decode, Encode};
 use crate::Digest;
 use crate::wire::WireError;
 
+const MAX_COMPRESSION: usize = 256;
+
 /// Immutable bytes, compared and hashed by digest, so that keying a job never reads them.
 #[derive(Clone, Encode, Decode)]
 pub struct Blob(Arc<Inner>);
@@ -44,6 +46,11 @@ impl Blob {
     pub fn bytes(&self) -> Result<Cow<'_, [u8]>, WireError> {
         if !self.0.compressed {
             return Ok(Cow::Borrowed(&self.0.bytes));
+        }
+        // The length comes first and is believed, so it is checked against the most that LZ4 can save.
+        let length = self.0.bytes.first_chunk().map_or(0, |prefix| u32::from_le_bytes(*prefix) as usize);
+        if length / MAX_COMPRESSION > self.0.bytes.len() {
+            return Err(WireError::Malformed(format!("{} bytes cannot expand to {length}", self.0.bytes.len())));
         }
         let expanded = lz4_flex::decompress_size_prepended(&self.0.bytes);
         expanded.map(Cow::Owned).map_err(|error| WireError::Malformed(error.to_string()))

@@ -14,7 +14,7 @@ mod unit;
 pub mod wire;
 
 /// Identifies the source that this binary was built from. See `build.rs`.
-pub const SOURCE: Digest = Digest(*include_bytes!(concat!(env!("OUT_DIR"), "/source.digest")));
+pub static SOURCE: Digest = Digest(*include_bytes!(concat!(env!("OUT_DIR"), "/source.digest")));
 
 pub use blob::Blob;
 pub use digest::Digest;

@@ -1,4 +1,4 @@
-//! Eviction: forget what was used longest ago, then give back the space by rewriting the emptiest packs.
+//! Eviction: forget what was used longest ago, then give back the space by rewriting the emptiest packs and the index.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -6,6 +6,10 @@ use std::io;
 
 use crate::index::Entry;
 use crate::{Key, Parts};
+
+/// What an entry takes in a newly written index, and how many times over sled stores an attachment there.
+const INDEX_BYTES_PER_ENTRY: u64 = 200;
+const INDEX_GROWTH: u64 = 3;
 
 /// Goes well below the limit, so that the next few builds do not evict again.
 pub fn shrink(parts: &Parts, limit: u64) -> io::Result<()> {
@@ -15,48 +19,63 @@ pub fn shrink(parts: &Parts, limit: u64) -> io::Result<()> {
 /// Keeps the most recently used `live_bytes`, and rewrites packs until the store takes at most `disk_bytes` or
 /// none has anything dead in it. The caller holds `parts.writing`.
 pub fn retain(parts: &Parts, live_bytes: u64, disk_bytes: u64, limit: u64) -> io::Result<()> {
-    parts.record_uses()?;
-    let entries = parts.index.entries()?.into_iter();
-    let sheets = parts.sheets.list()?.into_iter();
-    let mut all: Vec<(u64, u64, Key, Option<Entry>)> = entries
-        .map(|(key, entry)| (entry.last_used, entry.place.length.into(), key, Some(entry)))
-        .chain(sheets.map(|sheet| (sheet.last_used, sheet.size, sheet.key, None)))
-        .collect();
+    let uses = std::mem::take(&mut *parts.pending_uses.lock());
+    let with_use = |(key, entry): (Key, Entry)| {
+        let last_used = uses.get(&key).copied().unwrap_or(entry.last_used);
+        (last_used, entry.place.length.into(), key, Some(Entry { last_used, ..entry }))
+    };
+    let sheets = parts.sheets.list()?.into_iter().map(|sheet| (sheet.last_used, sheet.size, sheet.key, None));
+    let mut all: Vec<(u64, u64, Key, Option<Entry>)> =
+        parts.index.entries()?.into_iter().map(with_use).chain(sheets).collect();
     all.sort_unstable_by_key(|&(last_used, ..)| Reverse(last_used));
 
-    let mut live: BTreeMap<u32, Vec<(Key, Entry)>> = BTreeMap::new();
-    let mut kept = 0;
+    let (mut live, mut kept, mut in_index) = (Vec::new(), 0, 0);
     for (_, size, key, entry) in all {
-        kept += size + parts.index.attachment(&key)?.map_or(0, |attachment| attachment.len() as u64);
+        let indexed = match entry {
+            Some(_) if kept <= live_bytes => {
+                INDEX_BYTES_PER_ENTRY
+                    + parts.index.attachment(&key)?.map_or(0, |bytes| bytes.len() as u64) * INDEX_GROWTH
+            }
+            _ => 0,
+        };
+        kept += size + indexed;
         match entry {
-            Some(entry) if kept <= live_bytes => live.entry(entry.place.pack).or_default().push((key, entry)),
-            Some(_) => _ = parts.index.remove(&key)?,
-            None if kept <= live_bytes => {}
-            None => parts.sheets.delete(&key),
+            Some(entry) if kept <= live_bytes => {
+                live.push((key, entry));
+                in_index += indexed;
+            }
+            None if kept > live_bytes => parts.sheets.delete(&key),
+            _ => {}
         }
     }
+    keep_only(parts, live, disk_bytes.saturating_sub(in_index + parts.sheets.bytes()), limit)
+}
 
+/// Rewrites packs until they take at most `pack_bytes`, and then the index. Packs go first to make room for the two
+/// indexes. Until then the old one points at packs that are gone, so a crash in between loses their entries.
+pub fn keep_only(parts: &Parts, live: Vec<(Key, Entry)>, pack_bytes: u64, limit: u64) -> io::Result<()> {
+    let mut by_pack: BTreeMap<u32, Vec<(Key, Entry)>> = BTreeMap::new();
+    live.into_iter().for_each(|(key, entry)| by_pack.entry(entry.place.pack).or_default().push((key, entry)));
     let used =
-        |pack| live.get(&pack).into_iter().flatten().map(|(_, entry)| u64::from(entry.place.length)).sum::<u64>();
+        |pack| by_pack.get(&pack).into_iter().flatten().map(|(_, entry)| u64::from(entry.place.length)).sum::<u64>();
     let mut wasteful: Vec<(u32, u64)> =
         parts.packs.sizes().into_iter().filter(|&(pack, size)| used(pack) < size).collect();
     wasteful.sort_by_cached_key(|&(pack, size)| used(pack) * 1000 / size);
+
     parts.packs.seal();
+    let mut live = Vec::new();
     for (pack, _) in wasteful {
-        if parts.bytes() <= disk_bytes {
+        if parts.packs.bytes() <= pack_bytes {
             break;
         }
-        for (key, entry) in live.remove(&pack).unwrap_or_default() {
-            match parts.packs.read_record(entry.place) {
-                Some(record) => {
-                    parts.index.insert(&key, Entry { place: parts.packs.append(&record, limit)?, ..entry })?
-                }
-                None => _ = parts.index.remove(&key)?,
+        for (key, entry) in by_pack.remove(&pack).unwrap_or_default() {
+            if let Some(record) = parts.packs.read_record(entry.place) {
+                live.push((key, Entry { place: parts.packs.append(&record, limit)?, ..entry }));
             }
         }
-        // The index must stop pointing at a pack before the pack goes.
-        parts.index.flush()?;
         parts.packs.delete(pack)?;
     }
-    Ok(())
+    live.extend(by_pack.into_values().flatten());
+    live.sort_unstable_by_key(|&(key, _)| key);
+    parts.index.rewrite(&live)
 }

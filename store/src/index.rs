@@ -1,12 +1,17 @@
 //! The sled database that says where each entry is and when it was last used, and holds the attachments.
+//!
+//! sled never gives space back, so the index is compacted by writing its next generation into a new folder. The
+//! oldest generation on disk is the valid one: removing it is what puts the next in force.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{fs, io};
 
-use crate::Key;
+use parking_lot::RwLock;
+
 use crate::pack::Place;
+use crate::{Key, disk};
 
 /// Stored as little-endian pack, offset and length (4 bytes each), then microseconds since 1970 (8 bytes).
 #[derive(Clone, Copy)]
@@ -29,14 +34,22 @@ impl Entry {
 }
 
 pub struct Index {
+    /// The store's folder.
+    root: PathBuf,
+    current: RwLock<Generation>,
+    /// As of the last flush.
+    bytes: AtomicU64,
+}
+
+struct Generation {
+    number: u64,
     places: sled::Db,
     /// Small records that go with entries, under the same keys.
     attachments: sled::Tree,
-    attached_bytes: AtomicU64,
 }
 
-/// Shorter than any entry's key. Keeping the total saves reading every attachment on opening.
-const ATTACHED_BYTES: &str = "bytes";
+/// Where a corrupt index is kept, until space is needed.
+const ASIDE: &str = "index.corrupt";
 
 /// sled panics on some kinds of damage.
 fn guarded<T>(action: impl FnOnce() -> sled::Result<T>) -> io::Result<T> {
@@ -48,83 +61,148 @@ fn guarded<T>(action: impl FnOnce() -> sled::Result<T>) -> io::Result<T> {
     }
 }
 
-impl Index {
-    /// A corrupt index is set aside, and an empty one takes its place.
-    pub fn open(directory: &Path) -> io::Result<Self> {
+fn folder(root: &Path, generation: u64) -> PathBuf {
+    root.join(if generation == 0 { "index".into() } else { format!("index-{generation}") })
+}
+
+/// The generations on disk, oldest first.
+fn generations(root: &Path) -> io::Result<Vec<u64>> {
+    let number = |entry: fs::DirEntry| match entry.file_name().to_str()? {
+        "index" => Some(0),
+        name => name.strip_prefix("index-")?.parse().ok().filter(|&number| number < u64::MAX / 2),
+    };
+    let mut numbers: Vec<u64> = fs::read_dir(root)?.flatten().filter_map(number).collect();
+    numbers.sort_unstable();
+    Ok(numbers)
+}
+
+/// Takes a generation out of force in one step.
+fn set_aside(root: &Path, generation: u64) -> io::Result<()> {
+    disk::remove(&root.join(ASIDE))?;
+    disk::or_absent(fs::rename(folder(root, generation), root.join(ASIDE)))
+}
+
+impl Generation {
+    fn open(root: &Path, number: u64) -> io::Result<Self> {
+        let folder = folder(root, number);
         // A full disk can leave one of these empty, which sled then takes for corruption.
-        for entry in fs::read_dir(directory).into_iter().flatten().flatten() {
+        for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
             if entry.path().extension().is_some_and(|extension| extension == "generating") {
                 fs::remove_file(entry.path())?;
             }
         }
         // sled's own flusher would wake an idle daemon twice a second; the store is flushed after each build.
-        let open = || {
-            let config = sled::Config::new().path(directory).cache_capacity(16 << 20).flush_every_ms(None);
-            let places = guarded(|| config.open())?;
-            let attachments = guarded(|| places.open_tree("attachments"))?;
-            let total = guarded(|| attachments.get(ATTACHED_BYTES))?
-                .and_then(|bytes| Some(u64::from_le_bytes(*bytes.first_chunk()?)));
-            let index = Self { places, attachments, attached_bytes: total.unwrap_or(0).into() };
-            index.is_empty().map(|_| index)
-        };
-        open().or_else(|error| {
-            if !matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof) {
-                return Err(error);
+        let config = sled::Config::new().path(folder).cache_capacity(16 << 20).flush_every_ms(None);
+        let places = guarded(|| config.open())?;
+        let attachments = guarded(|| places.open_tree("attachments"))?;
+        guarded(|| places.first())?;
+        Ok(Self { number, places, attachments })
+    }
+}
+
+/// Whether an error means that the index makes no sense, and not that the disk or a lock is in the way.
+pub fn is_corruption(error: &io::Error) -> bool {
+    match error.kind() {
+        io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof => true,
+        // No error of the system has this kind.
+        io::ErrorKind::Other => !error.to_string().contains("could not acquire lock"),
+        _ => false,
+    }
+}
+
+impl Index {
+    /// An index that is corrupt, or was `condemned` for an error in use, is set aside for an empty one.
+    pub fn open(root: &Path, condemned: bool) -> io::Result<Self> {
+        let generations = generations(root)?;
+        let (&oldest, unfinished) = generations.split_first().unwrap_or((&0, &[]));
+        unfinished.iter().try_for_each(|&number| disk::remove(&folder(root, number)))?;
+        let opened = if condemned { Err(io::ErrorKind::InvalidData.into()) } else { Generation::open(root, oldest) };
+        let current = match opened {
+            Err(error) if is_corruption(&error) => {
+                tracing::warn!(fault = "index", "the cache's index was corrupt, and is rebuilt from the packs");
+                set_aside(root, oldest)?;
+                Generation::open(root, oldest + 1)?
             }
-            tracing::warn!(%error, "rebuilding the cache's index from its packs");
-            let aside = directory.with_extension("corrupt");
-            _ = fs::remove_dir_all(&aside);
-            fs::rename(directory, aside)?;
-            open()
-        })
+            other => other?,
+        };
+        let index = Self { root: root.into(), current: RwLock::new(current), bytes: AtomicU64::default() };
+        index.measure();
+        Ok(index)
+    }
+
+    fn with<T>(&self, action: impl FnOnce(&Generation) -> sled::Result<T>) -> io::Result<T> {
+        guarded(|| action(&self.current.read()))
     }
 
     pub fn is_empty(&self) -> io::Result<bool> {
-        Ok(guarded(|| self.places.first())?.is_none())
+        Ok(self.with(|db| db.places.first())?.is_none())
     }
 
     pub fn get(&self, key: &Key) -> io::Result<Option<Entry>> {
-        Ok(guarded(|| self.places.get(key))?.and_then(|bytes| Entry::from_bytes(&bytes)))
+        Ok(self.with(|db| db.places.get(key))?.and_then(|bytes| Entry::from_bytes(&bytes)))
     }
 
     pub fn insert(&self, key: &Key, entry: Entry) -> io::Result<()> {
-        guarded(|| self.places.insert(key, entry.to_bytes())).map(drop)
+        self.with(|db| db.places.insert(key, entry.to_bytes())).map(drop)
     }
 
     pub fn attachment(&self, key: &Key) -> io::Result<Option<Vec<u8>>> {
-        Ok(guarded(|| self.attachments.get(key))?.map(|bytes| bytes.to_vec()))
+        Ok(self.with(|db| db.attachments.get(key))?.map(|bytes| bytes.to_vec()))
     }
 
-    /// Sets or removes an attachment. Writers take turns.
+    /// Sets or removes an attachment.
     pub fn attach(&self, key: &Key, record: Option<&[u8]>) -> io::Result<()> {
-        let old = guarded(|| {
-            record.map_or_else(|| self.attachments.remove(key), |record| self.attachments.insert(key, record))
-        })?;
-        let [added, removed] = [record, old.as_deref()].map(|bytes| bytes.map_or(0, <[u8]>::len) as u64);
-        if added != removed {
-            let total = (self.attached_bytes() + added).saturating_sub(removed);
-            self.attached_bytes.store(total, Relaxed);
-            guarded(|| self.attachments.insert(ATTACHED_BYTES, &total.to_le_bytes()))?;
-        }
-        Ok(())
-    }
-
-    pub fn attached_bytes(&self) -> u64 {
-        self.attached_bytes.load(Relaxed)
+        self.with(|db| record.map_or_else(|| db.attachments.remove(key), |record| db.attachments.insert(key, record)))
+            .map(drop)
     }
 
     pub fn remove(&self, key: &Key) -> io::Result<bool> {
         self.attach(key, None)?;
-        Ok(guarded(|| self.places.remove(key))?.is_some())
+        Ok(self.with(|db| db.places.remove(key))?.is_some())
     }
 
     pub fn entries(&self) -> io::Result<Vec<(Key, Entry)>> {
         let parse =
             |(key, value): (sled::IVec, sled::IVec)| Some((Key::try_from(&*key).ok()?, Entry::from_bytes(&value)?));
-        guarded(|| self.places.iter().filter_map(|pair| pair.map(parse).transpose()).collect())
+        self.with(|db| db.places.iter().filter_map(|pair| pair.map(parse).transpose()).collect())
+    }
+
+    /// Replaces the index by one that has only `entries` and their attachments. No other writer may be at work.
+    pub fn rewrite(&self, entries: &[(Key, Entry)]) -> io::Result<()> {
+        let old = self.current.read().number;
+        disk::remove(&self.root.join(ASIDE))?;
+        disk::remove(&folder(&self.root, old + 1))?;
+        let next = Generation::open(&self.root, old + 1)?;
+        for (key, entry) in entries {
+            self.with(|db| {
+                db.attachments.get(key)?.map(|attachment| next.attachments.insert(key, attachment)).transpose()?;
+                next.places.insert(key, entry.to_bytes())
+            })?;
+        }
+        guarded(|| next.places.flush())?;
+        let previous = std::mem::replace(&mut *self.current.write(), next);
+        guarded(|| {
+            drop(previous);
+            Ok(())
+        })?;
+        set_aside(&self.root, old)?;
+        disk::remove(&self.root.join(ASIDE))?;
+        self.measure();
+        Ok(())
     }
 
     pub fn flush(&self) -> io::Result<()> {
-        guarded(|| self.places.flush()).map(drop)
+        self.with(|db| db.places.flush())?;
+        self.measure();
+        Ok(())
+    }
+
+    fn measure(&self) {
+        let folders = [folder(&self.root, self.current.read().number), self.root.join(ASIDE)];
+        self.bytes.store(folders.iter().map(|folder| disk::size(folder)).sum(), Relaxed);
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes.load(Relaxed)
     }
 }

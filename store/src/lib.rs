@@ -1,9 +1,9 @@
 //! The cache on disk: values under 20-byte keys, with the least recently used evicted first.
 //!
 //! ```text
-//! v1/index/    sled: key -> place in a pack, and time of last use; key -> attachment
-//! v1/packs/    append-only files of checksummed records, from which a lost index is rebuilt
-//! v1/sheets/   one checksummed record per file, for values that are replaced often
+//! v1/index[-N]/  sled: key -> place in a pack, and time of last use; key -> attachment
+//! v1/packs/      append-only files of checksummed records, from which a lost index is rebuilt
+//! v1/sheets/     one checksummed record per file, for values that are replaced often
 //! ```
 //!
 //! Nothing here fails its caller. A damaged entry is a miss, and a store that cannot be written carries on without
@@ -11,6 +11,7 @@
 //!
 //! Knows nothing of what it holds, and depends on no other optd crate. Only `index` names sled.
 
+mod disk;
 mod evict;
 mod index;
 mod pack;
@@ -18,9 +19,10 @@ mod record;
 mod sheets;
 
 use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use parking_lot::{Mutex, RwLock};
@@ -40,14 +42,18 @@ const FORMAT: &str = "v1";
 /// sled does not recover from a full disk, so writing stops short of one.
 const FREE_SPACE_FLOOR: u64 = 32 << 20;
 
+/// The free space and the size of the index are looked at once for each build, and after this many bytes at most.
+const MAX_UNSURVEYED: u64 = 4 << 20;
+
 /// Times of use wait in memory, since a warm build has thousands of hits and should write nothing for them.
 const MAX_PENDING_USES: usize = 100_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
+    /// Of all its files, the index included.
     pub bytes: u64,
     pub limit: u64,
-    /// Entries that failed their checksum since the store was opened.
+    /// Entries that were missing or failed their checksum since the store was opened.
     pub damaged: u64,
     /// Why nothing is being stored.
     pub problem: Option<String>,
@@ -57,6 +63,10 @@ pub struct Store {
     directory: PathBuf,
     limit: AtomicU64,
     parts: RwLock<Option<Arc<Parts>>>,
+    /// Held while the store is being opened, which can take long and must not hold up [`Store::usage`].
+    opening: Mutex<()>,
+    /// Whether the index has turned out to be corrupt in a part that opening does not read.
+    condemned: AtomicBool,
     problem: Mutex<Option<String>>,
     damaged: AtomicU64,
 }
@@ -69,6 +79,8 @@ struct Parts {
     pending_uses: Mutex<FxHashMap<Key, u64>>,
     /// Held to change the index, so that eviction sees every entry and moves none from under a writer.
     writing: Mutex<()>,
+    /// How much may be added before the next look at the disk.
+    allowance: AtomicU64,
 }
 
 fn microseconds(time: SystemTime) -> u64 {
@@ -76,18 +88,33 @@ fn microseconds(time: SystemTime) -> u64 {
 }
 
 impl Parts {
-    fn open(directory: &Path) -> io::Result<Self> {
+    fn open(directory: &Path, condemned: bool) -> io::Result<Self> {
+        disk::create_private(directory)?;
         let packs = Packs::open(directory.join("packs"))?;
         let sheets = Sheets::open(directory.join("sheets"))?;
-        let index = Index::open(&directory.join("index"))?;
+        let index = Index::open(directory, condemned)?;
         if index.is_empty()? {
             packs.scan(|key, place| index.insert(key, Entry { place, last_used: 0 }))?;
+            index.flush()?;
         }
-        Ok(Self { index, packs, sheets, pending_uses: Mutex::default(), writing: Mutex::default() })
+        let (pending_uses, writing, allowance) = Default::default();
+        Ok(Self { index, packs, sheets, pending_uses, writing, allowance })
     }
 
     fn bytes(&self) -> u64 {
-        self.packs.bytes() + self.sheets.bytes() + self.index.attached_bytes()
+        self.packs.bytes() + self.sheets.bytes() + self.index.bytes()
+    }
+
+    /// The caller holds `writing`.
+    fn keep_to(&self, limit: u64) -> io::Result<()> {
+        // Even an empty index takes some room, which no eviction can free.
+        let holds_anything = self.packs.bytes() + self.sheets.bytes() > 0;
+        if self.bytes() > limit && holds_anything { evict::shrink(self, limit) } else { Ok(()) }
+    }
+
+    /// `Err` if the index has the key and the pack does not have its value.
+    fn read(&self, key: &Key) -> io::Result<Result<Option<Vec<u8>>, ()>> {
+        Ok(self.index.get(key)?.map(|entry| self.packs.read(key, entry.place).ok_or(())).transpose())
     }
 
     /// The caller holds `writing`.
@@ -106,6 +133,8 @@ impl Store {
             directory: directory.join(FORMAT),
             limit: limit.into(),
             parts: RwLock::default(),
+            opening: Mutex::default(),
+            condemned: AtomicBool::default(),
             problem: Mutex::default(),
             damaged: AtomicU64::default(),
         };
@@ -115,28 +144,40 @@ impl Store {
 
     /// Opens the store again if an error closed it, or if its folder has been deleted.
     pub fn recover(&self) {
-        if self.parts.read().is_some() && self.directory.join("packs").is_dir() {
-            return;
+        let _opening = self.opening.lock();
+        if let Some(parts) = self.parts.read().as_ref().filter(|_| self.directory.join("packs").is_dir()) {
+            return parts.allowance.store(0, Relaxed);
         }
-        let mut parts = self.parts.write();
-        *parts = None;
-        let opened = Parts::open(&self.directory);
+        self.close();
+        let opened = Parts::open(&self.directory, self.condemned.swap(false, Relaxed));
         *self.problem.lock() = opened.as_ref().err().map(|error| self.describe(error));
-        *parts = opened.ok().map(Arc::new);
+        *self.parts.write() = opened.ok().map(Arc::new);
+    }
+
+    fn close(&self) {
+        let parts = self.parts.write().take();
+        // sled unwraps an fsync when it is dropped.
+        _ = catch_unwind(AssertUnwindSafe(|| drop(parts)));
     }
 
     fn describe(&self, error: &io::Error) -> String {
-        tracing::warn!(%error, "the cache is unavailable");
-        format!("cannot use {}: {error}", self.directory.display())
+        let problem = format!("cannot use {}: {error}", self.directory.display());
+        tracing::warn!(fault = "cache", "{problem}");
+        problem
     }
 
     /// After an I/O error sled stays broken until it is reopened, so any error closes the store.
     fn attempt<T>(&self, action: impl FnOnce(&Parts) -> io::Result<T>) -> Option<T> {
         let parts = self.parts.read().clone()?;
         let outcome = action(&parts);
-        if let Err(error) = &outcome {
+        let is_current = || self.parts.read().as_ref().is_some_and(|current| Arc::ptr_eq(current, &parts));
+        if let Err(error) = &outcome
+            && is_current()
+        {
+            drop(parts);
+            self.condemned.store(index::is_corruption(error), Relaxed);
             *self.problem.lock() = Some(self.describe(error));
-            *self.parts.write() = None;
+            self.close();
         }
         outcome.ok()
     }
@@ -151,31 +192,56 @@ impl Store {
 
     /// Like `change`, for additions, which must fit the disk and then the limit.
     fn add(&self, length: usize, action: impl FnOnce(&Parts, u64) -> io::Result<()>) {
-        let limit = self.limit.load(Relaxed);
+        let (limit, length) = (self.limit.load(Relaxed), length as u64);
         self.change(|parts| {
-            let disk = rustix::fs::statvfs(&self.directory)?;
-            let full = disk.f_bavail.saturating_mul(disk.f_frsize) < FREE_SPACE_FLOOR + length as u64;
-            *self.problem.lock() = full.then(|| format!("the disk that holds {} is full", self.directory.display()));
-            if !full && length as u64 <= limit / 2 {
+            if length <= limit / 2 && self.has_room(parts, length, limit)? {
                 action(parts, limit)?;
             }
-            if parts.bytes() > limit { evict::shrink(parts, limit) } else { Ok(()) }
+            parts.keep_to(limit)
         });
+    }
+
+    fn has_room(&self, parts: &Parts, length: u64, limit: u64) -> io::Result<bool> {
+        if parts.allowance.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(length + 1)).is_ok() {
+            return Ok(true);
+        }
+        let has_room = disk::free_bytes(&self.directory)? >= FREE_SPACE_FLOOR + length;
+        let problem = (!has_room).then(|| format!("the disk that holds {} is full", self.directory.display()));
+        let earlier = std::mem::replace(&mut *self.problem.lock(), problem.clone());
+        match problem {
+            Some(problem) if earlier.is_none() => tracing::warn!(fault = "cache", "{problem}"),
+            Some(_) => {}
+            None => {
+                parts.index.flush()?;
+                parts.allowance.store((limit / 64).min(MAX_UNSURVEYED), Relaxed);
+            }
+        }
+        Ok(has_room)
     }
 
     pub fn get(&self, key: &Key) -> Option<Vec<u8>> {
         let (value, many_uses) = self.attempt(|parts| {
-            let Some(entry) = parts.index.get(key)? else { return Ok((None, false)) };
-            let value = parts.packs.read(key, entry.place);
-            self.damaged.fetch_add(value.is_none().into(), Relaxed);
+            let value = match parts.read(key)? {
+                Ok(value) => value,
+                Err(()) => self.read_again(parts, key)?,
+            };
             let mut uses = parts.pending_uses.lock();
-            uses.insert(*key, microseconds(SystemTime::now()));
+            uses.extend(value.is_some().then(|| (*key, microseconds(SystemTime::now()))));
             Ok((value, uses.len() > MAX_PENDING_USES))
         })?;
         if many_uses {
             self.change(Parts::record_uses);
         }
         value
+    }
+
+    /// An entry that could not be read is either being moved by an eviction, or damaged.
+    fn read_again(&self, parts: &Parts, key: &Key) -> io::Result<Option<Vec<u8>>> {
+        let _writing = parts.writing.lock();
+        parts.read(key)?.or_else(|()| {
+            self.damaged.fetch_add(1, Relaxed);
+            parts.index.remove(key).map(|_| None)
+        })
     }
 
     pub fn get_attachment(&self, key: &Key) -> Option<Vec<u8>> {
@@ -185,7 +251,7 @@ impl Store {
     /// An attachment, of at most [`MAX_ATTACHMENT`] bytes, lives in sled and is evicted with its entry. It does not
     /// survive the loss of the index.
     pub fn put(&self, key: &Key, value: &[u8], attachment: Option<&[u8]>) {
-        self.add(value.len(), |parts, limit| {
+        self.add(value.len() + attachment.map_or(0, <[u8]>::len), |parts, limit| {
             parts.index.attach(key, attachment.map(|attachment| record::seal(key, attachment)).as_deref())?;
             let place = parts.packs.append(&record::seal(key, value), limit)?;
             parts.index.insert(key, Entry { place, last_used: microseconds(SystemTime::now()) })
@@ -217,7 +283,7 @@ impl Store {
 
     pub fn set_limit(&self, limit: u64) {
         self.limit.store(limit, Relaxed);
-        self.add(0, |_, _| Ok(()));
+        self.change(|parts| parts.keep_to(limit));
     }
 
     /// Evicts down to `size` and gives back the space of everything removed or replaced.
@@ -228,21 +294,25 @@ impl Store {
     /// Removes every entry, but no sheet. Returns how many there were.
     pub fn clear(&self) -> usize {
         let cleared = self.change(|parts| {
-            let entries = parts.index.entries()?;
-            entries.iter().try_for_each(|(key, _)| parts.index.remove(key).map(drop))?;
-            evict::retain(parts, u64::MAX, 0, self.limit.load(Relaxed)).map(|()| entries.len())
+            let entries = parts.index.entries()?.len();
+            evict::keep_only(parts, Vec::new(), 0, self.limit.load(Relaxed)).map(|()| entries)
         });
         cleared.unwrap_or(0)
     }
 
     /// Makes what has been stored survive the death of this process, though not a loss of power.
     pub fn commit(&self) {
-        self.attempt(|parts| parts.index.flush());
+        self.attempt(|parts| {
+            parts.index.flush()?;
+            // Whoever is writing will see to the limit.
+            parts.writing.try_lock().map_or(Ok(()), |_writing| parts.keep_to(self.limit.load(Relaxed)))
+        });
     }
 
     /// Like [`Self::commit`], and also saves when each entry was last used.
     pub fn flush(&self) {
-        self.change(|parts| parts.record_uses().and_then(|()| parts.index.flush()));
+        self.change(Parts::record_uses);
+        self.commit();
     }
 
     pub fn usage(&self) -> Usage {

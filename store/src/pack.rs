@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::{Key, record};
+use crate::{Key, disk, record};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
@@ -115,11 +115,11 @@ impl Packs {
 
     pub fn delete(&self, number: u32) -> io::Result<()> {
         let mut state = self.state.lock();
-        state.bytes -= state.packs.remove(&number).map_or(0, |pack| pack.size);
-        match fs::remove_file(self.path(number)) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-            _ => Ok(()),
-        }
+        let pack = state.packs.remove(&number);
+        state.bytes -= pack.as_ref().map_or(0, |pack| pack.size);
+        // Freeing a large file takes long enough to hold up readers.
+        drop(state);
+        disk::remove(&self.path(number))
     }
 
     /// Visits every intact record, oldest first, stepping over damage.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
 
-use crate::{Key, microseconds, record};
+use crate::{Key, disk, microseconds, record};
 
 pub struct Sheets {
     directory: PathBuf,
@@ -40,7 +40,11 @@ impl Sheets {
         let describe = |entry: fs::DirEntry| {
             let key = hex::FromHex::from_hex(entry.file_name().as_encoded_bytes()).ok()?;
             let metadata = entry.metadata().ok()?;
-            Some(Sheet { key, size: metadata.len(), last_used: microseconds(metadata.modified().ok()?) })
+            Some(Sheet {
+                key,
+                size: disk::in_blocks(metadata.len()),
+                last_used: microseconds(metadata.modified().ok()?),
+            })
         };
         let sheets: Vec<Sheet> = fs::read_dir(&self.directory)?.flatten().filter_map(describe).collect();
         self.bytes.store(sheets.iter().map(|sheet| sheet.size).sum(), Relaxed);
@@ -61,7 +65,7 @@ impl Sheets {
         // Renaming over a file makes ext4 write the new one out at once.
         self.delete(key);
         fs::rename(scratch, self.path(key))?;
-        self.bytes.fetch_add(record.len() as u64, Relaxed);
+        self.bytes.fetch_add(disk::in_blocks(record.len() as u64), Relaxed);
         Ok(())
     }
 
@@ -70,7 +74,7 @@ impl Sheets {
         if let Ok(metadata) = fs::metadata(&path)
             && fs::remove_file(path).is_ok()
         {
-            self.bytes.store(self.bytes().saturating_sub(metadata.len()), Relaxed);
+            self.bytes.store(self.bytes().saturating_sub(disk::in_blocks(metadata.len())), Relaxed);
         }
     }
 }

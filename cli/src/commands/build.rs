@@ -37,12 +37,14 @@ pub fn build(instance: &Instance, arguments: &Build) -> Result<()> {
                 "fallback": built.fallback.as_ref().map(|fallback| fallback.reason.name()),
                 "fallback_detail": built.fallback.as_ref().map(|fallback| &fallback.detail),
                 "warnings": built.warnings,
+                "verified": built.verification.verified,
+                "differences": built.verification.differences,
                 "seconds": begun.elapsed().as_secs_f64(),
             }),
             Err(error) => json!({ "error": error.0 }),
         })?;
     }
-    outcome.map(drop)
+    super::verify::report(arguments, &outcome?.verification)
 }
 
 fn build_and_write(instance: &Instance, arguments: &Build) -> Result<Built> {
@@ -67,6 +69,7 @@ fn build_and_write(instance: &Instance, arguments: &Build) -> Result<Built> {
             Solver::Off => Facts::Ignored,
             Solver::Check => Facts::Checked,
         },
+        verify: arguments.verify,
     });
 
     let mut meter = Meter { begun: Instant::now(), name: terminal::harmless(input.display()), bar: None };

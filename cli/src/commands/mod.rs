@@ -8,6 +8,7 @@ mod explain;
 mod invalidate;
 mod service;
 mod status;
+mod verify;
 mod watch;
 
 use std::process::ExitCode;

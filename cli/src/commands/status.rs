@@ -1,11 +1,12 @@
 //! `optd status`.
 
 use std::process::ExitCode;
+use std::time::{Duration, SystemTime};
 
 use optd_daemon::Result;
 use optd_daemon::client::Client;
 use optd_daemon::instance::Instance;
-use optd_daemon::protocol::{Request, Response, Status};
+use optd_daemon::protocol::{Fault, Request, Response, Status};
 use optd_engine::Counters;
 use serde::Serialize;
 
@@ -61,7 +62,7 @@ fn row(label: &str, text: impl std::fmt::Display) {
 
 fn print(status: &Status) {
     let Status { pid, version, queue, cache, .. } = status;
-    let uptime = humantime::format_duration(std::time::Duration::from_secs(status.uptime_seconds));
+    let uptime = humantime::format_duration(Duration::from_secs(status.uptime_seconds));
     row("daemon", format!("{GOOD}running{GOOD:#}, version {version}, process {pid}, up {uptime}"));
     let (files, jobs) = (count(queue.files, "file"), &queue.jobs);
     row(
@@ -108,12 +109,22 @@ fn print(status: &Status) {
     for failure in &status.failures {
         row("failed", format!("{BAD}{}{BAD:#}", harmless(&failure.error)));
     }
+    for (kind, Fault { count: times, last, time }) in &status.faults {
+        let age = (SystemTime::UNIX_EPOCH + Duration::from_secs(*time)).elapsed().unwrap_or_default();
+        let age = humantime::format_duration(Duration::from_secs(age.as_secs()));
+        row("fault", format!("{WARY}{kind}{WARY:#}, {}, last {age} ago: {}", count(times, "time"), harmless(last)));
+    }
     print_counters(&status.counters);
 }
 
 fn print_counters(counters: &Counters) {
     let saved = terminal::seconds(counters.seconds_saved);
     row("builds", format!("{} done, {} failed, {saved} of LLVM's time saved", counters.builds, counters.failed_builds));
+    if counters.verified > 0 {
+        let style = if counters.differences > 0 { BAD } else { GOOD };
+        let differences = count(counters.differences, "difference");
+        row("verified", format!("{} computed again: {style}{differences}{style:#}", count(counters.verified, "hit")));
+    }
     for (reason, builds) in &counters.fallbacks {
         row("fallback", format!("{WARY}{reason}{WARY:#}: {} compiled in one piece", count(builds, "build")));
     }

@@ -11,10 +11,10 @@ use optd_daemon::config::Config;
 use optd_daemon::files;
 use optd_daemon::instance::{self, Instance};
 use optd_daemon::protocol::{Request, Response};
-use optd_engine::{Built, Facts};
+use optd_engine::{Built, Facts, Stamp};
 use optd_jobs::Blob;
 
-use super::memory::{Memory, Stamp};
+use super::memory::Memory;
 use super::plan::Plan;
 use super::refusal::{Reason, Refusal};
 
@@ -54,6 +54,7 @@ pub fn compile(instance: &Instance, memory: &Memory, plan: Plan) -> Result<Finis
         options,
         strict: false,
         facts: Facts::default(),
+        verify: false,
     });
     let built = match connect(instance, memory)?.ask(&request).map_err(|error| Reason::Daemon.because(error))? {
         Response::Built(built) => built.map_err(|error| Reason::BackEndDiagnostic.because(error))?,

@@ -9,9 +9,8 @@ use std::process::{Command, ExitCode};
 use std::{env, fmt};
 
 use optd_daemon::instance;
+use optd_engine::Stamp;
 use rustix::fs::{Access, access};
-
-use super::memory::Stamp;
 
 /// A shell's exit statuses for the same failures.
 const CANNOT_RUN: u8 = 126;

@@ -5,8 +5,7 @@
 
 use std::fs;
 use std::hash::Hash;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use optd_daemon::files;
@@ -17,16 +16,6 @@ use serde::de::DeserializeOwned;
 
 const SLOTS: u32 = 256;
 const LIFETIME: Duration = Duration::from_secs(300);
-
-/// Changes whenever a file is written or replaced.
-#[derive(Hash)]
-pub struct Stamp(u64, u64, i64, i64);
-
-impl Stamp {
-    pub fn of(path: &Path) -> Option<Self> {
-        path.metadata().ok().map(|file| Self(file.dev(), file.ino(), file.ctime(), file.ctime_nsec()))
-    }
-}
 
 pub struct Memory {
     folder: PathBuf,

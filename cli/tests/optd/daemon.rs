@@ -169,8 +169,8 @@ fn a_damaged_cache_is_a_miss() {
         "for f in packs/*; do printf XXXX | dd of=$f conv=notrunc bs=1 seek=$(($(stat -c %s $f) - 900)); done",
         "truncate -s 500 packs/* sheets/*",
         "rm packs/*",
-        "for f in index/*; do test -d $f || head -c 9000 /dev/urandom > $f; done",
-        "rm -r index",
+        "for f in index*/*; do test -d $f || head -c 9000 /dev/urandom > $f; done",
+        "rm -r index*",
         "rm -r ../../cache",
     ] {
         sandbox.shell(&format!("optd stop; cd instance/cache/v1; {damage}"));

@@ -2,40 +2,12 @@
 
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
-use optd_engine::{BuildError, Cancel, Engine, Request};
+use optd_engine::{BuildError, Cancel, Engine, Request, Stamp};
 use optd_jobs::{Blob, Digest, Options};
 
 use crate::{Context, Error, files};
-
-/// File times are coarse, so a write this soon after another can leave them as they were.
-const TIME_GRANULARITY: Duration = Duration::from_secs(2);
-
-/// What the file system says about a file. No program can write a file and keep its change time.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Stamp {
-    inode: u64,
-    size: u64,
-    modified: SystemTime,
-    changed: SystemTime,
-}
-
-impl Stamp {
-    pub fn of(path: &Path) -> Option<Self> {
-        let file = fs::metadata(path).ok()?;
-        let changed =
-            SystemTime::UNIX_EPOCH + Duration::new(file.ctime().try_into().ok()?, file.ctime_nsec().try_into().ok()?);
-        Some(Self { inode: file.ino(), size: file.size(), modified: file.modified().ok()?, changed })
-    }
-
-    /// A stamp that is old enough for any later write to show.
-    fn settled(path: &Path) -> Option<Self> {
-        Self::of(path).filter(|stamp| stamp.changed.elapsed().is_ok_and(|age| age > TIME_GRANULARITY))
-    }
-}
 
 /// An output that was right for its input when last looked at.
 #[derive(Clone)]
@@ -94,6 +66,7 @@ impl Refresh {
                 options: self.options.clone(),
                 strict: self.strict,
                 facts: optd_engine::Facts::Applied,
+                verify: false,
             };
             let built = match engine.build(&request, &self.cancel, &|_| {}) {
                 Ok(built) if !self.cancel.is_cancelled() => built,

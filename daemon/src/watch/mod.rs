@@ -12,17 +12,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crossbeam::channel::{RecvTimeoutError, Sender, bounded, unbounded};
+use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 use optd_engine::{Cancel, Engine};
 
 pub use self::folder::validate;
-use self::state::{Event, State};
+use self::state::{Event, Notice, Report, State};
 use crate::config::Config;
-use crate::protocol::{Failed, Waited, Watch, WatchStatus};
+use crate::protocol::{Waited, Watch};
 use crate::server::Activity;
 use crate::{Error, Result};
 
-pub struct Watcher(Sender<Event>);
+pub struct Watcher {
+    events: Sender<Event>,
+    notice: Notice,
+}
 
 fn gone() -> Error {
     Error("the daemon has stopped watching; run `optd stop`, then try again".into())
@@ -33,14 +36,19 @@ impl Watcher {
     pub fn start(engine: Arc<Engine>, activity: Activity, saved: PathBuf, config: &Config) -> Result<Self> {
         let (sender, events) = unbounded();
         let state = State::new(engine, activity, sender.clone(), saved, config)?;
+        let notice = state.notice.clone();
         std::thread::spawn(move || state.serve(&events));
-        Ok(Self(sender))
+        Ok(Self { events: sender, notice })
+    }
+
+    fn post<T: Send + 'static>(&self, action: impl FnOnce(&mut State) -> T + Send + 'static) -> Result<Receiver<T>> {
+        let (answer, answered) = bounded(1);
+        self.events.send(Event::Call(Box::new(move |state| _ = answer.send(action(state))))).map_err(|_| gone())?;
+        Ok(answered)
     }
 
     fn call<T: Send + 'static>(&self, action: impl FnOnce(&mut State) -> T + Send + 'static) -> Result<T> {
-        let (answer, answered) = bounded(1);
-        self.0.send(Event::Call(Box::new(move |state| _ = answer.send(action(state))))).map_err(|_| gone())?;
-        answered.recv().map_err(|_| gone())
+        self.post(action)?.recv().map_err(|_| gone())
     }
 
     pub fn watch(&self, watch: Watch) -> Result<()> {
@@ -61,8 +69,21 @@ impl Watcher {
         self.call(move |state| state.rebuild(input.as_deref()))
     }
 
-    pub fn status(&self) -> Result<(Vec<WatchStatus>, Vec<Failed>)> {
-        self.call(|state| state.status())
+    pub fn status(&self) -> Result<Report> {
+        let mut answered = None;
+        loop {
+            if let Some(report) = self.notice.lock().clone() {
+                return Ok(report);
+            }
+            let answered = match &answered {
+                Some(answered) => answered,
+                None => answered.insert(self.post(|state| state.status())?),
+            };
+            match answered.recv_timeout(Duration::from_millis(5)) {
+                Err(RecvTimeoutError::Timeout) => {}
+                answer => return answer.map_err(|_| gone()),
+            }
+        }
     }
 
     /// Returns once everything that was written under `paths` before the call has been built or has failed.

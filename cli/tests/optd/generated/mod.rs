@@ -134,7 +134,7 @@ fn csmith(sandbox: &Sandbox, seed: u64) -> String {
     let generate = |_| {
         stdout(sandbox.command("csmith").current_dir(&folder).args(shape.split(' ')).arg(random.u32(..).to_string()))
     };
-    (0..100).map(generate).find(|source| source.matches("func_").count() > 6).expect("a program with several functions")
+    (0..100).map(generate).find(|source| source.matches("safe_").count() > 12).expect("a program that computes")
 }
 
 /// They share one cache, where each meets the helpers of the others.

@@ -26,6 +26,10 @@ impl State {
     }
 
     pub fn wait(&mut self, paths: &[PathBuf], answer: Sender<Waited>) -> Result<()> {
+        self.at_length(|state| state.add_waiter(paths, answer))
+    }
+
+    fn add_waiter(&mut self, paths: &[PathBuf], answer: Sender<Waited>) -> Result<()> {
         let overlaps = |a: &Path, b: &Path| a.starts_with(b) || b.starts_with(a);
         let concerns = |key: &WatchKey, path: &PathBuf| overlaps(&key.0, path) || overlaps(&key.1, path);
         let unwatched =

@@ -1,6 +1,7 @@
 //! The watcher's thread: turns file events, scans and finished builds into the next builds.
 
 mod barrier;
+mod report;
 mod runs;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
@@ -12,15 +13,16 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{Receiver, RecvTimeoutError, Sender};
 use notify::event::{EventKind, ModifyKind};
 use notify::{EventKindMask, RecommendedWatcher, Watcher as _};
-use optd_engine::Engine;
+use optd_engine::{Engine, Stamp};
 
 use self::barrier::Waiter;
+pub use self::report::{Notice, Report};
 use self::runs::Run;
-use super::artifact::{Current, Refreshed, Stamp};
+use super::artifact::{Current, Refreshed};
 use super::folder::{self, Folder, under};
 use super::saved::{self, Saved};
 use crate::config::Config;
-use crate::protocol::{Failed, Watch, WatchStatus};
+use crate::protocol::Watch;
 use crate::server::Activity;
 use crate::{Error, Result};
 
@@ -28,6 +30,8 @@ use crate::{Error, Result};
 const SETTLE: Duration = Duration::from_millis(25);
 /// After a write that may go on, and after an overflow of events.
 const SETTLE_LONG: Duration = Duration::from_millis(500);
+/// More than can be scanned in a few milliseconds.
+const MANY_FILES: usize = 200;
 const POLL: Duration = Duration::from_secs(2);
 
 /// All that can wake the thread.
@@ -71,6 +75,7 @@ pub struct State {
     waits: u64,
     waiters: Vec<Waiter>,
     stopped: bool,
+    pub notice: Notice,
 }
 
 fn key(watch: &Watch) -> WatchKey {
@@ -108,6 +113,7 @@ impl State {
             waits,
             waiters,
             stopped,
+            notice: Notice::default(),
         };
         for Saved { watch, commanded, built } in restored {
             let built = built.iter().map(|input| watch.dir.join(input)).collect();
@@ -132,8 +138,14 @@ impl State {
                 }
             }
             let now = Instant::now();
-            for (path, _) in self.touched.extract_if(|_, due| *due <= now).collect::<Vec<_>>() {
-                self.scan_everywhere(&path);
+            let due: Vec<PathBuf> = self.touched.extract_if(|_, due| *due <= now).map(|(path, _)| path).collect();
+            let scan = |state: &mut Self| due.iter().for_each(|path| state.scan_everywhere(path));
+            let is_long =
+                due.len() > MANY_FILES || due.iter().any(|path| self.folders.keys().any(|key| key.0.starts_with(path)));
+            if is_long {
+                self.at_length(scan)
+            } else {
+                scan(&mut self)
             }
             self.start_runs();
             if self.unsaved && self.running == 0 {
@@ -257,10 +269,13 @@ impl State {
                 self.touched.extend(paths.into_iter().map(|path| (path, now + delay)));
             }
             // Events were lost. An earlier deadline stands, so a flood of these costs one scan per delay.
-            _ => self
-                .folders
-                .keys()
-                .for_each(|(dir, _)| _ = self.touched.entry(dir.clone()).or_insert(now + SETTLE_LONG)),
+            lost => {
+                let cause = lost.map_or_else(|error| error.to_string(), |_| "the kernel's queue overflowed".into());
+                tracing::warn!(fault = "watcher", "file events were lost, so the folders are scanned: {cause}");
+                for (dir, _) in self.folders.keys() {
+                    self.touched.entry(dir.clone()).or_insert(now + SETTLE_LONG);
+                }
+            }
         }
     }
 
@@ -349,37 +364,5 @@ impl State {
             outputs.push(output.clone());
         }
         outputs.iter().for_each(|output| self.mark_stale(output));
-    }
-
-    pub fn status(&self) -> (Vec<WatchStatus>, Vec<Failed>) {
-        let summarize = |folder: &Folder| {
-            let missing = || (!folder.watch.dir.is_dir()).then(|| "the folder does not exist at present".to_owned());
-            let problem = folder.unreadable.clone().or_else(|| folder.unobserved.clone()).or_else(missing);
-            WatchStatus { watch: folder.watch.clone(), files: 0, current: 0, pending: 0, failed: 0, problem }
-        };
-        let mut watches: BTreeMap<&WatchKey, WatchStatus> =
-            self.folders.iter().map(|(key, folder)| (key, summarize(folder))).collect();
-        for artifact in self.artifacts.values() {
-            for (input, key) in &artifact.sources {
-                let Some(status) = watches.get_mut(key) else { continue };
-                status.files += 1;
-                *match artifact.failure {
-                    _ if artifact.stale || artifact.run.is_some() || self.touched.contains_key(input) => {
-                        &mut status.pending
-                    }
-                    Some(_) => &mut status.failed,
-                    None => &mut status.current,
-                } += 1;
-            }
-        }
-        let failures = self.artifacts.iter().filter_map(|(output, artifact)| artifact.failed(output));
-        (watches.into_values().collect(), failures.collect())
-    }
-}
-
-impl Artifact {
-    fn failed(&self, output: &Path) -> Option<Failed> {
-        let [input, output] = [&*self.sources.first()?.0, output].map(|path| path.to_string_lossy().into_owned());
-        Some(Failed { input, output, error: self.failure.as_ref()?.0.clone() })
     }
 }

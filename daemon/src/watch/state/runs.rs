@@ -4,11 +4,11 @@ use std::fs;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 
-use optd_engine::Cancel;
+use optd_engine::{Cancel, Stamp};
 
 use super::{Event, State, WatchKey};
 use crate::protocol::Watch;
-use crate::watch::artifact::{Refresh, Refreshed, Stamp};
+use crate::watch::artifact::{Refresh, Refreshed};
 
 pub struct Run {
     pub cancel: Cancel,
