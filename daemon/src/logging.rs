@@ -3,9 +3,12 @@
 use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tracing::level_filters::LevelFilter;
-use tracing_subscriber::layer::{Layer, SubscriberExt};
+use tracing_subscriber::fmt::writer::MakeWriterExt;
+use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Registry, reload};
 
@@ -14,24 +17,26 @@ use crate::faults::Faults;
 const LIMIT: u64 = 8 << 20;
 
 pub struct Log {
-    level: reload::Handle<LevelFilter, Registry>,
-    /// Kept whatever the level.
+    /// Always lets warnings through, since faults are among them.
+    heard: reload::Handle<LevelFilter, Registry>,
+    written: Arc<Mutex<LevelFilter>>,
     pub faults: Faults,
 }
 
 impl Log {
     pub fn start(level: LevelFilter) -> Self {
-        let (filter, level) = reload::Layer::new(level);
-        let lines =
-            tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
-        let faults = Faults::default();
-        let layers = lines.with_filter(filter).and_then(faults.clone().with_filter(LevelFilter::WARN));
-        _ = tracing_subscriber::registry().with(layers).try_init();
-        Self { level, faults }
+        let (filter, heard) = reload::Layer::new(level.max(LevelFilter::WARN));
+        let log = Self { heard, written: Arc::new(Mutex::new(level)), faults: Faults::default() };
+        let written = log.written.clone();
+        let writer = std::io::stderr.with_filter(move |event| *event.level() <= *written.lock());
+        let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
+        _ = tracing_subscriber::registry().with(filter).with(lines).with(log.faults.clone()).try_init();
+        log
     }
 
     pub fn set_level(&self, level: LevelFilter) {
-        _ = self.level.reload(level);
+        *self.written.lock() = level;
+        _ = self.heard.reload(level.max(LevelFilter::WARN));
     }
 }
 
