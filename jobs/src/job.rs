@@ -6,7 +6,7 @@ use bincode::{Decode, Encode};
 use optd_passes::{Claims, Conclusions};
 use serde::{Deserialize, Serialize};
 
-use crate::{Blob, Definition, Digest, Module, Options, Reference, Symbol, Unit};
+use crate::{Blob, DebugSource, Definition, Digest, Module, Options, Reference, Symbol, Unit};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub enum Job {
@@ -21,7 +21,7 @@ pub enum Job {
     /// Runs the late passes and generates code for the subjects. Replies [`Reply::Piece`].
     Compile { options: Options, unit: Unit },
     /// Writes a unit as bitcode or text. Replies [`Reply::Compiled`].
-    Join { options: Options, unit: Unit },
+    Join { options: Options, unit: Unit, debug: Option<DebugSource> },
     /// Does what clang would, in one piece. `directory` is where assembly looks for files, and is given only to
     /// a module that includes some. Replies [`Reply::Compiled`].
     Whole { options: Options, input: Blob, directory: Option<Vec<u8>> },
@@ -36,6 +36,8 @@ pub struct Share {
 }
 
 impl Share {
+    pub const ALL: Self = Self { index: 0, count: 1 };
+
     pub fn includes(self, symbol: usize) -> bool {
         symbol as u32 % self.count == self.index
     }

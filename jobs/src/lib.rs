@@ -6,6 +6,7 @@
 //! Plain data only. May depend on `optd-passes`; never on LLVM, the store or the file system.
 
 mod blob;
+mod debug;
 mod digest;
 mod job;
 mod module;
@@ -17,6 +18,7 @@ pub mod wire;
 pub static SOURCE: Digest = Digest(*include_bytes!(concat!(env!("OUT_DIR"), "/source.digest")));
 
 pub use blob::Blob;
+pub use debug::{DebugInfo, DebugSource, Description, Legend, SourceLine};
 pub use digest::Digest;
 pub use job::{
     Analysis, Change, Compiled, Failure, Fallback, Greeting, Job, Optimized, Piece, Reason, Reply, Share, Step,

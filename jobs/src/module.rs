@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
-use crate::{Blob, Fallback};
+use crate::{Blob, DebugInfo, Fallback};
 
 pub type Name = Arc<str>;
 
@@ -35,6 +35,7 @@ pub struct Split {
     pub notes: Blob,
     pub assembly: String,
     pub symbols: Vec<Symbol>,
+    pub debug: DebugInfo,
 }
 
 /// What every part of a module shares.
@@ -131,6 +132,8 @@ pub struct Comdat {
 pub struct Definition {
     pub body: Blob,
     pub references: Vec<Reference>,
+    /// The origins that its debug info mentions, by their index in the module or the unit that it came from.
+    pub origins: Vec<u32>,
     /// For a function, the instructions that the inliner would charge for. Otherwise, the encoded length.
     pub size: u32,
     pub inlining: Inlining,

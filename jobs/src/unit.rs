@@ -12,6 +12,8 @@ pub struct Unit {
     /// The first this many members are what the job is about. The rest are there to be looked at.
     pub subjects: u32,
     pub members: Vec<Member>,
+    /// How many origins the bodies mention between them.
+    pub origins: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
@@ -36,8 +38,8 @@ pub enum Content {
     Hidden,
     /// A mutable variable whose size is certain and whose value is not. `_FORTIFY_SOURCE` needs the difference.
     Sized,
-    /// An encoded body, with the member that each of its references means.
-    Body(Blob, Vec<u32>),
+    /// An encoded body, with the member that each of its references means and the index of each of its origins.
+    Body(Blob, Vec<u32>, Vec<u32>),
 }
 
 pub const PLACEHOLDER_PREFIX: &str = "__optd.";

@@ -1,13 +1,12 @@
 // Canonical bytes to IR. See codec.h; encode.cpp writes the same fields in the same order.
 //
 // C++ leaves the order of a call's arguments open, so no call here has two arguments that read input.
-#include "codec.h"
+#include "debug.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Instructions.h"
 #include "llvm/IR/Operator.h"
-#include "llvm/Support/LEB128.h"
 #include "llvm/Support/xxhash.h"
 
 using namespace llvm;
@@ -41,15 +40,12 @@ void setFlags(Instruction &I, unsigned Raw) {
   }
 }
 
-class Decoder {
+class Decoder final : public Reader {
 public:
-  Decoder(Module &M, Bytes Data, rust::Slice<const Handle> References = {})
-      : M(M), Context(M.getContext()), Next(Data.data()), References(References) {}
+  Decoder(Module &M, Bytes Data, rust::Slice<const Handle> References = {}, rust::Slice<const uint32_t> Origins = {})
+      : Reader(Data), M(M), Context(M.getContext()), References(References), Debug(*this, M, Origins) {}
 
-  /// False if an instruction had a flag that `setFlags` does not know.
-  bool Faithful = true;
-
-  uint64_t number() { return *Next < 0x80 ? *Next++ : decodeULEB128AndIncUnsafe(Next); }
+  Value *observed() override { return value(); }
 
   StringRef text() {
     size_t Length = number();
@@ -112,14 +108,6 @@ public:
   }
 
 private:
-  template <typename T, typename Read> SmallVector<T, 8> list(uint64_t Count, Read One) {
-    SmallVector<T, 8> All;
-    All.reserve(Count);
-    while (Count--)
-      All.push_back(One());
-    return All;
-  }
-
   template <typename T> SmallVector<T, 8> numbers() {
     return list<T>(number(), [&] { return T(number()); });
   }
@@ -232,6 +220,8 @@ private:
     switch (Meta(Tag)) {
     case Meta::String:
       return Nodes.emplace_back(MDString::get(Context, text()));
+    case Meta::Location:
+      return Debug.location();
     case Meta::Constant:
       return Nodes.emplace_back(ConstantAsMetadata::get(cast<Constant>(value())));
     case Meta::Uniqued:
@@ -359,6 +349,8 @@ private:
     for (BasicBlock *Block : Blocks)
       while (unsigned Opcode = number())
         instruction(Opcode, *Block);
+    if (number())
+      Debug.function(F);
   }
 
   void instruction(unsigned Opcode, BasicBlock &Block) {
@@ -531,8 +523,8 @@ private:
 
   Module &M;
   LLVMContext &Context;
-  const uint8_t *Next;
   rust::Slice<const Handle> References;
+  DebugDecoder Debug;
   SmallVector<Type *, 16> Types;
   SmallVector<AttributeSet, 8> AttributeSets;
   SmallVector<Metadata *, 0> Nodes;
@@ -543,10 +535,11 @@ private:
 
 } // namespace
 
-void decode_settings(Module &M, Bytes Data) {
+void decode_settings(Module &M, Bytes Data, uint32_t Origins) {
   Decoder D(M, Data);
   M.setTargetTriple(Triple(D.text()));
   M.setDataLayout(D.text());
+  decodeCompileUnit(D, M, Origins);
   D.namedMetadata();
 }
 
@@ -561,8 +554,9 @@ GlobalValue *decode_header(Module &M, Bytes Data, rust::Str Name, uint8_t As) {
   return Decoder(M, Data).header(view(Name), Form(As));
 }
 
-bool decode_body(GlobalValue *Global, Bytes Data, rust::Slice<const Handle> References) {
-  Decoder D(*Global->getParent(), Data, References);
+bool decode_body(GlobalValue *Global, Bytes Data, rust::Slice<const Handle> References,
+                 rust::Slice<const uint32_t> Origins) {
+  Decoder D(*Global->getParent(), Data, References, Origins);
   D.body(*Global);
   return D.Faithful;
 }

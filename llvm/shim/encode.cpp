@@ -1,6 +1,5 @@
 // IR to canonical bytes. See codec.h; decode.cpp reads the same fields in the same order.
-#include "codec.h"
-#include "llvm/ADT/ScopeExit.h"
+#include "debug.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Instructions.h"
@@ -11,19 +10,13 @@ using namespace llvm;
 namespace optd {
 namespace {
 
-class Encoder {
+class Encoder final : public Writer {
 public:
-  explicit Encoder(LLVMContext &Context) : Context(Context) {}
+  explicit Encoder(const Module &M, Catalog *Source = nullptr) : Context(M.getContext()), Debug(*this, M, Source) {}
 
   Encoded finish() {
     append(Result.bytes, StringRef(Out.data(), Out.size()));
     return std::move(Result);
-  }
-
-  void number(uint64_t Value) {
-    for (; Value >= 0x80; Value >>= 7)
-      Out.push_back(char(Value | 0x80));
-    Out.push_back(char(Value));
   }
 
   void text(StringRef Text) {
@@ -34,7 +27,7 @@ public:
   void namedMetadata(const Module &M, bool Shared) {
     for (const NamedMDNode &List : M.named_metadata()) {
       StringRef Name = List.getName();
-      if (Shared != (Name == "llvm.module.flags" || Name == "llvm.errno.tbaa") || Name.empty())
+      if (Shared != (Name == "llvm.module.flags" || Name == "llvm.errno.tbaa") || Name.empty() || Name == "llvm.dbg.cu")
         continue;
       text(Name);
       number(List.getNumOperands());
@@ -93,19 +86,15 @@ public:
           note(KeyedOn->stripPointerCasts(), Key);
   }
 
+  /// A symbol that only debug info mentions would stay live for it, and the code generator could not place it anyway.
+  void observed(const Value *V) override { value(isAtHand(V, 8) ? V : PoisonValue::get(V->getType())); }
+
 private:
-  /// Far deeper than front ends nest anything, and it ends a cycle of uniqued metadata.
-  static constexpr unsigned MaxDepth = 2000;
-
-  void refuse(const Twine &What) {
-    if (Result.refusal.empty())
-      Result.refusal = lossy(What.str());
-  }
-
-  bool tooDeep() {
-    if (Depth > MaxDepth)
-      refuse("constants or metadata nested too deeply");
-    return !Result.refusal.empty();
+  bool isAtHand(const Value *V, unsigned Levels) {
+    if (isa<ConstantData>(V) || Locals.contains(V) || Constants.contains(V))
+      return true;
+    return isa<ConstantExpr, ConstantAggregate>(V) && Levels &&
+           all_of(cast<User>(V)->operands(), [&](const Value *Part) { return isAtHand(Part, Levels - 1); });
   }
 
   void integer(const APInt &Value) {
@@ -123,13 +112,6 @@ private:
     number(Values.size());
     for (T Value : Values)
       number(uint32_t(Value));
-  }
-
-  /// Writes the index of something seen before, plus one, or else a zero.
-  template <typename T> bool known(const DenseMap<T, unsigned> &Table, T Item) {
-    unsigned Index = Table.lookup(Item);
-    number(Index);
-    return Index != 0;
   }
 
   void type(Type *T) {
@@ -196,8 +178,11 @@ private:
       return number(unsigned(Meta::Null));
     if (auto Seen = Nodes.find(M); Seen != Nodes.end())
       return number(unsigned(Meta::FirstKnown) + Seen->second);
-    ++Depth;
-    scope_exit Leave([&] { --Depth; });
+    if (isa<DILocation>(M)) {
+      number(unsigned(Meta::Location));
+      return Debug.location(M);
+    }
+    Nesting Level(*this);
     if (tooDeep())
       return;
     auto *Tuple = dyn_cast<MDTuple>(M);
@@ -215,7 +200,7 @@ private:
       number(unsigned(Meta::Constant));
       escaping(Wrapped->getValue());
     } else {
-      refuse("debug metadata");
+      refuse("debug metadata in an unusual place");
     }
     Nodes[M] = NodeCount++;
   }
@@ -237,8 +222,7 @@ private:
     SmallVector<std::pair<unsigned, MDNode *>, 4> All;
     if (From)
       From->getAllMetadata(All);
-    // !srcloc is an offset into the source, which every edit above it shifts.
-    erase_if(All, [&](auto &Item) { return Item.first >= FixedMetadataKinds && kindName(Item.first) == "srcloc"; });
+    erase_if(All, [&](auto &Item) { return isLeftOut(Item.first); });
     auto Named = find_if(All, [](auto &Item) { return Item.first >= FixedMetadataKinds; });
     if (All.end() - Named > 1)
       std::sort(Named, All.end(), [&](auto &A, auto &B) { return kindName(A.first) < kindName(B.first); });
@@ -249,6 +233,14 @@ private:
         text(kindName(Kind));
       metadata(Node);
     }
+  }
+
+  /// Debug info is written apart. !srcloc is an offset into the source, which every edit above it shifts, and
+  /// !heapallocsite is a type that only CodeView uses.
+  bool isLeftOut(unsigned Kind) {
+    if (Kind < FixedMetadataKinds)
+      return Kind == LLVMContext::MD_dbg || Kind == LLVMContext::MD_DIAssignID;
+    return kindName(Kind) == "srcloc" || kindName(Kind) == "heapallocsite";
   }
 
   StringRef kindName(unsigned Kind) {
@@ -299,10 +291,9 @@ private:
       operand(Operand::Known, Seen->second);
     } else {
       operand(Operand::New, V->getValueID());
-      ++Depth;
+      Nesting Level(*this);
       if (!tooDeep())
         constant(V);
-      --Depth;
       Constants[V] = ConstantCount++;
     }
   }
@@ -381,13 +372,18 @@ private:
     }
     number(Blocks);
     DefinedLocals = F.arg_size();
+    bool HasDebugInfo = F.hasMetadata(LLVMContext::MD_dbg);
     for (const BasicBlock &Block : F) {
       for (const Instruction &I : Block) {
         instruction(I);
+        HasDebugInfo |= I.getDebugLoc() || I.hasDbgRecords();
         ++DefinedLocals;
       }
       number(0);
     }
+    number(HasDebugInfo);
+    if (HasDebugInfo)
+      Debug.function(F);
   }
 
   void instruction(const Instruction &I) {
@@ -396,9 +392,7 @@ private:
     values(I);
     particulars(I);
     number(I.getRawSubclassOptionalData());
-    attachments(I.hasMetadata() ? &I : nullptr);
-    if (I.hasDbgRecords())
-      refuse("debug records");
+    attachments(I.hasMetadataOtherThanDebugLoc() ? &I : nullptr);
     for (const Use &Part : I.operands())
       if (auto *C = dyn_cast<Constant>(Part); C && !isa<ConstantData>(C))
         note(C, usageOf(Part));
@@ -474,8 +468,7 @@ private:
   }
 
   LLVMContext &Context;
-  SmallVector<char, 4096> Out;
-  Encoded Result{};
+  DebugEncoder Debug;
   DenseMap<Type *, unsigned> Types;
   DenseMap<AttributeSet, unsigned> AttributeSets;
   DenseMap<const Metadata *, unsigned> Nodes;
@@ -483,33 +476,34 @@ private:
   DenseMap<const GlobalValue *, unsigned> Slots;
   DenseSet<std::pair<const Constant *, unsigned>> Noted;
   SmallVector<StringRef, 0> KindNames;
-  unsigned NodeCount = 0, ConstantCount = 0, DefinedLocals = 0, Depth = 0;
+  unsigned NodeCount = 0, ConstantCount = 0, DefinedLocals = 0;
 };
 
 } // namespace
 
 Encoded encode_header(GlobalValue *Global) {
-  Encoder E(Global->getContext());
+  Encoder E(*Global->getParent());
   E.header(*Global);
   return E.finish();
 }
 
-Encoded encode_body(GlobalValue *Global) {
-  Encoder E(Global->getContext());
+Encoded encode_body(GlobalValue *Global, Catalog *Source) {
+  Encoder E(*Global->getParent(), Source);
   E.body(*Global);
   return E.finish();
 }
 
 Encoded encode_settings(const Module &M) {
-  Encoder E(M.getContext());
+  Encoder E(M);
   E.text(M.getTargetTriple().str());
   E.text(M.getDataLayoutStr());
+  encodeCompileUnit(E, M);
   E.namedMetadata(M, /*Shared=*/true);
   return E.finish();
 }
 
 Encoded encode_notes(const Module &M) {
-  Encoder E(M.getContext());
+  Encoder E(M);
   E.text(M.getSourceFileName());
   E.text(M.getModuleInlineAsm());
   E.namedMetadata(M, /*Shared=*/false);

@@ -3,6 +3,7 @@
 #include "llvm/Analysis/RuntimeLibcallInfo.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Analysis/TargetTransformInfo.h"
+#include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
@@ -35,7 +36,6 @@ std::unique_ptr<Machine> create_machine(const MachineOptions &Options, rust::Str
   Tuning.AllowFPOpFusion = Options.fuse_floating_point ? FPOpFusion::Fast : FPOpFusion::Standard;
   Tuning.EnableTLSDESC = Options.tls_descriptors;
   Tuning.DebuggerTuning = Name.isOSDarwin() ? DebuggerKind::LLDB : DebuggerKind::GDB;
-  Tuning.EmitCallSiteInfo = Options.speed > 0 && (Name.isX86() || Name.isAArch64());
   Tuning.MCOptions.ABIName = std::string(Options.abi);
   Tuning.MCOptions.MCUseDwarfDirectory = MCTargetOptions::EnableDwarfDirectory;
 
@@ -60,7 +60,10 @@ void adopt(const Machine &Host, Module &M) {
 
 bool emit_object(const Machine &Host, Module &M, rust::Vec<uint8_t> &Object) {
   TargetMachine &Target = *Host.Target;
-  const TargetOptions &Tuning = Target.Options;
+  TargetOptions &Tuning = Target.Options;
+  auto IsFull = [](const DICompileUnit *Unit) { return Unit->getEmissionKind() == DICompileUnit::FullDebug; };
+  Tuning.EmitCallSiteInfo = Host.Speed > 0 && any_of(M.debug_compile_units(), IsFull) &&
+                            (Target.getTargetTriple().isX86() || Target.getTargetTriple().isAArch64());
   SmallString<0> Buffer;
   raw_svector_ostream Out(Buffer);
   legacy::PassManager Passes;

@@ -2,6 +2,7 @@
 #include "optd-llvm/src/shim.rs.h"
 #include "llvm/Analysis/InlineCost.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
+#include "llvm/Analysis/ValueTracking.h"
 #include "llvm/AsmParser/Parser.h"
 #include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/Config/llvm-config.h"
@@ -58,16 +59,16 @@ void drop_body(GlobalValue *Global) {
     F.deleteBody();
 }
 
-/// Like clang, drops debug info that is broken or of another version instead of failing on it.
-rust::String verify(Module &M) {
+/// If `Forgiving`, drops debug info that is broken or of another version instead of failing on it, as clang does.
+rust::String verify(Module &M, bool Forgiving) {
   std::string Problems;
   raw_string_ostream Out(Problems);
   bool BrokenDebugInfo = false;
-  if (M.isMaterialized() && getDebugMetadataVersionFromModule(M) != DEBUG_METADATA_VERSION)
+  if (Forgiving && getDebugMetadataVersionFromModule(M) != DEBUG_METADATA_VERSION)
     StripDebugInfo(M);
-  if (verifyModule(M, &Out, &BrokenDebugInfo))
+  if (verifyModule(M, &Out, Forgiving ? &BrokenDebugInfo : nullptr))
     return lossy(Problems);
-  if (BrokenDebugInfo && M.isMaterialized()) {
+  if (BrokenDebugInfo) {
     M.getContext().diagnose(DiagnosticInfoIgnoringInvalidDebugMetadata(M));
     StripDebugInfo(M);
   }
@@ -106,11 +107,24 @@ void retain(Module &M, rust::Slice<const Handle> Globals, bool ByLinker) {
   (ByLinker ? appendToUsed : appendToCompilerUsed)(M, All);
 }
 
+/// Whether a constant is one of rustc's `core::panic::Location`s: a file name, its length, a line and a column.
+static bool isSourcePosition(const GlobalVariable &Variable) {
+  auto *Fields = dyn_cast<ConstantStruct>(Variable.getInitializer());
+  if (!Variable.isConstant() || !Variable.hasPrivateLinkage() || !Fields || Fields->getNumOperands() != 2)
+    return false;
+  auto *Numbers = dyn_cast<ConstantDataArray>(Fields->getOperand(1));
+  StringRef File;
+  return Fields->getType()->isPacked() && Numbers && Numbers->isString() &&
+         Numbers->getNumElements() == Variable.getDataLayout().getPointerSize() + 8 &&
+         getConstantStringInfo(Fields->getOperand(0), File) && File.ends_with(".rs");
+}
+
 Traits traits(GlobalValue *Global) {
   auto *F = dyn_cast<Function>(Global);
   auto *Variable = dyn_cast<GlobalVariable>(Global);
-  bool PlainData =
-      Variable && Variable->hasDefinitiveInitializer() && !Variable->hasSection() && !Variable->hasImplicitSection();
+  // A job that saw a position's value would be redone whenever a line is added above it.
+  bool PlainData = Variable && Variable->hasDefinitiveInitializer() && !Variable->hasSection() &&
+                   !Variable->hasImplicitSection() && !isSourcePosition(*Variable);
   bool Inlinable = F && !F->isDeclaration() && isInlineViable(*F).isSuccess();
   return {Global->isInterposable(), Global->hasExactDefinition(), PlainData, Inlinable};
 }

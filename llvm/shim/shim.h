@@ -7,6 +7,7 @@
 
 namespace optd {
 
+struct Described;
 struct Diagnosis;
 struct Encoded;
 struct Handle;
@@ -22,15 +23,25 @@ inline rust::String lossy(llvm::StringRef Text) {
 }
 void append(rust::Vec<uint8_t> &To, llvm::StringRef Data);
 
+/// See debug.h.
+struct Catalog {
+  struct Contents;
+  Catalog();
+  ~Catalog();
+  std::unique_ptr<Contents> All;
+};
+
 Encoded encode_header(llvm::GlobalValue *Global);
-Encoded encode_body(llvm::GlobalValue *Global);
+Encoded encode_body(llvm::GlobalValue *Global, Catalog *Source);
 Encoded encode_settings(const llvm::Module &M);
 Encoded encode_notes(const llvm::Module &M);
 
-void decode_settings(llvm::Module &M, Bytes Data);
+void decode_settings(llvm::Module &M, Bytes Data, uint32_t Origins);
 void decode_notes(llvm::Module &M, Bytes Data);
 llvm::GlobalValue *decode_header(llvm::Module &M, Bytes Data, rust::Str Name, uint8_t As);
-bool decode_body(llvm::GlobalValue *Global, Bytes Data, rust::Slice<const Handle> References);
+bool decode_body(llvm::GlobalValue *Global, Bytes Data, rust::Slice<const Handle> References,
+                 rust::Slice<const uint32_t> Origins);
+void name_callee(llvm::GlobalValue *Global, uint32_t Member);
 
 llvm::Module *parse_text(llvm::LLVMContext &Context, Bytes Text, Diagnosis &Error);
 llvm::Module *parse_bitcode(llvm::LLVMContext &Context, Bytes Data, Diagnosis &Error);
@@ -38,7 +49,7 @@ rust::String materialize(llvm::Module &M);
 bool is_from_this_release(Bytes Data);
 bool load_body(llvm::GlobalValue *Global);
 void drop_body(llvm::GlobalValue *Global);
-rust::String verify(llvm::Module &M);
+rust::String verify(llvm::Module &M, bool Forgiving);
 bool has_debug_info(const llvm::Module &M);
 rust::Vec<rust::String> inline_assembly(const llvm::Module &M);
 void infer_library_attributes(llvm::Module &M);
@@ -49,6 +60,14 @@ rust::String comdat_name(llvm::GlobalValue *Global);
 bool is_dso_local(llvm::GlobalValue *Global);
 void set_dso_local(llvm::GlobalValue *Global, bool Local);
 bool is_splittable_target(rust::Str Triple);
+
+struct Machine;
+
+std::unique_ptr<Catalog> open_catalog(llvm::Module &M, bool Optimizing, rust::String &Obstacle);
+Described describe_debug_info(const Catalog &Source, const Machine &Host, llvm::Module &Input,
+                              rust::Slice<const Handle> Symbols);
+void restore_debug_info(const Catalog &Source, llvm::Module &M, rust::Slice<const uint32_t> Origins,
+                        rust::Slice<const Handle> Symbols, rust::Slice<const Handle> Heirs);
 
 /// A target machine, with the options that shape the pipeline built for it.
 struct Machine {

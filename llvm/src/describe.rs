@@ -5,6 +5,7 @@ use optd_jobs::{
 };
 use rustc_hash::FxHashMap;
 
+use crate::debug::Catalog;
 use crate::global::Global;
 use crate::shim::Encoded;
 
@@ -17,12 +18,13 @@ pub struct Describer<'ir> {
     next: u32,
     /// Whether bodies are going to be stored.
     compress: bool,
+    catalog: Option<&'ir Catalog<'ir>>,
 }
 
 impl<'ir> Describer<'ir> {
     /// For a whole module, whose symbols are numbered in its own order.
-    pub fn of_module(globals: impl Iterator<Item = Global<'ir>>) -> Self {
-        let mut describer = Self::default();
+    pub fn of_module(globals: impl Iterator<Item = Global<'ir>>, catalog: Option<&'ir Catalog<'ir>>) -> Self {
+        let mut describer = Self { catalog, ..Self::default() };
         globals.for_each(|global| _ = describer.number(global));
         describer
     }
@@ -30,7 +32,7 @@ impl<'ir> Describer<'ir> {
     /// For a unit, some of whose members may have been deleted. Numbers past theirs go to what passes created.
     pub fn of_unit(members: &[Option<Global<'ir>>]) -> Self {
         let numbers = members.iter().zip(0..).filter_map(|(member, number)| Some(((*member)?, number))).collect();
-        Self { numbers, pending: Vec::new(), next: members.len() as u32, compress: true }
+        Self { numbers, pending: Vec::new(), next: members.len() as u32, compress: true, catalog: None }
     }
 
     fn number(&mut self, global: Global<'ir>) -> u32 {
@@ -89,8 +91,8 @@ impl<'ir> Describer<'ir> {
     }
 
     pub fn definition(&mut self, global: Global<'ir>, inlinable: bool) -> Result<Option<Definition>, Fallback> {
-        let Some((encoded, mentioned)) = global.encode_body() else { return Ok(None) };
-        let Encoded { bytes, mentions, cost, assembly, refusal } = encoded;
+        let Some((encoded, mentioned)) = global.encode_body(self.catalog) else { return Ok(None) };
+        let Encoded { bytes, mentions, cost, assembly, origins, refusal } = encoded;
         if !refusal.is_empty() {
             return Err(unknown(global, &refusal));
         }
@@ -101,6 +103,7 @@ impl<'ir> Describer<'ir> {
         });
         Ok(Some(Definition {
             references: references.collect(),
+            origins,
             size: if global.kind() == Kind::Function { cost } else { u32::try_from(bytes.len()).unwrap_or(u32::MAX) },
             body: if self.compress { Blob::compressed(&bytes) } else { Blob::new(bytes) },
             inlining: match () {

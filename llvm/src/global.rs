@@ -10,6 +10,7 @@ use llvm_sys::{LLVMAttributeFunctionIndex, LLVMLinkage, LLVMUnnamedAddr, LLVMVal
 use optd_jobs::{Binding, Change, Comdat, Kind, Linkage, Visibility};
 use optd_passes::{Constant, Int, Record};
 
+use crate::debug::Catalog;
 use crate::facts;
 use crate::ir::{Ir, borrowed};
 use crate::shim::{self, Encoded, Handle, Traits};
@@ -262,19 +263,26 @@ impl<'ir> Global<'ir> {
     }
 
     /// The encoded definition, with the symbols that it mentions. `None` for a declaration.
-    pub fn encode_body(self) -> Option<(Encoded, Vec<Self>)> {
-        // SAFETY: the global is live and defined.
-        let encoded = self.is_defined().then(|| unsafe { shim::encode_body(self.0.cast()) })?;
+    pub fn encode_body(self, catalog: Option<&Catalog<'ir>>) -> Option<(Encoded, Vec<Self>)> {
+        let catalog = catalog.map_or(std::ptr::null_mut(), Catalog::raw);
+        // SAFETY: the global is live and defined, and nothing else is using the catalog.
+        let encoded = self.is_defined().then(|| unsafe { shim::encode_body(self.0.cast(), catalog) })?;
         let mentioned = encoded.mentions.iter().map(|mention| Self(mention.global.cast(), PhantomData)).collect();
         Some((encoded, mentioned))
     }
 
     /// Gives a declaration the body that [`Self::encode_body`] wrote. False if something was lost on the way.
     #[must_use]
-    pub fn define(self, body: &[u8], references: impl Iterator<Item = Self>) -> bool {
+    pub fn define(self, body: &[u8], references: impl Iterator<Item = Self>, origins: &[u32]) -> bool {
         let references: Vec<_> = references.map(Self::handle).collect();
         // SAFETY: all these globals are live, and a body reaches a job only through checksummed storage.
-        unsafe { shim::decode_body(self.0.cast(), body, &references) }
+        unsafe { shim::decode_body(self.0.cast(), body, &references, origins) }
+    }
+
+    /// Lets the code generator describe calls to it, if it is a declared function in a module with debug info.
+    pub fn name_as_callee(self, member: u32) {
+        // SAFETY: the global is live.
+        unsafe { shim::name_callee(self.0.cast(), member) }
     }
 }
 

@@ -20,7 +20,7 @@ pub fn load(input: &[u8], verify: Verify) -> Result<Ir, Failure> {
 /// upgrading it adds and removes symbols, and is finished only once every body has been seen.
 pub fn load_lazily(input: &[u8]) -> Option<Ir> {
     let mut ir = (is_bitcode(input) && shim::is_from_this_release(input)).then(|| Ir::parse(input).ok())??;
-    (!shim::has_debug_info(ir.native()) && ir.verify().is_ok()).then_some(ir)
+    ir.verify().is_ok().then_some(ir)
 }
 
 fn invalid(message: impl Into<String>) -> Failure {
@@ -29,12 +29,12 @@ fn invalid(message: impl Into<String>) -> Failure {
 
 fn load_bitcode(input: &[u8], verify: Verify) -> Result<Ir, Failure> {
     let mut ir = Ir::parse(input).map_err(|error| unreadable(&error.message))?;
-    // Debug info refers to bodies, and a module that has any is verified whole later on.
+    // Broken debug info is dropped from the whole module or not at all, so every body has a say.
     let early = verify == Verify::AllButBodies && !shim::has_debug_info(ir.native());
     let sound_so_far = early && ir.verify().is_ok();
     ir.materialize().map_err(|message| unreadable(&message))?;
-    if !sound_so_far && (early || verify == Verify::Everything) {
-        ir.verify().map_err(|report| invalid(describe_violation(&report)))?;
+    if !sound_so_far {
+        ir.verify_forgivingly().map_err(|report| invalid(describe_violation(&report)))?;
     }
     Ok(ir)
 }
@@ -75,7 +75,7 @@ fn parse_text(text: &[u8]) -> Result<Ir, Failure> {
         line: (error.line > 0).then_some(error.line),
         column: (error.line > 0).then_some(error.column),
     })?;
-    ir.verify().map_err(|report| Failure::Invalid {
+    ir.verify_forgivingly().map_err(|report| Failure::Invalid {
         message: describe_violation(&report),
         line: locate_violation(&report, &String::from_utf8_lossy(text)),
         column: None,

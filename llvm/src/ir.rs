@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::ffi::{CStr, c_char, c_void};
 use std::pin::Pin;
 use std::ptr;
+use std::rc::Rc;
 
 use llvm_sys::LLVMDiagnosticSeverity as Severity;
 use llvm_sys::bit_writer::LLVMWriteBitcodeToMemoryBuffer;
@@ -16,8 +17,13 @@ use crate::shim::{self, Diagnosis};
 
 /// A module in a context of its own, so that nothing one job interns can reach the next.
 pub struct Ir {
-    context: LLVMContextRef,
+    context: Rc<Context>,
     module: LLVMModuleRef,
+}
+
+/// Owns its modules.
+struct Context {
+    raw: LLVMContextRef,
     /// Boxed because the context holds its address.
     diagnostics: Box<RefCell<Diagnostics>>,
 }
@@ -66,20 +72,24 @@ impl Ir {
     fn without_module(keep_names: bool) -> Self {
         let diagnostics = Box::<RefCell<Diagnostics>>::default();
         // SAFETY: the box outlives the context, which `drop` disposes of first.
-        let context = unsafe {
+        let raw = unsafe {
             let context = LLVMContextCreate();
             LLVMContextSetDiscardValueNames(context, (!keep_names).into());
             LLVMContextSetDiagnosticHandler(context, Some(collect), ptr::from_ref(&*diagnostics).cast_mut().cast());
             context
         };
-        Self { context, module: ptr::null_mut(), diagnostics }
+        Self { context: Rc::new(Context { raw, diagnostics }), module: ptr::null_mut() }
     }
 
     pub fn empty() -> Self {
-        let mut ir = Self::without_module(false);
+        Self::without_module(false).sibling()
+    }
+
+    /// An empty module in the same context, which can therefore use this one's metadata.
+    pub fn sibling(&self) -> Self {
         // SAFETY: the context is live.
-        ir.module = unsafe { LLVMModuleCreateWithNameInContext(c"".as_ptr(), ir.context) };
-        ir
+        let module = unsafe { LLVMModuleCreateWithNameInContext(c"".as_ptr(), self.context.raw) };
+        Self { context: self.context.clone(), module }
     }
 
     /// Parses text or bitcode. Bitcode's bodies wait for [`Self::materialize`].
@@ -88,7 +98,7 @@ impl Ir {
         let mut ir = Self::without_module(!bitcode);
         let mut error = Diagnosis::default();
         // SAFETY: the context is live, and nothing else refers to it yet.
-        let context = unsafe { Pin::new_unchecked(&mut *ir.context.cast::<shim::LLVMContext>()) };
+        let context = unsafe { Pin::new_unchecked(&mut *ir.context.raw.cast::<shim::LLVMContext>()) };
         let parse = if bitcode { shim::parse_bitcode } else { shim::parse_text };
         ir.module = parse(context, input, &mut error).cast();
         if ir.module.is_null() { Err(error) } else { Ok(ir) }
@@ -116,7 +126,12 @@ impl Ir {
     }
 
     pub fn verify(&mut self) -> Result<(), String> {
-        unless_empty(shim::verify(self.changing()))
+        unless_empty(shim::verify(self.changing(), false))
+    }
+
+    /// Drops debug info that is broken or of another version, as clang does, instead of failing on it.
+    pub fn verify_forgivingly(&mut self) -> Result<(), String> {
+        unless_empty(shim::verify(self.changing(), true))
     }
 
     pub fn strip_debug_info(&mut self) {
@@ -126,7 +141,7 @@ impl Ir {
 
     /// The warnings so far, or the errors if there were any.
     pub fn take_diagnostics(&self) -> Result<Vec<String>, Failure> {
-        let Diagnostics { errors, warnings } = self.diagnostics.take();
+        let Diagnostics { errors, warnings } = self.context.diagnostics.take();
         if errors.is_empty() { Ok(warnings) } else { Err(Failure::Llvm(errors.join("\n"))) }
     }
 
@@ -160,7 +175,7 @@ impl Ir {
         // SAFETY: the module and its context are live.
         unsafe {
             let flag = LLVMGetModuleFlag(self.module, key.as_ptr().cast(), key.len());
-            (!flag.is_null()).then(|| LLVMMetadataAsValue(self.context, flag))
+            (!flag.is_null()).then(|| LLVMMetadataAsValue(self.context.raw, flag))
         }
     }
 
@@ -208,9 +223,9 @@ fn unless_empty(problem: String) -> Result<(), String> {
     if problem.is_empty() { Ok(()) } else { Err(problem) }
 }
 
-impl Drop for Ir {
+impl Drop for Context {
     fn drop(&mut self) {
-        // SAFETY: the context owns the module, and no borrow of either outlives `self`.
-        unsafe { LLVMContextDispose(self.context) }
+        // SAFETY: each of its modules holds on to it, so no borrow of one is left.
+        unsafe { LLVMContextDispose(self.raw) }
     }
 }

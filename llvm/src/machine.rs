@@ -92,6 +92,10 @@ impl Machine {
         Ok(Self { native, pass_count: passes.len(), fates: pipeline::classify(&passes) })
     }
 
+    pub fn native(&self) -> &shim::Machine {
+        &self.native
+    }
+
     /// Fails if the pipeline has a pass that nobody has said how to split.
     pub fn fates(&self) -> Result<&[Fate], Fallback> {
         self.fates.as_deref().map_err(Fallback::clone)

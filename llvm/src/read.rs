@@ -1,7 +1,10 @@
 //! The `read` step: parses an input and takes it apart into symbols.
 
-use optd_jobs::{Failure, Fallback, Level, Module, Options, Reason, Relocation, Settings, Share, Split};
+use optd_jobs::{
+    DebugInfo, Emit, Failure, Fallback, Level, Module, Options, Reason, Relocation, Settings, Share, Split,
+};
 
+use crate::debug::Catalog;
 use crate::describe::{Describer, blob};
 use crate::input::{self, Verify};
 use crate::ir::Ir;
@@ -66,9 +69,6 @@ fn check_suitable(ir: &Ir) -> Result<(), Fallback> {
     if !shim::is_splittable_target(&ir.triple()) {
         return Err(Fallback::new(Reason::Target, format!("{} is not x86-64 or AArch64 ELF", ir.triple())));
     }
-    if shim::has_debug_info(ir.native()) {
-        return Err(Fallback::new(Reason::DebugInfo, "the module has debug info"));
-    }
     if ir.has_flag("ProfileSummary") || ir.has_flag("CSProfileSummary") {
         return Err(Fallback::new(Reason::Profile, "the module carries a profile"));
     }
@@ -81,6 +81,20 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, share: Option<Share>) ->
         shim::infer_library_attributes(ir.growing());
     }
 
+    let catalog = Catalog::open(ir, options.level != Level::O0)?;
+    let symbols = match (&catalog, share) {
+        // Debug info is described in one go, and each body brings some of its own. So the first share takes it all.
+        (Some(_), Some(Share { index: 1.., .. })) => None,
+        (Some(_), Some(_)) => Some(Describer::of_module(ir.globals(), catalog.as_ref()).symbols(Some(Share::ALL))?),
+        _ => Some(Describer::of_module(ir.globals(), catalog.as_ref()).symbols(share)?),
+    };
+    let is_assembled = options.emit == Emit::Object && shim::is_splittable_target(&ir.triple());
+    let debug = match catalog.filter(|_| symbols.is_some()) {
+        Some(catalog) if is_assembled => DebugInfo::Described(catalog.describe(machine)?),
+        Some(_) => DebugInfo::LeftInInput,
+        None => DebugInfo::Absent,
+    };
+
     let module_blob =
         |encoded| blob(encoded).map_err(|what| Fallback::new(Reason::UnknownIr, format!("the module has {what}")));
     let executable = ir.integer_flag("PIE Level").is_some_and(|level| level > 0);
@@ -91,7 +105,8 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, share: Option<Share>) ->
         },
         notes: module_blob(shim::encode_notes(ir.native()))?,
         assembly: ir.assembly(),
-        symbols: Describer::of_module(ir.globals()).symbols(share)?,
+        symbols: symbols.unwrap_or_default(),
+        debug,
     })
 }
 

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use optd_jobs::{Blob, Compiled, Emit, Failure, Job, Optimized, Options, Piece, Reply, Step, Unit};
 
+use crate::debug::build_restored;
 use crate::input::{self, Verify};
 use crate::ir::Ir;
 use crate::machine::Machines;
@@ -29,8 +30,8 @@ pub fn run(machines: &mut Machines, job: &Job) -> Result<(Reply, Ir), Failure> {
             Ok((Reply::Optimized(unit::harvest(&ir, unit, false)?), ir))
         }
         Job::Compile { options, unit } => compile(machines, options, unit),
-        Job::Join { options, unit } => {
-            let mut ir = unit::build(unit)?;
+        Job::Join { options, unit, debug } => {
+            let mut ir = debug.as_ref().map_or_else(|| unit::build(unit), |source| build_restored(unit, source))?;
             ir.verify().map_err(refused)?;
             let output = machines.for_module(&ir, options)?.emit(&mut ir, options.emit)?;
             compiled(&output, ir)
@@ -64,6 +65,7 @@ fn optimize(machines: &mut Machines, options: &Options, step: Step, unit: &Unit)
 
 fn compile(machines: &mut Machines, options: &Options, unit: &Unit) -> Result<(Reply, Ir), Failure> {
     let (Optimized { subjects, created, mut warnings, .. }, mut ir) = optimize(machines, options, Step::Finish, unit)?;
+    unit::name_callees(&ir, unit);
     let object = machines.for_module(&ir, options)?.emit(&mut ir, Emit::Object)?;
     warnings.extend(ir.take_diagnostics()?);
 

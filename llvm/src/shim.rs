@@ -24,8 +24,34 @@ mod bridge {
         /// Instructions that the inliner would charge for.
         cost: u32,
         assembly: Vec<String>,
+        /// The catalog's or the unit's index for each origin that it mentions.
+        origins: Vec<u32>,
         /// What the encoding has no form for. Empty on success.
         refusal: String,
+    }
+
+    /// These three mirror `optd_jobs::DebugInfo` and its parts.
+    struct Described {
+        skeleton: Vec<u8>,
+        legends: Vec<Legend>,
+        /// Each is one more than the number, or 0 for none.
+        subprograms: Vec<u32>,
+        /// Empty on success.
+        problem: String,
+    }
+
+    struct Legend {
+        subprogram: u32,
+        file: u32,
+        lines: Vec<SourceLine>,
+        columns: Vec<u16>,
+        locals: Vec<u32>,
+    }
+
+    struct SourceLine {
+        file: u32,
+        number: u32,
+        first_column: u32,
     }
 
     struct Traits {
@@ -81,15 +107,33 @@ mod bridge {
 
         // encode.cpp
         unsafe fn encode_header(global: *mut GlobalValue) -> Encoded;
-        unsafe fn encode_body(global: *mut GlobalValue) -> Encoded;
+        unsafe fn encode_body(global: *mut GlobalValue, catalog: *mut Catalog) -> Encoded;
         fn encode_settings(module: &Module) -> Encoded;
         fn encode_notes(module: &Module) -> Encoded;
 
         // decode.cpp
-        fn decode_settings(module: Pin<&mut Module>, bytes: &[u8]);
+        fn decode_settings(module: Pin<&mut Module>, bytes: &[u8], origins: u32);
         fn decode_notes(module: Pin<&mut Module>, bytes: &[u8]);
         fn decode_header(module: Pin<&mut Module>, bytes: &[u8], name: &str, form: u8) -> *mut GlobalValue;
-        unsafe fn decode_body(global: *mut GlobalValue, bytes: &[u8], references: &[Handle]) -> bool;
+        unsafe fn decode_body(global: *mut GlobalValue, bytes: &[u8], references: &[Handle], origins: &[u32]) -> bool;
+
+        // debug_decode.cpp, catalog.cpp and restore.cpp
+        type Catalog;
+        unsafe fn name_callee(global: *mut GlobalValue, member: u32);
+        fn open_catalog(module: Pin<&mut Module>, optimizing: bool, obstacle: &mut String) -> UniquePtr<Catalog>;
+        fn describe_debug_info(
+            catalog: &Catalog,
+            machine: &Machine,
+            input: Pin<&mut Module>,
+            symbols: &[Handle],
+        ) -> Described;
+        fn restore_debug_info(
+            catalog: &Catalog,
+            module: Pin<&mut Module>,
+            origins: &[u32],
+            symbols: &[Handle],
+            heirs: &[Handle],
+        );
 
         // module.cpp
         fn parse_text(context: Pin<&mut LLVMContext>, text: &[u8], error: &mut Diagnosis) -> *mut Module;
@@ -98,7 +142,7 @@ mod bridge {
         fn is_from_this_release(bytes: &[u8]) -> bool;
         unsafe fn load_body(function: *mut GlobalValue) -> bool;
         unsafe fn drop_body(function: *mut GlobalValue);
-        fn verify(module: Pin<&mut Module>) -> String;
+        fn verify(module: Pin<&mut Module>, forgiving: bool) -> String;
         fn has_debug_info(module: &Module) -> bool;
         fn inline_assembly(module: &Module) -> Vec<String>;
         fn infer_library_attributes(module: Pin<&mut Module>);

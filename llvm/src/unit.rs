@@ -21,8 +21,11 @@ fn name(unit: &Unit, index: usize) -> String {
 }
 
 pub fn build(unit: &Unit) -> Result<Ir, Failure> {
-    let ir = Ir::empty();
-    shim::decode_settings(ir.growing(), &expand(&unit.settings.encoded)?);
+    build_in(Ir::empty(), unit)
+}
+
+pub fn build_in(ir: Ir, unit: &Unit) -> Result<Ir, Failure> {
+    shim::decode_settings(ir.growing(), &expand(&unit.settings.encoded)?, unit.origins);
     if let Some(notes) = &unit.notes {
         shim::decode_notes(ir.growing(), &expand(notes)?);
     }
@@ -46,11 +49,12 @@ pub fn build(unit: &Unit) -> Result<Ir, Failure> {
     // Functions go first: a table of labels needs the blocks to exist.
     for functions in [true, false] {
         for (member, global) in unit.members.iter().zip(&globals) {
-            if let Content::Body(body, references) = &member.content
+            if let Content::Body(body, references, origins) = &member.content
                 && functions == (member.kind == Kind::Function)
-                && !global.define(&expand(body)?, references.iter().map(|&member| globals[member as usize]))
+                && !global.define(&expand(body)?, references.iter().map(|&member| globals[member as usize]), origins)
             {
-                return Err(Failure::Refused(Fallback::new(Reason::UnknownIr, "an instruction has an unknown flag")));
+                let detail = "an instruction has an unknown flag, or a job has too many lines";
+                return Err(Failure::Refused(Fallback::new(Reason::UnknownIr, detail)));
             }
         }
     }
@@ -64,6 +68,13 @@ pub fn build(unit: &Unit) -> Result<Ir, Failure> {
 pub fn members<'ir>(ir: &'ir Ir, unit: &Unit) -> Vec<Option<Global<'ir>>> {
     let by_name: FxHashMap<&[u8], Global<'ir>> = ir.globals().map(|global| (global.name(), global)).collect();
     (0..unit.members.len()).map(|index| by_name.get(name(unit, index).as_bytes()).copied()).collect()
+}
+
+/// Lets the code generator describe the subjects' calls.
+pub fn name_callees(ir: &Ir, unit: &Unit) {
+    for (member, index) in members(ir, unit).into_iter().zip(0..) {
+        member.inspect(|member| member.name_as_callee(index));
+    }
 }
 
 /// Keeps passes from deleting the subjects, whose users are elsewhere, and returns the imported functions.

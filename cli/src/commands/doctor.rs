@@ -78,10 +78,7 @@ fn examine(findings: &mut Findings, status: &Status) {
 }
 
 fn note_fallback(reason: &str, builds: u64) {
-    let remedy = match reason {
-        "debug-info" => "build without -g to get reuse by function",
-        _ => "`optd explain FILE` says what in the file caused it",
-    };
+    let remedy = "`optd explain FILE` says what in the file caused it";
     note(format!("{} compiled in one piece because of {reason}; {remedy}", count(builds, "build")));
 }
 

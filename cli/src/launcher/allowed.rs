@@ -49,7 +49,7 @@ const ALONE: &[&str] = &[
     "-msign-return-address=*", "-msign-return-address-key=*", "-mbranch-target-enforce", "-mguarded-control-stack",
     // Debug info.
     "-debug-info-kind=*", "-dwarf-version=*", "-debug-info-macro", "-gkey-instructions", "-gno-column-info",
-    "-ggnu-pubnames", "-gpubnames", "-gsimple-template-names=*", "-fdebug-compilation-dir=*", "-fdebug-prefix-map=*",
+    "-ggnu-pubnames", "-gsimple-template-names=*", "-fdebug-compilation-dir=*", "-fdebug-prefix-map=*",
     "-fcoverage-compilation-dir=*", "-fcoverage-prefix-map=*",
     // These do reach the back end, and ask for what optd's does anyway.
     "-debugger-tuning=gdb", "-mnoexecstack",

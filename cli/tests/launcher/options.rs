@@ -14,7 +14,7 @@ const SENSITIVE: &str = "
 const HARDENING: &str = "-fstack-protector-strong -fstack-clash-protection -Wformat -Werror=format-security \
     -fcf-protection -Wdate-time -D_FORTIFY_SOURCE=2 -ffile-prefix-map=$PWD=. -fno-omit-frame-pointer";
 
-/// With debug info a module is compiled in one piece, so the object must be clang's to the byte.
+/// With macro info a module is compiled in one piece, so the object must be clang's to the byte.
 #[test]
 fn honoured_options_give_clangs_own_bytes() {
     let project = Project::new();
@@ -41,7 +41,7 @@ fn honoured_options_give_clangs_own_bytes() {
         "-O2 --target=aarch64-linux-gnu -mbranch-protection=standard",
         &format!("-O2 {HARDENING}"),
     ] {
-        let flags = format!("--target=x86_64-linux-gnu -g {flags} -c s.c");
+        let flags = format!("--target=x86_64-linux-gnu -g -fdebug-macro {flags} -c s.c");
         assert_eq!(project.like_clang(&flags, &["s.o"]), "debug-info", "{flags}: {}", project.last());
     }
 }

@@ -65,10 +65,13 @@ fn a_second_checkout_reuses_the_first() {
 #[test]
 fn line_numbers_follow_an_added_line() {
     let project = Project::new();
-    for (padding, cached) in [("", false), ("\n", false), ("\n", true)] {
+    for (padding, rebuilds) in [("", true), ("\n", false), ("\n\n", false)] {
         project.write("m.c", format!("{padding}{TWO_LEAVES}"));
-        assert_eq!(project.like_clang("-O2 -g -c m.c", &["m.o"]), "debug-info");
-        assert_eq!(project.last()["cached"], cached);
+        assert_eq!(!project.rebuilt("-O2 -g -c m.c").is_empty(), rebuilds);
+        project.shell("clang-22 -O2 -g -c m.c -o clang.o");
+        let rows =
+            |object| project.shell(&format!("llvm-dwarfdump-22 --debug-line {object} | grep ^0x | grep -v end_seq"));
+        assert_eq!(rows("m.o"), rows("clang.o"));
     }
 }
 

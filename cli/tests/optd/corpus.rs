@@ -32,5 +32,5 @@ fn what_clang_compiles_optd_compiles() {
     });
     let (split, whole) = (split.into_inner().unwrap(), whole.into_inner().unwrap());
     println!("{split} files were split, and these were not: {whole:#?}");
-    assert!(whole.iter().filter(|line| !line.contains("debug-info")).count() * 20 <= split);
+    assert!(whole.len() * 20 <= split);
 }

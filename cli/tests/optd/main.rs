@@ -3,6 +3,7 @@
 mod commands;
 mod corpus;
 mod daemon;
+mod debug;
 mod edits;
 mod generated;
 mod inputs;

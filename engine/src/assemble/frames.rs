@@ -5,6 +5,9 @@ use rustc_hash::FxHashMap;
 
 use super::model::{Relocation, Section};
 
+/// Where in its record a frame's description has the address of its code.
+pub const START_ADDRESS: u64 = 8;
+
 #[derive(Default)]
 pub struct Frames {
     /// Where each CIE is, by its bytes and relocations.
@@ -14,13 +17,15 @@ pub struct Frames {
 }
 
 impl Frames {
-    /// `None` if `data` is not a sequence of 32-bit records.
+    /// `None` if `data` is not a sequence of 32-bit records. `is_orphan` says by its offset whether a record's code
+    /// has been left out.
     pub fn append(
         &mut self,
         endian: Endianness,
         (index, section): (usize, &mut Section),
         data: &[u8],
         relocations: &[Relocation],
+        is_orphan: impl Fn(u64) -> bool,
     ) -> Option<()> {
         if self.last.is_some_and(|(other, _)| other != index) {
             return None;
@@ -31,6 +36,10 @@ impl Frames {
         while start < data.len() {
             let end = start + 4 + word(start)? as usize;
             let record = data.get(start..end).filter(|record| record.len() >= 8)?;
+            if is_orphan(start as u64) {
+                start = end;
+                continue;
+            }
             let inside = relocations.iter().filter(|relocation| (start..end).contains(&(relocation.offset as usize)));
             let inside: Vec<_> = inside.map(|&r| Relocation { offset: r.offset - start as u64, ..r }).collect();
             let here = section.data.len();

@@ -8,10 +8,10 @@ use object::{Endianness, SectionIndex, SymbolIndex};
 use optd_jobs::{Fallback, Reason, split_placeholder};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::frames::Frames;
+use super::frames::{Frames, START_ADDRESS};
 use super::model::{Group, Identity, Object, Place, Relocation, Section, Symbol};
 use super::write::SHT_LLVM_ADDRSIG;
-use super::{Plan, PlannedPiece, malformed};
+use super::{Plan, PlannedPiece, dwarf, malformed};
 
 type Elf = FileHeader64<Endianness>;
 
@@ -74,7 +74,8 @@ impl<'a> Merger<'a> {
         }
     }
 
-    pub fn add(&mut self, planned: &PlannedPiece, data: &[u8]) -> Result<(), Fallback> {
+    /// Returns what each of the piece's symbols has become, as [`Self::add_symbol`] does.
+    pub fn add(&mut self, planned: &PlannedPiece, data: &[u8]) -> Result<Vec<Option<(usize, i64)>>, Fallback> {
         let header = Elf::parse(data).map_err(malformed)?;
         let endian = header.endian().map_err(malformed)?;
         let sections = header.sections(endian, data).map_err(malformed)?;
@@ -88,7 +89,8 @@ impl<'a> Merger<'a> {
         self.place_sections(&mut input)?;
         let targets = (0..symbols.len()).map(|index| self.add_symbol(&input, SymbolIndex(index), is_first));
         let targets = targets.collect::<Result<Vec<_>, _>>()?;
-        self.add_relocations(&input, &targets)
+        self.add_relocations(&input, &targets)?;
+        Ok(targets)
     }
 
     /// The static that a placeholder in `name` stands for, and `name` with that static's own put in.
@@ -139,6 +141,9 @@ impl<'a> Merger<'a> {
                 continue;
             }
             let name = input.sections.section_name(endian, section).map_err(malformed)?;
+            if self.plan.debug.is_some() && dwarf::is_rewritten(name) {
+                continue;
+            }
             let link = input.placed.get(section.sh_link(endian) as usize).copied().flatten();
             let identity = Identity {
                 name: self.substitute(input, name).1.into_owned(),
@@ -254,12 +259,18 @@ impl<'a> Merger<'a> {
     fn add_relocations(&mut self, input: &Input<'_>, targets: &[Option<(usize, i64)>]) -> Result<(), Fallback> {
         let endian = input.endian;
         let mut by_section: FxHashMap<usize, Vec<Relocation>> = FxHashMap::default();
+        let mut orphans = Vec::new();
         for section in input.sections.iter() {
             let Some((entries, _)) = section.rela(endian, input.data).map_err(malformed)? else { continue };
             let relocated = section.sh_info(endian) as usize;
-            let Some((_, base)) = input.placed.get(relocated).copied().flatten() else { continue };
+            let Some((merged, base)) = input.placed.get(relocated).copied().flatten() else { continue };
             for entry in entries {
                 let target = targets.get(entry.r_sym(endian, false) as usize).copied().flatten();
+                // The code of a repeated group is left out, and a table of frames has a record for it.
+                if target.is_none() && self.object.sections[merged].identity.name.ends_with(b"_frame") {
+                    orphans.push((relocated, entry.r_offset(endian)));
+                    continue;
+                }
                 let (symbol, shift) = target.ok_or_else(|| malformed("a relocation has no symbol"))?;
                 self.object.symbols[symbol].needed = true;
                 let (offset, addend) = (entry.r_offset(endian) + base, entry.r_addend(endian).wrapping_add(shift));
@@ -277,7 +288,8 @@ impl<'a> Merger<'a> {
             let section = &mut self.object.sections[merged];
             if section.identity.name == b".eh_frame" {
                 let data = header.data(endian, input.data).map_err(malformed)?;
-                let joined = self.frames.append(endian, (merged, section), data, &relocations);
+                let is_orphan = |record: u64| orphans.contains(&(index, record + START_ADDRESS));
+                let joined = self.frames.append(endian, (merged, section), data, &relocations, is_orphan);
                 joined.ok_or_else(|| malformed(".eh_frame has an unknown form"))?;
             } else {
                 section.relocations.extend(relocations);

@@ -3,6 +3,7 @@
 //! `ld -r` will not do. Statics must become local again under their own names, a comdat group that several pieces
 //! contribute to must come out as one group, and `.llvm_addrsig` must be valid.
 
+mod dwarf;
 mod frames;
 mod merge;
 mod model;
@@ -11,6 +12,7 @@ mod write;
 use bincode::{Decode, Encode};
 use optd_jobs::{Blob, Digest, Fallback, Name};
 
+pub use self::dwarf::{DebugPlan, DescribedPiece};
 use crate::runner::split_failed;
 
 /// Everything besides the pieces themselves that determines the object.
@@ -21,6 +23,7 @@ pub struct Plan {
     pub comdats: Vec<Name>,
     /// The first piece carries the module's notes.
     pub pieces: Vec<PlannedPiece>,
+    pub debug: Option<DebugPlan>,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -46,10 +49,15 @@ pub struct PlannedPiece {
 
 pub fn assemble(plan: &Plan, objects: &[Blob]) -> Result<Vec<u8>, Fallback> {
     let mut merger = merge::Merger::new(plan);
-    for (piece, object) in plan.pieces.iter().zip(objects) {
-        merger.add(piece, &object.bytes().map_err(malformed)?)?;
+    let mut dwarf = plan.debug.as_ref().map(dwarf::Joiner::new).transpose().map_err(malformed)?;
+    for (index, (piece, object)) in plan.pieces.iter().zip(objects).enumerate() {
+        let object = object.bytes().map_err(malformed)?;
+        let symbols = merger.add(piece, &object)?;
+        dwarf.iter_mut().try_for_each(|dwarf| dwarf.add(index, &object, &symbols)).map_err(malformed)?;
     }
-    write::write(&merger.finish()?).map_err(malformed)
+    let mut object = merger.finish()?;
+    dwarf.into_iter().try_for_each(|dwarf| dwarf.finish(&mut object)).map_err(malformed)?;
+    write::write(&object).map_err(malformed)
 }
 
 fn malformed(error: impl std::fmt::Display) -> Fallback {

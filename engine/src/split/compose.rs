@@ -42,6 +42,8 @@ pub enum Purpose {
 pub struct Cast {
     pub members: Vec<SymbolId>,
     pub roles: Vec<Role>,
+    /// Which of the module's origins each of the unit's is.
+    pub origins: Vec<u32>,
 }
 
 impl Cast {
@@ -67,7 +69,7 @@ pub struct Composer<'p> {
 
 impl<'p> Composer<'p> {
     pub fn new(program: &'p Program, purpose: Purpose, form: Form, subjects: &[SymbolId]) -> Self {
-        let cast = Cast { members: subjects.to_vec(), roles: vec![Role::Subject; subjects.len()] };
+        let cast = Cast { members: subjects.to_vec(), roles: vec![Role::Subject; subjects.len()], origins: vec![] };
         let positions = subjects.iter().copied().zip(0..).collect();
         let mut composer = Self { program, purpose, form, subjects: subjects.len(), cast, positions };
         (0..subjects.len()).for_each(|subject| composer.declare_references(subject));
@@ -175,16 +177,26 @@ impl<'p> Composer<'p> {
         if !matches!(self.purpose, Purpose::Data | Purpose::Output) {
             self.check_aliases()?;
         }
+        let mut origins = FxHashMap::default();
+        for position in 0..self.cast.members.len() {
+            for &origin in self.shown(position).into_iter().flat_map(|version| &version.definition.origins) {
+                origins.entry(origin).or_insert_with(|| {
+                    self.cast.origins.push(origin);
+                    self.cast.origins.len() as u32 - 1
+                });
+            }
+        }
         let unit = Unit {
             settings: self.program.settings.clone(),
             notes: notes.cloned(),
             subjects: self.subjects as u32,
-            members: (0..self.cast.members.len()).map(|position| self.member(position)).collect(),
+            members: (0..self.cast.members.len()).map(|position| self.member(position, &origins)).collect(),
+            origins: origins.len() as u32,
         };
         Ok((unit, self.cast))
     }
 
-    fn member(&self, position: usize) -> Member {
+    fn member(&self, position: usize, origins: &FxHashMap<u32, u32>) -> Member {
         let entry = &self.program[self.cast.members[position]];
         let role = self.cast.roles[position];
         let symbol = &entry.symbol;
@@ -193,6 +205,7 @@ impl<'p> Composer<'p> {
             Some(version) => Content::Body(
                 version.definition.body.clone(),
                 version.references().map(|(id, _)| self.positions[&id]).collect(),
+                version.definition.origins.iter().map(|origin| origins[origin]).collect(),
             ),
             None if symbol.kind == Kind::Variable && symbol.plain_data && !entry.is_constant() && self.optimizes() => {
                 Content::Sized

@@ -1,12 +1,12 @@
 //! Compiles a module's variables, and hands all the pieces to [`crate::assemble`].
 
-use optd_jobs::{Job, Kind, Linkage, Reason, Uses, Visibility};
+use optd_jobs::{DebugInfo, Description, Job, Kind, Linkage, Reason, Uses, Visibility};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::compose::{Composer, Purpose};
 use super::program::{Entry, Form, SymbolId};
 use super::{Build, Compiled};
-use crate::assemble::{self, Plan, PlannedPiece, PlannedSymbol};
+use crate::assemble::{self, DebugPlan, DescribedPiece, Plan, PlannedPiece, PlannedSymbol};
 use crate::runner::{Stop, split_failed};
 use crate::statistics::Stage;
 
@@ -30,9 +30,10 @@ impl Build<'_, '_> {
         }
         data.sort_unstable_by_key(|(index, _)| *index);
 
+        let debug = std::mem::replace(&mut self.program.debug, DebugInfo::Absent);
         let code = live.iter().filter_map(|id| self.code.get(id));
         let pieces: Vec<&Compiled> = data.iter().map(|(_, piece)| piece).chain(code).collect();
-        let plan = self.plan(live, &pieces);
+        let plan = self.plan(live, &pieces, debug);
         let objects: Vec<_> = pieces.iter().map(|compiled| compiled.piece.object.clone()).collect();
         Ok((assemble::assemble(&plan, &objects)?, plan))
     }
@@ -82,7 +83,7 @@ impl Build<'_, '_> {
         Ok(runs)
     }
 
-    fn plan(&self, live: &[SymbolId], pieces: &[&Compiled]) -> Plan {
+    fn plan(&self, live: &[SymbolId], pieces: &[&Compiled], debug: DebugInfo) -> Plan {
         let program = &self.program;
         let mut escapes = vec![false; program.len()];
         for compiled in pieces {
@@ -125,7 +126,19 @@ impl Build<'_, '_> {
         let number = |id: &SymbolId| numbers.get(id).copied().filter(|_| program[*id].is_local());
         let mut comdats: Vec<_> = program.comdat_names().cloned().collect();
         comdats.sort_unstable();
+        let debug = match debug {
+            DebugInfo::Described(description) => Some(DebugPlan {
+                addresses: (0..description.subprograms.len() as u32)
+                    .map(|id| numbers.get(&SymbolId(id)).copied().filter(|_| is_live.contains(&SymbolId(id))))
+                    .collect(),
+                pieces: pieces.iter().map(|piece| self.describe(piece, &description)).collect(),
+                legends: description.legends,
+                skeleton: description.skeleton,
+            }),
+            DebugInfo::Absent | DebugInfo::LeftInInput => None,
+        };
         Plan {
+            debug,
             symbols: symbols.collect(),
             comdats,
             pieces: pieces
@@ -133,6 +146,13 @@ impl Build<'_, '_> {
                 .map(|piece| PlannedPiece { key: piece.key, statics: piece.members.iter().map(number).collect() })
                 .collect(),
         }
+    }
+
+    fn describe(&self, piece: &Compiled, description: &Description) -> DescribedPiece {
+        // A body that was only there to be inlined takes its subprogram with it.
+        let is_described = |id: &SymbolId| self.program[*id].is_emittable() || !self.program[*id].is_defined();
+        let subprogram = |id: &SymbolId| description.subprograms.get(id.index()).copied()?.filter(|_| is_described(id));
+        DescribedPiece { origins: piece.origins.clone(), callees: piece.members.iter().map(subprogram).collect() }
     }
 }
 

@@ -41,6 +41,7 @@ struct Compiled {
     key: Digest,
     piece: Piece,
     members: Vec<SymbolId>,
+    origins: Vec<u32>,
 }
 
 struct Build<'r, 'a> {
@@ -69,7 +70,7 @@ pub fn build(runner: &mut Runner<'_>, request: &Request, memo: &mut Memo, split:
     let live = build.live_symbols();
     let (output, plan) = match options.emit {
         Emit::Object => build.object(&live).map(|(output, plan)| (output, Some(plan)))?,
-        Emit::Bitcode | Emit::Text => (build.joined(&live)?, None),
+        Emit::Bitcode | Emit::Text => (build.joined(&live, &request.input)?, None),
     };
     build.warnings.sort();
     build.warnings.dedup();
@@ -149,13 +150,13 @@ impl<'r, 'a> Build<'r, 'a> {
     /// Gives the subjects of an optimizing job their next form. Returns the definitions that passes created.
     fn record(&mut self, form: Form, cast: &Cast, result: Optimized) -> Result<Vec<SymbolId>, Stop> {
         self.warn(cast, &result.warnings);
-        Ok(self.program.record(form, &cast.members, &cast.settled(), result)?)
+        Ok(self.program.record(form, cast, result)?)
     }
 
     fn compiled(&mut self, done: Done, cast: Cast) -> Result<Compiled, Stop> {
         let Reply::Piece(piece) = done.reply else { return Err(mismatched_reply()) };
         self.warn(&cast, &piece.warnings);
-        Ok(Compiled { key: done.key, piece, members: cast.members })
+        Ok(Compiled { key: done.key, piece, members: cast.members, origins: cast.origins })
     }
 
     /// What a symbol's final form refers to.
@@ -177,9 +178,9 @@ impl<'r, 'a> Build<'r, 'a> {
         live
     }
 
-    fn joined(&mut self, live: &[SymbolId]) -> Result<Vec<u8>, Stop> {
+    fn joined(&mut self, live: &[SymbolId], input: &Blob) -> Result<Vec<u8>, Stop> {
         let composer = Composer::new(&self.program, compose::Purpose::Output, Form::Finished, live);
-        let (mut unit, _) = composer.finish(Some(&self.program.notes))?;
+        let (mut unit, cast) = composer.finish(Some(&self.program.notes))?;
         // A static that a pass created may have the name of something that has to keep it.
         let exported: rustc_hash::FxHashSet<_> = unit
             .members
@@ -190,7 +191,8 @@ impl<'r, 'a> Build<'r, 'a> {
         for member in unit.members.iter_mut().filter(|member| member.binding.linkage.is_local()) {
             member.name = member.name.take().filter(|name| !exported.contains(&Some(name.clone())));
         }
-        match self.runner.run(Stage::Join, Job::Join { options: self.options.clone(), unit })?.reply {
+        let debug = self.program.debug_source(input, cast);
+        match self.runner.run(Stage::Join, Job::Join { options: self.options.clone(), unit, debug })?.reply {
             Reply::Compiled(joined) => Ok(joined.output.bytes().map_err(|_| mismatched_reply())?.into_owned()),
             _ => Err(mismatched_reply()),
         }

@@ -3,12 +3,13 @@
 use std::ops::{Index, IndexMut};
 
 use optd_jobs::{
-    Blob, Definition, Digest, Fallback, Inlining, Kind, Level, Linkage, Name, Optimized, Reason, Settings, Split,
-    Symbol, Uses,
+    Blob, DebugInfo, DebugSource, Definition, Digest, Fallback, Inlining, Kind, Level, Linkage, Name, Optimized,
+    Reason, Settings, Split, Symbol, Uses,
 };
 use rustc_hash::FxHashMap;
 
 use super::assembly;
+use super::compose::Cast;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SymbolId(pub u32);
@@ -121,6 +122,7 @@ impl Entry {
 pub struct Program {
     pub settings: Settings,
     pub notes: Blob,
+    pub debug: DebugInfo,
     entries: Vec<Entry>,
     exported: FxHashMap<Name, SymbolId>,
     comdats: FxHashMap<Name, Vec<SymbolId>>,
@@ -144,9 +146,9 @@ impl IndexMut<SymbolId> for Program {
 
 impl Program {
     pub fn new(split: Split) -> Result<Self, Fallback> {
-        let Split { settings, notes, assembly, symbols } = split;
+        let Split { settings, notes, assembly, symbols, debug } = split;
         let (entries, exported, comdats, declared) = Default::default();
-        let mut program = Self { settings, notes, entries, exported, comdats, declared };
+        let mut program = Self { settings, notes, debug, entries, exported, comdats, declared };
         for (symbol, rank) in symbols.into_iter().zip(0..) {
             let id = SymbolId(rank);
             if !symbol.binding.linkage.is_local() {
@@ -184,6 +186,16 @@ impl Program {
 
     pub fn exported(&self, name: &str) -> Option<SymbolId> {
         self.exported.get(name).copied()
+    }
+
+    /// What a unit with this cast needs in order to be written with the input's own debug info.
+    pub fn debug_source(&self, input: &Blob, cast: Cast) -> Option<DebugSource> {
+        let symbols = cast.members.iter().map(|id| id.0).collect();
+        (!matches!(self.debug, DebugInfo::Absent)).then(|| DebugSource {
+            input: input.clone(),
+            origins: cast.origins,
+            symbols,
+        })
     }
 
     pub fn comdat_names(&self) -> impl Iterator<Item = &Name> {
@@ -233,14 +245,9 @@ impl Program {
         reached
     }
 
-    /// Records the result of a job whose unit had these `members`. Returns the definitions that passes created.
-    pub fn record(
-        &mut self,
-        form: Form,
-        members: &[SymbolId],
-        settled: &[SymbolId],
-        result: Optimized,
-    ) -> Result<Vec<SymbolId>, Fallback> {
+    /// Records the result of a job that had this cast. Returns the definitions that passes created.
+    pub fn record(&mut self, form: Form, cast: &Cast, result: Optimized) -> Result<Vec<SymbolId>, Fallback> {
+        let (members, settled) = (&cast.members[..], cast.settled());
         let mut ids = members.to_vec();
         let first_new = self.len();
         for (symbol, ordinal) in result.created.into_iter().zip(0..) {
@@ -248,6 +255,7 @@ impl Program {
         }
         let translate = |definition: &mut Definition| {
             definition.references.iter_mut().for_each(|reference| reference.symbol = ids[reference.symbol as usize].0);
+            definition.origins.iter_mut().for_each(|origin| *origin = cast.origins[*origin as usize]);
         };
         let created: Vec<SymbolId> = self.ids().skip(first_new).filter(|&id| self[id].is_defined()).collect();
         for &id in &created {
@@ -255,8 +263,7 @@ impl Program {
         }
         for (&id, (header, mut definition)) in members.iter().zip(result.subjects) {
             translate(&mut definition);
-            self[id].versions[form as usize] =
-                Some(Box::new(Version { header, definition, settled: settled.to_vec() }));
+            self[id].versions[form as usize] = Some(Box::new(Version { header, definition, settled: settled.clone() }));
         }
         Ok(created)
     }

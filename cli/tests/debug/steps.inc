@@ -1,0 +1,2 @@
+total += 3;
+observe(total); // stop: included

@@ -1,0 +1,105 @@
+//! An object's DWARF as `llvm-dwarfdump` reads it, without what depends on layout. Each function must be in a section
+//! of its own, so that addresses count from its start.
+
+use std::collections::BTreeMap;
+
+use optd_harness::Sandbox;
+
+/// Removes offsets and indices, and leaves `~` for a location that holds for no address.
+const PLAIN: &str = r#"sed -E '
+    s/(DW_AT_(type|count|upper_bound|abstract_origin|call_origin|object_pointer|import|specification|containing_type|discr)\t\()0x[0-9a-f]{8} ?/\1/
+    s/\((indexed \(0x[0-9a-f]+\) [a-z]+ = )?0x[0-9a-f]{8}(: )?$/(/
+    s/DW_OP_addrx? 0x[0-9a-f]+/DW_OP_addr/g
+    s/^ *\[(0x[0-9a-f]+), \1\): .*/~/
+    s/DW_OP_convert \(0x[0-9a-f]+\)/DW_OP_convert/g'"#;
+
+/// Each entry as one line: the names of its ancestors, its tag, and its attributes in order of name.
+pub fn entries(sandbox: &Sandbox, object: &str) -> Vec<String> {
+    let text = sandbox.shell(&format!("llvm-dwarfdump-22 --debug-info {object} | {PLAIN}"));
+    let has_types = text.contains("DW_AT_type");
+    let (mut entries, mut ancestors) = (Vec::new(), Vec::<String>::new());
+    for entry in text.split("\n\n").filter(|entry| entry.contains("DW_TAG_")) {
+        let (indentation, rest) = entry.split_once(':').unwrap().1.split_once("DW_TAG_").unwrap();
+        let words = |part: &str| {
+            let words: Vec<_> = part.split_whitespace().filter(|&word| word != "~").collect();
+            words.join(" ").trim_end_matches(')').to_owned()
+        };
+        let mut parts: Vec<String> = rest.split(" DW_AT_").map(words).collect();
+        parts[1..].sort();
+        let find = |name: &str| parts.iter().find(|part| part.starts_with(name)).cloned();
+        let name = ["linkage_name ", "name ", "abstract_origin ", "specification "]
+            .into_iter()
+            .find_map(find)
+            .unwrap_or_default();
+        // An instance of an abstract function can stand anywhere, and either of the two can hold its statics.
+        let is_instance = parts[0] == "subprogram" && find("abstract_origin ").is_some();
+        let is_static = parts[0] == "variable" && find("location (DW_OP_addr").is_some() && indentation.len() > 4;
+        ancestors.truncate(indentation.len() / 2);
+        let path = ancestors.last().filter(|_| !is_instance && !is_static).cloned().unwrap_or_default();
+        ancestors.push(if parts[0] == "compile_unit" { String::new() } else { format!("{path}/{} {name}", parts[0]) });
+        if parts[0] == "compile_unit" {
+            parts
+                .retain(|part| !["_base ", "_pc ", "ranges ", "stmt_list "].iter().any(|layout| part.contains(layout)));
+        }
+        // With line tables alone, LLVM gives a callee that the module defines an empty entry, and optd its name.
+        parts.retain(|part| has_types || !part.starts_with("call_origin"));
+        if parts == ["subprogram"] && !has_types {
+            continue;
+        }
+        entries.push(format!("{path}: {}", parts.join(", ")));
+    }
+    entries
+}
+
+/// Each sequence of the line table, with every flag of every row, and with files by name.
+///
+/// Without key instructions, LLVM starts a statement wherever the bare line number changes. optd also starts one where
+/// two subprograms meet on one number, so `is_stmt` is then left out of rows that repeat a number.
+pub fn sequences(sandbox: &Sandbox, object: &str, key_instructions: bool) -> Vec<String> {
+    let text = sandbox.shell(&format!("llvm-dwarfdump-22 --debug-line {object}"));
+    let file = |entry: &str| {
+        let (index, rest) = entry.split_once("]:").unwrap();
+        (index.trim().to_owned(), rest.split('"').nth(1).unwrap().to_owned())
+    };
+    let files: BTreeMap<String, String> = text.split("file_names[").skip(1).map(file).collect();
+    let (mut sequences, mut rows) = (Vec::new(), String::new());
+    let mut last_line = "";
+    for row in text.lines().filter(|line| line.starts_with("0x")) {
+        let mut fields: Vec<&str> = row.split_whitespace().collect();
+        fields[3] = &files[fields[3]];
+        // These mean nothing without a line.
+        if fields[1] == "0" {
+            fields[2..4].fill("-");
+        } else if std::mem::replace(&mut last_line, fields[1]) == fields[1] && !key_instructions {
+            fields.retain(|&field| field != "is_stmt");
+        }
+        rows += &(fields.join(" ") + "\n");
+        if row.contains("end_sequence") {
+            last_line = "";
+            sequences.push(std::mem::take(&mut rows));
+        }
+    }
+    sequences
+}
+
+/// Each function's instructions, by its name. The targets of branches are left out, since a piece has relocations
+/// where a whole module has none.
+pub fn code(sandbox: &Sandbox, object: &str) -> BTreeMap<String, String> {
+    let plain = r"sed -E 's/ *(#|\/\/) .*//; s/(0x[0-9a-f]+ )?<.*>$//; s/-?(0x[0-9a-f]+)?\(%rip\)//'";
+    let text = sandbox.shell(&format!("llvm-objdump-22 -d --no-show-raw-insn {object} | {plain}"));
+    let function = |section: &str| {
+        let (name, code) = section.split_once(":\n").unwrap();
+        let name = name.trim_start_matches(".unlikely").trim_start_matches(".startup").trim_start_matches('.');
+        (name.to_owned(), code.lines().filter(|line| line.starts_with(' ')).collect())
+    };
+    text.split("Disassembly of section .text").skip(1).map(function).collect()
+}
+
+/// The items that `from` has more often than `other`.
+pub fn surplus<'a>(from: &'a [String], other: &[String]) -> Vec<&'a str> {
+    let mut counts: BTreeMap<&str, i32> = BTreeMap::new();
+    other.iter().for_each(|item| *counts.entry(item).or_default() += 1);
+    let mut is_left =
+        |item: &'a str| counts.get_mut(item).is_none_or(|count| std::mem::replace(count, *count - 1) <= 0);
+    from.iter().map(String::as_str).filter(|item| is_left(item)).collect()
+}

@@ -1,0 +1,139 @@
+//! A debug section while it is being written.
+
+use gimli::SectionId;
+use gimli::leb128::write::Leb128;
+use object::elf;
+
+use super::load::{Kinds, SECTIONS};
+use super::tree::{Address, BASE_TYPE_WIDTH, Expression, Hole};
+use crate::assemble::model::{Identity, Object, Place, Relocation, Section, Symbol};
+
+#[derive(Clone, Copy)]
+enum Target {
+    Offset(SectionId, u32),
+    Address(Address),
+    /// With the kind of relocation that LLVM chose.
+    Operand(Address, u32),
+}
+
+#[derive(Default)]
+pub struct Buffer {
+    pub bytes: Vec<u8>,
+    relocations: Vec<(usize, Target)>,
+}
+
+impl Buffer {
+    pub fn put(&mut self, bytes: &[u8]) {
+        self.bytes.extend_from_slice(bytes);
+    }
+
+    pub fn byte(&mut self, byte: u8) {
+        self.bytes.push(byte);
+    }
+
+    pub fn fixed(&mut self, number: u64, width: usize) {
+        self.put(&number.to_le_bytes()[..width]);
+    }
+
+    pub fn unsigned(&mut self, number: u64) {
+        self.put(Leb128::unsigned(number).bytes());
+    }
+
+    pub fn signed(&mut self, number: i64) {
+        self.put(Leb128::signed(number).bytes());
+    }
+
+    pub fn address(&mut self, address: Address) {
+        self.relocations.push((self.bytes.len(), Target::Address(address)));
+        self.fixed(0, 8);
+    }
+
+    pub fn offset(&mut self, section: SectionId, offset: u32) {
+        self.fixed(0, 4);
+        self.point(self.bytes.len() - 4, section, offset);
+    }
+
+    /// Makes four bytes that are written already an offset into another section.
+    pub fn point(&mut self, place: usize, section: SectionId, offset: u32) {
+        self.relocations.push((place, Target::Offset(section, offset)));
+        self.patch(place, 0);
+    }
+
+    pub fn patch(&mut self, place: usize, number: u32) {
+        self.bytes[place..place + 4].copy_from_slice(&number.to_le_bytes());
+    }
+
+    /// Writes an expression without its length. `offsets` says where each entry is in the unit.
+    pub fn expression(&mut self, expression: &Expression, offsets: &[u32]) {
+        let start = self.bytes.len();
+        self.put(&expression.bytes);
+        for &(place, hole) in &expression.holes {
+            match hole {
+                Hole::Address(address, kind) => self.relocations.push((start + place, Target::Operand(address, kind))),
+                Hole::BaseType(id) => {
+                    for (index, byte) in self.bytes[start + place..][..BASE_TYPE_WIDTH].iter_mut().enumerate() {
+                        let more = u8::from(index + 1 < BASE_TYPE_WIDTH) << 7;
+                        *byte = (offsets[id.index()] >> (7 * index)) as u8 & 0x7f | more;
+                    }
+                }
+            }
+        }
+    }
+
+    pub fn append(&mut self, other: Self) {
+        let start = self.bytes.len();
+        self.put(&other.bytes);
+        self.relocations.extend(other.relocations.into_iter().map(|(place, target)| (start + place, target)));
+    }
+
+    /// Starts a section that opens with its own length, which [`Self::closed`] fills in, and its version.
+    pub fn opened(version: u16) -> Self {
+        let mut buffer = Self::default();
+        buffer.fixed(0, 4);
+        buffer.fixed(version.into(), 2);
+        buffer
+    }
+
+    pub fn closed(mut self) -> Self {
+        self.patch(0, (self.bytes.len() - 4) as u32);
+        self
+    }
+}
+
+/// Adds those of the sections that are not empty to the object.
+pub fn add_sections(object: &mut Object, mut sections: Vec<(SectionId, Buffer)>) {
+    sections.retain(|(_, buffer)| !buffer.bytes.is_empty());
+    sections.sort_by_key(|(id, _)| SECTIONS.iter().position(|other| other == id));
+    let (kinds, first_symbol) = (Kinds::of(object.machine), object.symbols.len());
+    let ids: Vec<SectionId> = sections.iter().map(|(id, _)| *id).collect();
+    let symbol_of = |id| first_symbol + ids.iter().take_while(|&&other| other != id).count();
+    for (id, Buffer { bytes, relocations }) in sections {
+        let relocations = relocations.into_iter().map(|(place, target)| {
+            let (kind, symbol, addend) = match target {
+                Target::Offset(section, offset) => (kinds.offset, symbol_of(section), offset.into()),
+                Target::Address(address) => (kinds.address, address.symbol, address.offset),
+                Target::Operand(address, kind) => (kind, address.symbol, address.offset),
+            };
+            Relocation { offset: place as u64, kind, symbol, addend }
+        });
+        let has_strings = matches!(id, SectionId::DebugStr | SectionId::DebugLineStr);
+        let identity = Identity {
+            name: id.name().into(),
+            kind: elf::SHT_PROGBITS,
+            flags: if has_strings { (elf::SHF_MERGE | elf::SHF_STRINGS).into() } else { 0 },
+            entry_size: has_strings.into(),
+            group: None,
+            link: None,
+        };
+        let place = Place::Section(object.sections.len());
+        object.symbols.push(Symbol { kind: elf::STT_SECTION, place, ..Symbol::default() });
+        object.sections.push(Section {
+            identity,
+            align: 1,
+            size: bytes.len() as u64,
+            data: bytes,
+            relocations: relocations.collect(),
+            symbol: Some(symbol_of(id)),
+        });
+    }
+}

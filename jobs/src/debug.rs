@@ -1,0 +1,54 @@
+//! What an input's debug info says that no job may see: names, types, files, lines and columns.
+//!
+//! Jobs work on numbered stand-ins, which `llvm/shim/debug.h` describes. An *origin* is a subprogram as one function
+//! of the input sees it, so a function that holds no inlined code has one.
+
+use bincode::{Decode, Encode};
+
+use crate::Blob;
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum DebugInfo {
+    Absent,
+    /// The pieces are joined as IR, which takes it from the input again.
+    LeftInInput,
+    Described(Description),
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Description {
+    /// An object with the DWARF for everything but code. It knows symbols by the placeholders of their numbers.
+    pub skeleton: Blob,
+    /// By origin.
+    pub legends: Vec<Legend>,
+    /// By symbol: the number of a function's subprogram in the skeleton.
+    pub subprograms: Vec<Option<u32>>,
+}
+
+/// What the numbers of one origin stand for. Subprograms, files and locals are numbered as in the skeleton.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Legend {
+    pub subprogram: u32,
+    pub file: u32,
+    pub lines: Vec<SourceLine>,
+    /// Those of each line in turn.
+    pub columns: Vec<u16>,
+    /// Variables and labels.
+    pub locals: Vec<u32>,
+}
+
+#[derive(Clone, Copy, Debug, Encode, Decode)]
+pub struct SourceLine {
+    pub file: u32,
+    pub number: u32,
+    pub first_column: u32,
+}
+
+/// Where a joined module finds its debug info.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct DebugSource {
+    pub input: Blob,
+    /// The input's number for each of the unit's origins, and for each of its members.
+    pub origins: Vec<u32>,
+    pub symbols: Vec<u32>,
+}

@@ -1,0 +1,206 @@
+// An input's real debug info, as the engine needs it to put an object's together.
+//
+// LLVM writes it as DWARF, once for the whole module and with no code: the *skeleton*. It has the types, the
+// variables, and each subprogram in its abstract form. Markers, whose names start with byte 1, say which entry is
+// which; engine/src/assemble/dwarf/skeleton.rs reads and removes them.
+#include "debug.h"
+#include "llvm/ADT/SetVector.h"
+#include "llvm/IR/IRBuilder.h"
+
+using namespace llvm;
+
+namespace optd {
+
+Catalog::Catalog() : All(std::make_unique<Contents>()) {}
+Catalog::~Catalog() = default;
+
+static const char *obstacle(const Module &M) {
+  const NamedMDNode *Units = M.getNamedMetadata("llvm.dbg.cu");
+  auto *Unit = Units->getNumOperands() == 1 ? dyn_cast_or_null<DICompileUnit>(Units->getOperand(0)) : nullptr;
+  if (!Unit)
+    return "other than one compile unit";
+  if (getDebugMetadataVersionFromModule(M) != DEBUG_METADATA_VERSION)
+    return "debug metadata of another version";
+  if (!Unit->getSplitDebugFilename().empty() || Unit->getDWOId())
+    return "split DWARF";
+  if (Unit->getMacros().size())
+    return "macro info";
+  if (!is_contained({DICompileUnit::FullDebug, DICompileUnit::LineTablesOnly}, Unit->getEmissionKind()))
+    return "source locations that are not for DWARF";
+  if (!is_contained({0U, 4U, 5U}, M.getDwarfVersion()) || M.isDwarf64() || M.getCodeViewFlag())
+    return "debug info other than 32-bit DWARF 4 or 5";
+  if (Unit->getNameTableKind() == DICompileUnit::DebugNameTableKind::GNU)
+    return "a GNU index of names";
+  // Splitting one makes new subprograms, and a type for its frame out of the real types.
+  if (any_of(M, [](const Function &F) { return F.isPresplitCoroutine(); }))
+    return "a coroutine with debug info";
+  return nullptr;
+}
+
+std::unique_ptr<Catalog> open_catalog(Module &M, bool Optimizing, rust::String &Obstacle) {
+  if (const char *Found = obstacle(M)) {
+    Obstacle = Found;
+    return nullptr;
+  }
+  auto Opened = std::make_unique<Catalog>();
+  Opened->All->Unit = *M.debug_compile_units_begin();
+  // The pass that starts tracking sets this, and only in its own job's module.
+  if (Optimizing && Opened->All->Unit->getEmissionKind() == DICompileUnit::FullDebug)
+    M.setModuleFlag(Module::Max, "debug-info-assignment-tracking", ConstantInt::getTrue(M.getContext()));
+  return Opened;
+}
+
+namespace {
+
+/// Numbers things in the order in which they are first seen.
+template <typename T> struct Numbered : MapVector<T *, uint32_t> {
+  uint32_t number(T *Item) { return this->try_emplace(Item, this->size()).first->second; }
+};
+
+class SkeletonBuilder {
+public:
+  SkeletonBuilder(const Catalog::Contents &Source, const Module &Input)
+      : Source(Source), Context(Input.getContext()), M("", Context) {
+    M.setTargetTriple(Input.getTargetTriple());
+    M.setDataLayout(Input.getDataLayout());
+    for (StringRef Flag : {"Dwarf Version", "Debug Info Version"})
+      if (Metadata *Value = Input.getModuleFlag(Flag))
+        M.addModuleFlag(Module::Warning, Flag, Value);
+    M.getOrInsertNamedMetadata("llvm.dbg.cu")->addOperand(Source.Unit);
+  }
+
+  Legend legend(const Origin &From) {
+    Legend Result{Subprograms.number(From.Subprogram), file(From.Subprogram->getFile()), {}, {}, {}};
+    for (const auto &[Position, Columns] : From.Lines) {
+      Result.lines.push_back({file(Position.first), Position.second, uint32_t(Result.columns.size())});
+      copy(Columns, std::back_inserter(Result.columns));
+    }
+    for (DINode *Local : From.Locals)
+      Result.locals.push_back(Locals.number(Local));
+    return Result;
+  }
+
+  /// Gives a symbol that debug info refers to a twin under its placeholder. Returns its subprogram's number, plus one.
+  uint32_t symbol(GlobalValue &Global, size_t Index) {
+    SmallVector<DIGlobalVariableExpression *, 1> Descriptions;
+    if (auto *Variable = dyn_cast<GlobalVariable>(&Global))
+      Variable->getDebugInfo(Descriptions);
+    if (!Descriptions.empty() || Global.isUsedByMetadata()) {
+      Type *Byte = Type::getInt8Ty(Context);
+      auto *Twin = new GlobalVariable(M, Byte, false, GlobalValue::ExternalLinkage, Constant::getNullValue(Byte),
+                                      "__optd." + Twine(Index) + "_", nullptr, Global.getThreadLocalMode(),
+                                      Global.getAddressSpace());
+      for (DIGlobalVariableExpression *Description : Descriptions)
+        Twin->addDebugInfo(Description);
+      if (Global.isUsedByMetadata())
+        ValueAsMetadata::handleRAUW(&Global, Twin);
+    }
+    DISubprogram *Subprogram = Source.Definitions.lookup(&Global);
+    if (auto *F = dyn_cast<Function>(&Global); F && !Subprogram)
+      Subprogram = dyn_cast_or_null<DISubprogram>(F->getMetadata(LLVMContext::MD_dbg));
+    return Subprogram ? Subprograms.number(Subprogram) + 1 : 0;
+  }
+
+  Module &finish() {
+    markLocals();
+    inlineEverything();
+    markTheRest();
+    return M;
+  }
+
+private:
+  uint32_t file(DIFile *File) { return Files.number(File ? File : Source.Unit->getFile()); }
+
+  /// An abstract subprogram has the variables and labels that it retains.
+  void markLocals() {
+    DenseMap<DISubprogram *, SetVector<Metadata *>> Retained;
+    for (DISubprogram *Subprogram : make_first_range(Subprograms))
+      if (auto *List = dyn_cast_or_null<MDTuple>(Subprogram->getRawRetainedNodes()))
+        Retained[Subprogram].insert_range(List->operands());
+    for (const Origin &Each : Source.Origins)
+      Retained[Each.Subprogram].insert_range(Each.Locals);
+    for (DISubprogram *Subprogram : make_first_range(Subprograms)) {
+      if (!Subprogram->isDefinition())
+        continue;
+      ArrayRef<Metadata *> Nodes = Retained[Subprogram].getArrayRef();
+      for (Metadata *Node : Nodes)
+        if (isa_and_nonnull<DILocalVariable, DILabel>(Node))
+          Locals.number(cast<DINode>(Node));
+      Subprogram->replaceRetainedNodes(MDTuple::get(Context, Nodes));
+    }
+    constexpr unsigned NameOperand = 1;
+    for (auto [Local, Number] : Locals) {
+      auto *Name = dyn_cast_or_null<MDString>(Local->getOperand(NameOperand));
+      std::string Marked = "\1" + utostr(Number) + " " + (Name ? Name->getString().str() : "");
+      Local->replaceOperandWith(NameOperand, MDString::get(Context, Marked));
+    }
+  }
+
+  /// LLVM writes the abstract form of what it finds inlined, so one function gets an instruction of each.
+  void inlineEverything() {
+    DIFile *File = Source.Unit->getFile();
+    auto *Signature = DISubroutineType::get(Context, DINode::FlagZero, 0, MDTuple::get(Context, {nullptr}));
+    auto *Host = DISubprogram::getDistinct(Context, File, "host", "", File, 1, Signature, 1, nullptr, 0, 0,
+                                           DINode::FlagZero, DISubprogram::SPFlagDefinition, Source.Unit);
+    IRBuilder<> Builder(Context);
+    auto *F = Function::Create(FunctionType::get(Builder.getVoidTy(), false), GlobalValue::ExternalLinkage, "host", M);
+    for (auto Kind : {Attribute::OptimizeNone, Attribute::NoInline, Attribute::NoUnwind})
+      F->addFnAttr(Kind);
+    F->setSubprogram(Host);
+    Builder.SetInsertPoint(BasicBlock::Create(Context, "", F));
+    Value *Slot = Builder.CreateAlloca(Builder.getInt8Ty());
+    DILocation *Call = DILocation::get(Context, 1, 0, Host);
+    for (DISubprogram *Subprogram : make_first_range(Subprograms))
+      if (Subprogram->isDefinition())
+        Builder.CreateStore(Builder.getInt8(0), Slot, /*isVolatile=*/true)
+            ->setDebugLoc(DILocation::get(Context, 0, 0, Subprogram, Call));
+    Builder.CreateRetVoid()->setDebugLoc(Call);
+  }
+
+  /// An imported declaration can point at any entry, and puts its file into the line table's list.
+  void markTheRest() {
+    DICompileUnit *Unit = Source.Unit;
+    SmallVector<Metadata *> Imports(Unit->getImportedEntities().begin(), Unit->getImportedEntities().end());
+    auto Mark = [&](const Twine &Name, DINode *Entity, DIFile *File = nullptr) {
+      Imports.push_back(DIImportedEntity::get(Context, dwarf::DW_TAG_imported_declaration, Unit, Entity, File,
+                                              File ? 1 : 0, ("\1" + Name).str()));
+    };
+    for (auto [Subprogram, Number] : Subprograms)
+      Mark("s" + Twine(Number), Subprogram);
+    for (auto [File, Number] : Files)
+      Mark("f" + Twine(Number), DIBasicType::get(Context, dwarf::DW_TAG_unspecified_type, "file"), File);
+    for (DICompositeType *Enumeration : Unit->getEnumTypes())
+      Mark("k0", Enumeration);
+    for (DIScope *Kept : Unit->getRetainedTypes())
+      if (isa<DIType>(Kept))
+        Mark("k0", Kept);
+    Unit->replaceImportedEntities(MDTuple::get(Context, Imports));
+  }
+
+  const Catalog::Contents &Source;
+  LLVMContext &Context;
+  Module M;
+  Numbered<DISubprogram> Subprograms;
+  Numbered<DINode> Locals;
+  Numbered<DIFile> Files;
+};
+
+} // namespace
+
+/// Spoils the input's debug info. `Symbols` are all of its symbols, in the order of their numbers.
+Described describe_debug_info(const Catalog &Source, const Machine &Host, Module &Input,
+                              rust::Slice<const Handle> Symbols) {
+  Described Result{};
+  SkeletonBuilder Builder(*Source.All, Input);
+  for (const Origin &Each : Source.All->Origins)
+    Result.legends.push_back(Builder.legend(Each));
+  for (size_t Index = 0; Index < Symbols.size(); ++Index)
+    Result.subprograms.push_back(Builder.symbol(*Symbols[Index].global, Index));
+  Module &Skeleton = Builder.finish();
+  Result.problem = verify(Skeleton, /*Forgiving=*/false);
+  if (Result.problem.empty() && !emit_object(Host, Skeleton, Result.skeleton))
+    Result.problem = "the target has no object format";
+  return Result;
+}
+
+} // namespace optd
