@@ -63,6 +63,11 @@ impl Editor {
         }
     }
 
+    /// Forgets the functions that start before this share of the file.
+    pub fn skip(&mut self, share: f64) {
+        self.bodies.retain(|body| body.start as f64 >= share * self.source.len() as f64);
+    }
+
     /// Adds one to the first decimal literal that follows an operator, outside assertions and comments.
     fn raise_literal(&self, body: Range<usize>) -> Option<(Range<usize>, String)> {
         let mut offset = body.start;

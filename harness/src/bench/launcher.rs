@@ -53,7 +53,7 @@ impl Way {
 }
 
 /// How many functions the last compile rebuilt. It must have gone function by function.
-fn rebuilt(sandbox: &Sandbox) -> u64 {
+pub fn rebuilt(sandbox: &Sandbox) -> u64 {
     let line = sandbox.shell("tail -n 1 instance/state/launcher.log");
     let entry: serde_json::Value = serde_json::from_str(&line).expect("a line of JSON");
     entry["rebuilt"].as_u64().unwrap_or_else(|| panic!("a compile left the fast path: {line}"))

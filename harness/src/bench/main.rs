@@ -1,5 +1,6 @@
 //! `./dev bench`: every figure is a ratio against a peer that ran in the same run, with the output checked.
 
+mod debug;
 mod edits;
 mod launcher;
 mod measure;
@@ -18,6 +19,7 @@ enum Section {
     Leveldb,
     Launcher,
     LauncherLeveldb,
+    Debug,
     Analyses,
 }
 
@@ -44,6 +46,7 @@ fn main() -> std::io::Result<()> {
             Section::Leveldb => programs::leveldb(&optd, &mut report),
             Section::Analyses => programs::analyses(&optd),
             Section::LauncherLeveldb => launcher::measure_leveldb(&optd, &mut report),
+            Section::Debug => debug::measure(&optd, &mut report),
             Section::Launcher => launcher::measure(&optd, &arguments, &mut report),
         }
     }
