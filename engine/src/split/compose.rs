@@ -233,7 +233,12 @@ impl<'p> Composer<'p> {
 
     fn binding(&self, entry: &Entry, role: Role, content: &Content) -> Binding {
         let mut binding = entry.symbol.binding;
-        if role == Role::Imported(Import::LastCall) || role == Role::Subject && self.purpose == Purpose::Output {
+        // A replaceable body keeps its linkage, so that only the calls that force it are inlined.
+        let is_replaceable_import = matches!(role, Role::Imported(_)) && entry.symbol.interposable;
+        if is_replaceable_import
+            || role == Role::Imported(Import::LastCall)
+            || role == Role::Subject && self.purpose == Purpose::Output
+        {
             return binding;
         }
         // As a hidden symbol a static keeps its signature, and other pieces can refer to it.

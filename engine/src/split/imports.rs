@@ -35,7 +35,7 @@ impl Rule<'_> {
     /// How to import `callee` in the given form, where `depth` imports lie between it and the function at hand.
     pub fn decide(self, callee: SymbolId, uses: Uses, depth: u32, form: Form) -> Option<Import> {
         let entry = &self.program[callee];
-        let version = entry.at(form).filter(|_| entry.is_function() && !entry.symbol.interposable)?;
+        let version = entry.at(form).filter(|_| self.is_known(callee, uses))?;
         // A copy of a function could not take its labels with it.
         let has_labels = entry
             .guests
@@ -59,6 +59,12 @@ impl Rule<'_> {
             Inlining::Allowed => DIRECT_LIMIT,
         };
         (size <= limit).then_some(Import::Shared)
+    }
+
+    /// Whether a call may rely on the body that this module has. LLVM forces inlining even of a replaceable one.
+    pub fn is_known(self, callee: SymbolId, uses: Uses) -> bool {
+        let entry = &self.program[callee];
+        entry.is_function() && (!entry.symbol.interposable || self.is_forced(callee, uses))
     }
 
     /// Whether a call must be inlined whatever it costs.

@@ -46,8 +46,7 @@ impl Order {
         let mut calls = Vec::new();
         for &caller in functions {
             for (callee, uses) in program.references(caller, Form::Solved) {
-                let known = program[callee].is_function() && !program[callee].symbol.interposable;
-                if known && callee != caller && uses.contains(Uses::CALLED) {
+                if rule.is_known(callee, uses) && callee != caller && uses.contains(Uses::CALLED) {
                     let stake = match rule.decide(callee, uses, 0, Form::Solved) {
                         None => Stake::Attributes,
                         Some(_) if rule.is_forced(callee, uses) => Stake::ForcedInlining,
