@@ -25,6 +25,10 @@ fn variable(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).and_then(|value| std::path::absolute(value).ok())
 }
 
+pub(crate) fn create_private(folder: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
 impl Instance {
     /// The one that `OPTD_DIR` names, or else the user's own in the XDG folders.
     pub fn locate() -> Result<Self> {
@@ -54,11 +58,10 @@ impl Instance {
 
     /// Creates the folders. Whoever can write them can choose what code gets linked, so they must be the user's own.
     pub fn prepare(&self) -> Result<()> {
-        let create = |folder: &Path| DirBuilder::new().recursive(true).mode(0o700).create(folder);
-        create(&self.state)
+        create_private(&self.state)
             .context(|| format!("cannot create {}; set OPTD_DIR to a folder you can write", self.state.display()))?;
         // Without a cache folder builds still work, and `optd status` says why nothing is kept.
-        _ = create(&self.cache);
+        _ = create_private(&self.cache);
         for folder in [&*self.cache, &*self.state].into_iter().chain(self.socket.parent()) {
             if folder.metadata().is_ok_and(|metadata| metadata.uid() != rustix::process::geteuid().as_raw()) {
                 return Err(Error(format!(

@@ -70,6 +70,7 @@ fn parse_text(text: &[u8]) -> Result<Ir, Failure> {
     if text.contains(&0) {
         return Err(invalid("the file is neither LLVM bitcode nor text IR; generate it with -emit-llvm"));
     }
+    crate::nesting::check(text)?;
     let mut ir = Ir::parse(text).map_err(|error| Failure::Invalid {
         message: error.message,
         line: (error.line > 0).then_some(error.line),

@@ -10,6 +10,7 @@ mod global;
 mod input;
 mod ir;
 mod machine;
+mod nesting;
 mod pipeline;
 mod read;
 mod run;

@@ -10,6 +10,12 @@ use crate::{Context, Error, Result, files};
 
 const VERSION: u32 = 1;
 
+/// All that every format has.
+#[derive(Deserialize)]
+struct Header {
+    version: u32,
+}
+
 #[derive(Serialize, Deserialize)]
 struct File {
     version: u32,
@@ -35,14 +41,17 @@ pub fn load(path: &Path) -> Result<Vec<Saved>> {
     };
     let unreadable =
         |cause: String| Error(format!("{}: {cause}; mend it, or delete it and run `optd watch` again", path.display()));
-    match serde_json::from_slice::<File>(&json).map_err(|error| unreadable(error.to_string()))? {
-        File { version: VERSION, watches } => Ok(watches),
-        File { version, .. } => Err(unreadable(format!("it has format {version}, and this optd reads {VERSION}"))),
+    let Header { version } = serde_json::from_slice(&json).map_err(|error| unreadable(error.to_string()))?;
+    if version != VERSION {
+        return Err(unreadable(format!("it has format {version}, and this optd reads {VERSION}")));
     }
+    serde_json::from_slice::<File>(&json).map(|file| file.watches).map_err(|error| unreadable(error.to_string()))
 }
 
 pub fn save(path: &Path, watches: Vec<Saved>) -> Result<()> {
     let json = serde_json::to_vec_pretty(&File { version: VERSION, watches }).map_err(io::Error::other);
+    // The state folder may have been deleted under the daemon.
+    _ = path.parent().map(crate::instance::create_private);
     json.and_then(|json| files::replace(path, &json))
         .context(|| format!("cannot save the watches in {}", path.display()))
 }
