@@ -3,6 +3,7 @@
 mod debug;
 mod edits;
 mod launcher;
+mod load;
 mod measure;
 mod programs;
 
@@ -21,6 +22,8 @@ enum Section {
     LauncherLeveldb,
     Debug,
     Analyses,
+    Growth,
+    Load,
 }
 
 #[derive(Parser)]
@@ -44,6 +47,8 @@ fn main() -> std::io::Result<()> {
             Section::Sqlite => programs::sqlite(&optd, &arguments, &mut report),
             Section::Lua => programs::lua(&optd, &mut report),
             Section::Leveldb => programs::leveldb(&optd, &mut report),
+            Section::Growth => load::growth(&optd, &mut report),
+            Section::Load => load::daemon(&optd, &mut report),
             Section::Analyses => programs::analyses(&optd),
             Section::LauncherLeveldb => launcher::measure_leveldb(&optd, &mut report),
             Section::Debug => debug::measure(&optd, &mut report),
