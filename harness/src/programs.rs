@@ -67,16 +67,22 @@ pub struct Program {
 
 impl Program {
     pub fn sqlite() -> Self {
-        let folder = sqlite_sources();
+        Self::sqlite_at(&sqlite_sources())
+    }
+
+    pub fn sqlite_at(folder: &Path) -> Self {
         let (flags, sources) = (vec![format!("-I{}", folder.display())], vec![folder.join("sqlite3.c")]);
         Self { name: "SQLite", compiler: "clang-22", flags, sources, workload: workload("sqlite.c") }
     }
 
     /// All of Lua as one file, which is written into the sandbox. Its main loop uses computed goto.
     pub fn lua(sandbox: &Sandbox) -> Self {
-        let folder = lua_sources();
+        Self::lua_at(sandbox, &lua_sources())
+    }
+
+    pub fn lua_at(sandbox: &Sandbox, folder: &Path) -> Self {
         let includes: String =
-            files(&folder, "c").iter().map(|file| format!("#include \"{}\"\n", file.display())).collect();
+            files(folder, "c").iter().map(|file| format!("#include \"{}\"\n", file.display())).collect();
         sandbox.write("onelua.c", format!("#define LUA_CORE\n#define LUA_LIB\n#include \"lprefix.h\"\n{includes}"));
         let flags = vec![format!("-I{}", folder.display()), "-DLUA_USE_POSIX".into(), "-DLUA_USE_JUMPTABLE=1".into()];
         Self {
@@ -86,6 +92,11 @@ impl Program {
             sources: vec![sandbox.path("onelua.c")],
             workload: workload("lua.c"),
         }
+    }
+
+    pub fn zlib(folder: &Path) -> Self {
+        let flags = vec![format!("-I{}", folder.display()), "-DZ_HAVE_UNISTD_H".into(), "-w".into()];
+        Self { name: "zlib", compiler: "clang-22", flags, sources: files(folder, "c"), workload: workload("zlib.c") }
     }
 
     pub fn leveldb() -> Self {

@@ -124,8 +124,13 @@ impl Sandbox {
 
     /// Starts `optd daemon` as a child, and returns once it is ready.
     pub fn daemon(&self) -> Daemon {
-        let mut process =
-            self.command(self.binary("optd")).arg("daemon").stderr(Stdio::piped()).spawn().expect("a daemon");
+        let mut process = self
+            .command(self.binary("optd"))
+            .arg("daemon")
+            .env("OPTD_LOG_LEVEL", "info")
+            .stderr(Stdio::piped())
+            .spawn()
+            .expect("a daemon");
         let mut log = BufReader::new(process.stderr.take().expect("its log")).lines().map_while(Result::ok);
         assert!(log.any(|line| line.contains(" ready ")), "the daemon did not start");
         std::thread::spawn(move || log.count());
@@ -137,6 +142,11 @@ impl Drop for Sandbox {
     fn drop(&mut self) {
         _ = self.command(self.binary("optd")).arg("stop").output();
     }
+}
+
+/// A size in `/proc/PID/status`.
+fn bytes(status: &str, label: &str) -> Option<u64> {
+    Some(status.split_once(label)?.1.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
 }
 
 /// A daemon in the foreground. Killed when dropped.
@@ -165,8 +175,13 @@ impl Daemon {
 
     /// The sum of each process's largest resident size. libLLVM's pages count once for each worker.
     pub fn peak_bytes(&self) -> u64 {
-        let peak = |status: &String| status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<u64>().ok();
-        self.proc_files("status").iter().filter_map(peak).sum::<u64>() * 1024
+        self.proc_files("status").iter().filter_map(|status| bytes(status, "VmHWM:")).sum()
+    }
+
+    /// Of the daemon alone.
+    pub fn resident_bytes(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).expect("the daemon");
+        bytes(&status, "VmRSS:").expect("its size")
     }
 }
 

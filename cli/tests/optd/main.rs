@@ -1,14 +1,23 @@
 //! Tests through the real binaries, real LLVM and real linkers. Each has an instance of its own.
 
+mod access;
 mod commands;
 mod corpus;
 mod daemon;
 mod debug;
 mod edits;
+mod faults;
+mod fingerprint;
+mod fuzz;
 mod generated;
 mod inputs;
+mod limits;
+mod load;
 mod programs;
 mod real;
+mod releases;
 mod solver;
 mod support;
+mod upgrades;
+mod verify;
 mod watch;

@@ -3,6 +3,7 @@ use std::process::Output;
 
 pub use optd_harness::eventually;
 use optd_harness::{Built, Sandbox, UNOPTIMIZED, run};
+use rustix::process::{Pid, Signal, kill_process};
 
 /// `OPTD_TEST_BINARY` names another `optd` to test, so that a long run can outlast the next build.
 pub fn sandbox() -> Sandbox {
@@ -18,9 +19,7 @@ pub fn outside_data(name: &str) -> Option<PathBuf> {
     let folder =
         std::env::var_os("OPTD_TEST_DATA").map(|root| Path::new(&root).join(name)).filter(|path| path.is_dir());
     if folder.is_none() {
-        use std::io::Write;
-        // Not `eprintln!`, which the test runner would swallow.
-        _ = writeln!(std::io::stderr(), "skipped: OPTD_TEST_DATA does not name a folder that has {name}");
+        skip(&format!("OPTD_TEST_DATA does not name a folder that has {name}"));
     }
     folder
 }
@@ -124,4 +123,53 @@ pub fn each<T: std::fmt::Debug + Sync>(items: &[T], check: impl Fn(&T) + Sync) {
     });
     let failed = failed.into_inner().unwrap();
     assert!(failed.is_empty(), "failed: {failed:#?}");
+}
+
+/// Text IR for a chain of calls, no two of them alike, whose `main` prints `length`.
+pub fn chain(length: usize) -> String {
+    let link = |number: usize| {
+        let next = number + 1;
+        format!(
+            "define i32 @f{number}(i32 %x) noinline {{\n  %y = call i32 @f{next}(i32 {next})\n  \
+             %step = sub i32 {next}, %x\n  %z = add i32 %y, %step\n  ret i32 %z\n}}\n"
+        )
+    };
+    let links: String = (0..length).map(link).collect();
+    let main = printing(0).replace("call i32 @number()", "call i32 @f0(i32 0)");
+    format!("{links}define i32 @f{length}(i32 %x) noinline {{\n  ret i32 0\n}}\n{main}")
+}
+
+/// The keys and values in a pack file. See `store/src/record.rs`.
+pub fn records(mut pack: &[u8]) -> Vec<([u8; 20], Vec<u8>)> {
+    let mut found = Vec::new();
+    while let Some((header, rest)) = pack.split_first_chunk::<44>() {
+        let value;
+        (value, pack) = rest.split_at(u32::from_le_bytes(*header.last_chunk().unwrap()) as usize);
+        found.push((header[20..40].try_into().unwrap(), value.to_vec()));
+    }
+    found
+}
+
+/// The object that an empty cache gives for an input.
+pub fn cold_object(input: impl AsRef<[u8]>) -> Vec<u8> {
+    let cold = sandbox();
+    cold.write("input.ll", input);
+    cold.build("input.ll", "cold.o", &["--strict"]);
+    cold.read("cold.o")
+}
+
+/// The last fault of a kind that `optd status` reports, or nothing.
+pub fn fault(sandbox: &Sandbox, kind: &str) -> String {
+    sandbox.json(&["status"])["faults"][kind]["last"].as_str().unwrap_or_default().into()
+}
+
+/// Whether the process was there to get the signal.
+pub fn signal(pid: u32, signal: Signal) -> bool {
+    kill_process(Pid::from_raw(pid.try_into().unwrap()).unwrap(), signal).is_ok()
+}
+
+/// Says that a test cannot run here. Not through `eprintln!`, which the test runner would swallow.
+pub fn skip(reason: &str) {
+    use std::io::Write;
+    _ = writeln!(std::io::stderr(), "skipped: {reason}");
 }

@@ -125,16 +125,26 @@ fn output_if_it_ends(sandbox: &Sandbox, program: &str) -> Option<String> {
     output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
 }
 
-/// A small program, but not one of the many whose only function does next to nothing.
-fn csmith(sandbox: &Sandbox, seed: u64) -> String {
+const CSMITH_HEADERS: &str = "-I/usr/include/csmith";
+
+/// Writes a small program and clang's object of it. Many return before they compute anything, and are drawn again.
+fn csmith(sandbox: &Sandbox, seed: u64, flavour: &Flavour, source: &str, object: &str) {
     // csmith writes a file of its own into its working folder, and fails on one that is half written.
     let folder = tempfile::tempdir().unwrap();
     let shape = "--max-funcs 5 --max-block-depth 3 --max-array-dim 2 --max-expr-complexity 8 --concise --seed";
+    let operations = |bytes: &[u8]| bytes.windows(5).filter(|word| word == b"safe_").count();
     let mut random = Rng::with_seed(seed);
-    let generate = |_| {
-        stdout(sandbox.command("csmith").current_dir(&folder).args(shape.split(' ')).arg(random.u32(..).to_string()))
-    };
-    (0..100).map(generate).find(|source| source.matches("safe_").count() > 12).expect("a program that computes")
+    loop {
+        let mut csmith = sandbox.command("csmith");
+        let text = run(csmith.current_dir(&folder).args(shape.split(' ')).arg(random.u32(..).to_string())).stdout;
+        if operations(&text) > 12 {
+            sandbox.write(source, text);
+            run(sandbox.command("clang-22").args(["-w", CSMITH_HEADERS, flavour.code, "-c", source, "-o", object]));
+            if operations(&sandbox.read(object)) > 3 {
+                return;
+            }
+        }
+    }
 }
 
 /// They share one cache, where each meets the helpers of the others.
@@ -145,13 +155,11 @@ fn csmith_programs_compute_what_clangs_do() {
     each(&seeds, |&seed| {
         let flavour = Flavour { cxx: false, ..Flavour::of(seed + seed / 16) };
         let [source, input, object, program] = ["c", "bc", "o", "run"].map(|extension| format!("{seed}.{extension}"));
-        warm.write(&source, csmith(&warm, seed));
-        let include = "-I/usr/include/csmith";
-        run(warm.command("clang-22").args(["-w", include, flavour.code, "-c", &source, "-o", &object]));
+        csmith(&warm, seed, &flavour, &source, &object);
         flavour.link(&warm, &[&object], &program);
         if let Some(expected) = output_if_it_ends(&warm, &program) {
             assert!(expected.starts_with("checksum"), "{expected}");
-            emit_ir(&warm, &source, &[&flavour.flags()[..], &[include]].concat(), &input);
+            emit_ir(&warm, &source, &[&flavour.flags()[..], &[CSMITH_HEADERS]].concat(), &input);
             let built = flavour.build(&warm, &input, &object);
             assert_eq!(flavour.output(&warm, &[&object], &program), expected, "{flavour:?}");
             let compared = seed.is_multiple_of(10);
