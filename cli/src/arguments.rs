@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use optd_daemon::config::{parse_duration, parse_size};
-use optd_jobs::{Emit, Level, Options, Relocation};
+use optd_jobs::{Emit, Gvn, Level, Options, Relocation, polly_option};
 
 /// A build cache for LLVM IR that optimizes and compiles only the functions that changed.
 #[derive(Parser)]
@@ -76,7 +77,7 @@ pub enum Command {
         #[arg(long)]
         json: bool,
     },
-    /// Show loops, trip counts, predicates, ranges and the solver's conclusions
+    /// Show loops, trip counts, predicates, ranges, divergence and the solver's conclusions
     Analyze(Analyze),
     /// Put optd in front of clang, as optd-cc does
     #[command(disable_help_flag = true)]
@@ -144,7 +145,7 @@ pub struct How {
     /// The optimization level: 0, 1, 2, 3, s or z
     #[arg(short = 'O', default_value_t)]
     level: Level,
-    /// An object (obj), or one optimized module as bitcode (bc) or text (ll)
+    /// An object (obj), assembly (asm), or one optimized module as bitcode (bc) or text (ll)
     #[arg(long, value_name = "KIND", default_value_t)]
     emit: Emit,
     /// Put each function in a section of its own
@@ -159,6 +160,21 @@ pub struct How {
     /// pic or static [default: pic, which links anywhere]
     #[arg(long, value_name = "MODEL")]
     relocation: Option<Relocation>,
+    /// The value numbering to use: classic (GVN) or new (NewGVN)
+    #[arg(long, value_name = "KIND", default_value_t)]
+    gvn: Gvn,
+    /// Restructure the divergent regions of amdgcn and nvptx functions
+    #[arg(long)]
+    structurize: bool,
+    /// Optimize loop nests with Polly, at -O1 to -O3
+    #[arg(long)]
+    polly: bool,
+    /// Set one of Polly's options, such as tile-sizes=64,64; may be repeated
+    #[arg(long, value_name = "NAME[=VALUE]", value_parser = polly_option, allow_hyphen_values = true)]
+    polly_option: Vec<String>,
+    /// Run this pipeline, in opt's syntax, instead of the level's
+    #[arg(long, value_name = "PIPELINE", value_parser = NonEmptyStringValueParser::new())]
+    passes: Option<String>,
     /// Fail if a module would have to be compiled in one piece
     #[arg(long)]
     pub strict: bool,
@@ -166,7 +182,7 @@ pub struct How {
 
 impl How {
     pub fn options(&self) -> Options {
-        let Self { level, emit, function_sections, data_sections, relocation, .. } = *self;
+        let Self { level, emit, function_sections, data_sections, relocation, gvn, structurize, polly, .. } = *self;
         Options {
             level,
             emit,
@@ -174,6 +190,11 @@ impl How {
             data_sections,
             cpu: self.cpu.clone(),
             relocation,
+            gvn,
+            structurize,
+            polly,
+            polly_options: self.polly_option.clone(),
+            passes: self.passes.clone(),
             ..Options::default()
         }
     }
@@ -224,4 +245,16 @@ pub struct Analyze {
     /// Print a Graphviz graph of each function
     #[arg(long, visible_alias = "graphviz", conflicts_with = "json")]
     pub dot: bool,
+    /// Show the static control parts that Polly finds, and what it makes of each assumption
+    #[arg(long, conflicts_with = "dot")]
+    pub scops: bool,
+    /// Show what has changed since the file's previous build
+    #[arg(long, conflicts_with_all = ["dot", "scops", "passes"])]
+    pub changes: bool,
+    /// Exit with 1 if a change is a loss
+    #[arg(long, requires = "changes")]
+    pub check: bool,
+    /// Analyze the bodies as this function pipeline leaves them, instead of after LLVM's early passes
+    #[arg(long, value_name = "PIPELINE", value_parser = NonEmptyStringValueParser::new())]
+    pub passes: Option<String>,
 }

@@ -6,7 +6,7 @@ use bincode::{Decode, Encode};
 use optd_jobs::{Blob, Digest, Failure, Fallback, Job, Module, Name, Options, Reason, Reply, Step};
 
 use crate::explain::{self, Before, Cause, Rebuild};
-use crate::ledger::{self, Ledger, Recipe, Shortcut};
+use crate::ledger::{self, Ledger, Previous, Recipe, Shortcut};
 use crate::memo::Memo;
 use crate::outcome::Outcome;
 use crate::ripple::Ripple;
@@ -144,9 +144,9 @@ fn produce(runner: &mut Runner<'_>, request: &Request, memo: &mut Memo, module: 
     let Module { functions, mut warnings, includes_files, split } = module;
     let mut repeatable = !includes_files;
     let fallback = match split.map_err(Stop::from).and_then(|split| split::build(runner, request, memo, split)) {
-        Ok(split::Built { output, plan, trace, warnings: more }) => {
+        Ok(split::Built { output, recipe, trace, warnings: more }) => {
             warnings.extend(more);
-            return Ok(Product { output, recipe: plan.map(Recipe::Assemble), trace, fallback: None, warnings });
+            return Ok(Product { output, recipe, trace, fallback: None, warnings });
         }
         Err(Stop::Cancelled) => return Err(BuildError::Cancelled),
         Err(Stop::Failed(Failure::Refused(fallback))) => fallback,
@@ -205,6 +205,7 @@ fn enter(
     let toolchain = runner.toolchain;
     let overall = overall_cause(earlier.as_ref(), toolchain, request, &product);
     let Product { output, recipe, trace, fallback, warnings } = product;
+    let previous = earlier.as_ref().map_or(Previous::None, |earlier| earlier.as_previous(request, &trace));
     let (builds, old_trace, invalidated, mut rebuilds) =
         earlier.map(|ledger| (ledger.builds, ledger.trace, ledger.invalidated, ledger.rebuilds)).unwrap_or_default();
 
@@ -245,6 +246,7 @@ fn enter(
         options,
         fallback,
         trace,
+        previous,
         shortcut,
         rebuilds,
         invalidated: Vec::new(),

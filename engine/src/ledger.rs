@@ -9,8 +9,9 @@ use optd_jobs::{Digest, Fallback, Name, Options, wire};
 use optd_store::{Key, Store};
 
 use crate::assemble::Plan;
-use crate::build::Facts;
+use crate::build::{Facts, Request};
 use crate::explain::Rebuild;
+use crate::findings::Version;
 use crate::ripple::Spared;
 use crate::statistics::Counters;
 use crate::trace::Trace;
@@ -25,12 +26,23 @@ pub struct Ledger {
     pub facts: Facts,
     pub fallback: Option<Fallback>,
     pub trace: Trace,
+    pub previous: Previous,
     pub shortcut: Option<Shortcut>,
     pub rebuilds: BTreeMap<Name, Rebuild>,
     /// Where the last build's changes stopped.
     pub spared: Vec<Spared>,
     /// The functions that `optd invalidate` has dropped since the last build.
     pub invalidated: Vec<Name>,
+}
+
+/// The version of the file that was built before the last one.
+#[derive(Clone, Encode, Decode)]
+pub enum Previous {
+    None,
+    /// It has no analyses.
+    Whole,
+    /// The functions that the last build changed, as they were.
+    Superseded(Vec<Version>),
 }
 
 /// How to make the last output again without reading the input.
@@ -63,6 +75,17 @@ impl Ledger {
     pub fn find(store: &Store, path: &str) -> Option<Self> {
         Self::load(store, path)
             .or_else(|| Self::load(store, str::from_utf8(&store.get_sheet(&key("alias", path))?).ok()?))
+    }
+
+    /// What the next ledger keeps of this one. Building the same version again does not make it its own past.
+    pub fn as_previous(&self, next: &Request, trace: &Trace) -> Previous {
+        if (self.input, &self.options, self.facts) == (next.input.digest(), &next.options, next.facts) {
+            self.previous.clone()
+        } else if self.fallback.is_some() {
+            Previous::Whole
+        } else {
+            Previous::Superseded(Version::superseded(&self.trace, trace))
+        }
     }
 
     pub fn save(&self, store: &Store) {

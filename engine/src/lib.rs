@@ -9,6 +9,7 @@ mod analysis;
 mod assemble;
 mod build;
 mod explain;
+mod findings;
 mod invalidate;
 mod ledger;
 mod memo;
@@ -36,7 +37,7 @@ use optd_store::Store;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-pub use crate::analysis::{Analyses, Question};
+pub use crate::analysis::{Analyses, Question, Topic};
 pub use crate::build::{BuildError, Built, Facts, Request};
 pub use crate::explain::{Cause, Link, Rebuild};
 pub use crate::invalidate::{Dependent, Invalidation, Target};
@@ -174,16 +175,6 @@ impl Engine {
         result.map(|built| Built { verification, ..built })
     }
 
-    /// The analyses of a file: those of its last build if they are current, else after analyzing what is new.
-    pub fn analyze(&self, question: &Question, cancel: &Cancel) -> Result<Analyses, QueryError> {
-        let ledger = Ledger::find(&self.store, &question.file);
-        analysis::answer(&self.store, question, ledger, |options, input| {
-            self.run(&question.file, cancel, &|_| {}, |runner, memo| {
-                analysis::trace(runner, memo, options.clone(), input.clone())
-            })
-        })
-    }
-
     pub fn build(&self, request: &Request, cancel: &Cancel, report: &dyn Fn(Progress)) -> Result<Built, BuildError> {
         let begun = std::time::Instant::now();
         let result =
@@ -283,4 +274,11 @@ impl Engine {
 pub fn probe_worker(program: &Path, limits: Limits) -> Result<String, String> {
     worker::persevere(&|| true, || worker::Worker::start(program, limits))
         .map(|worker| worker.greeting.llvm_version.clone())
+}
+
+/// Has a worker look at the options that only LLVM can judge. [`Failure::Usage`] means that they are wrong.
+pub fn check_options(program: &Path, limits: Limits, options: optd_jobs::Options) -> Result<(), Failure> {
+    let job = optd_jobs::Job::Check { options };
+    let answer = worker::persevere(&|| true, || worker::Worker::start(program, limits)?.run(&job, &|| true));
+    answer.map_err(Failure::Crashed)?.map(drop)
 }

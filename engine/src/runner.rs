@@ -108,8 +108,7 @@ impl<'a> Runner<'a> {
         if let Some(tags) = self.waiting.get_mut(&key) {
             return tags.push((stage, tag));
         }
-        // What reading yields is as large as its input and is needed only when that input is new.
-        let mut cacheable = !matches!(job, Job::Read { .. } | Job::Join { .. } | Job::Whole { directory: Some(_), .. });
+        let mut cacheable = job.is_cacheable();
         if cacheable && let Some(outcome) = Outcome::load(self.store, key) {
             if !self.verifier.doubts(stage, key, &outcome) {
                 return self.deliver(stage, tag, key, outcome, false);

@@ -17,9 +17,12 @@ pub enum Stage {
     Solve,
     Simplify,
     Finish,
+    Structurize,
+    /// Polly's look at a function, for `optd analyze`.
+    Scops,
     /// Compiling a module's variables.
     Data,
-    /// Writing the one module that `--emit bc` and `--emit ll` ask for.
+    /// Writing an output that is not assembled from pieces.
     Join,
     Whole,
 }
@@ -31,6 +34,7 @@ impl Stage {
             Self::Analyze => Some(Step::Analyze),
             Self::Simplify => Some(Step::Simplify),
             Self::Finish => Some(Step::Finish),
+            Self::Structurize => Some(Step::Structurize),
             _ => None,
         }
     }

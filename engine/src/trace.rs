@@ -12,6 +12,7 @@ use crate::statistics::Stage;
 pub struct Trace {
     /// A fingerprint of the target and the module flags.
     pub settings: u32,
+    pub gpu: bool,
     pub symbols: Vec<Traced>,
     /// The keys of jobs that belong to no one function.
     pub module_keys: Vec<Digest>,
@@ -78,7 +79,7 @@ impl Traced {
 impl Trace {
     pub fn of_whole(functions: &[Name], key: Digest) -> Self {
         let symbols = functions.iter().map(|name| Traced::new(name.clone(), Kind::Function, true)).collect();
-        Self { settings: 0, symbols, module_keys: vec![key] }
+        Self { settings: 0, gpu: false, symbols, module_keys: vec![key] }
     }
 
     /// Names the slots of a function's record.

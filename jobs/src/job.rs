@@ -3,10 +3,10 @@
 use std::fmt;
 
 use bincode::{Decode, Encode};
-use optd_passes::{Claims, Conclusions};
+use optd_passes::{Claims, Conclusions, Polyhedral, Uniformity};
 use serde::{Deserialize, Serialize};
 
-use crate::{Blob, DebugSource, Definition, Digest, Module, Options, Reference, Symbol, Unit};
+use crate::{Blob, Content, DebugSource, Definition, Digest, Member, Module, Options, Reference, Symbol, Unit};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub enum Job {
@@ -20,11 +20,40 @@ pub enum Job {
     Conclude { unit: Unit, change: Change, addresses: Vec<u32> },
     /// Runs the late passes and generates code for the subjects. Replies [`Reply::Piece`].
     Compile { options: Options, unit: Unit },
-    /// Writes a unit as bitcode or text. Replies [`Reply::Compiled`].
+    /// Writes a unit of finished bodies as the output, generating its code if that is asked for.
+    /// Replies [`Reply::Compiled`].
     Join { options: Options, unit: Unit, debug: Option<DebugSource> },
     /// Does what clang would, in one piece. `directory` is where assembly looks for files, and is given only to
     /// a module that includes some. Replies [`Reply::Compiled`].
     Whole { options: Options, input: Blob, directory: Option<Vec<u8>> },
+    /// Has Polly look at the first subject. Replies [`Reply::Scops`].
+    Scops { options: Options, unit: Unit },
+    /// Fails with [`Failure::Usage`] if the options are wrong for every target. Replies [`Reply::Checked`].
+    Check { options: Options },
+}
+
+impl Job {
+    pub fn options(&self) -> Option<&Options> {
+        match self {
+            Self::Read { options, .. }
+            | Self::Optimize { options, .. }
+            | Self::Compile { options, .. }
+            | Self::Join { options, .. }
+            | Self::Whole { options, .. }
+            | Self::Scops { options, .. }
+            | Self::Check { options } => Some(options),
+            Self::Conclude { .. } => None,
+        }
+    }
+
+    /// What reading yields, and joined IR, is as large as the input and is needed only when that is new.
+    pub fn is_cacheable(&self) -> bool {
+        match self {
+            Self::Read { .. } | Self::Check { .. } | Self::Whole { directory: Some(_), .. } => false,
+            Self::Join { options, .. } => !options.emit.is_ir(),
+            _ => true,
+        }
+    }
 }
 
 /// The bodies that one of several workers reads: those of the symbols whose number leaves `index` when divided by
@@ -58,6 +87,8 @@ pub enum Step {
     Analyze,
     Simplify,
     Finish,
+    /// Only for a function with a divergent branch.
+    Structurize,
 }
 
 impl fmt::Display for Step {
@@ -66,6 +97,7 @@ impl fmt::Display for Step {
             Self::Analyze => "analyze",
             Self::Simplify => "simplify",
             Self::Finish => "finish",
+            Self::Structurize => "structurize",
         })
     }
 }
@@ -76,6 +108,8 @@ pub enum Reply {
     Optimized(Optimized),
     Piece(Piece),
     Compiled(Compiled),
+    Scops(Polyhedral),
+    Checked,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -87,6 +121,34 @@ pub struct Optimized {
     pub warnings: Vec<String>,
     /// Present after [`Step::Analyze`].
     pub analysis: Option<Analysis>,
+    /// That of the first subject, on a GPU. Present after [`Step::Analyze`] and [`Step::Finish`].
+    pub uniformity: Option<Uniformity>,
+    /// The encoded unit of the job without its bodies. Present after [`Step::Analyze`] if the function has a loop,
+    /// so that Polly can be shown the function later, even when the input has changed.
+    pub surroundings: Option<Blob>,
+}
+
+impl Optimized {
+    /// The job's unit as the job left it, given its [`Self::surroundings`].
+    pub fn into_unit(self, mut unit: Unit) -> Unit {
+        let content = |definition: Definition| {
+            let references = definition.references.iter().map(|reference| reference.symbol).collect();
+            Content::Body(definition.body, references, definition.origins)
+        };
+        for (member, (header, definition)) in unit.members.iter_mut().zip(self.subjects) {
+            (member.header, member.content) = (header, content(definition));
+        }
+        unit.members.extend(self.created.into_iter().map(|symbol| Member {
+            name: (!symbol.binding.linkage.is_local()).then_some(symbol.name),
+            kind: symbol.kind,
+            header: symbol.header,
+            binding: symbol.binding,
+            comdat: None,
+            retained: false,
+            content: symbol.definition.map_or(Content::Foreign, content),
+        }));
+        unit
+    }
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -117,6 +179,9 @@ pub enum Failure {
     /// The input is not IR that can be compiled. Only text has a line and a column.
     #[error("{message}")]
     Invalid { message: String, line: Option<u32>, column: Option<u32> },
+    /// The options are wrong.
+    #[error("{0}")]
+    Usage(String),
     /// The job cannot be done in this form.
     #[error("{0}")]
     Refused(Fallback),
@@ -160,6 +225,7 @@ pub enum Reason {
     NameClash,
     UnknownIr,
     UnknownPass,
+    ModulePass,
     SplitFailed,
 }
 
@@ -178,6 +244,7 @@ impl Reason {
             Self::NameClash => "name-clash",
             Self::UnknownIr => "unknown-ir",
             Self::UnknownPass => "unknown-pass",
+            Self::ModulePass => "module-pass",
             Self::SplitFailed => "split-failed",
         }
     }

@@ -11,6 +11,7 @@ mod digest;
 mod job;
 mod module;
 mod options;
+mod polly;
 mod unit;
 pub mod wire;
 
@@ -27,5 +28,6 @@ pub use module::{
     Binding, Comdat, Definition, Inlining, Kind, Linkage, Module, Name, Reference, Settings, Split, Symbol, Uses,
     Visibility, is_bitcode,
 };
-pub use options::{Emit, Level, Options, Relocation};
+pub use options::{Emit, Gvn, Level, Options, Relocation};
+pub use polly::polly_option;
 pub use unit::{Content, Member, PLACEHOLDER_PREFIX, Unit, placeholder, split_placeholder};

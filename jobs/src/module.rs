@@ -45,6 +45,8 @@ pub struct Settings {
     pub encoded: Blob,
     /// Whether the code is position-independent but not for an executable.
     pub shared_library: bool,
+    /// Whether the target is amdgcn or nvptx, whose code is generated for the whole module at once.
+    pub gpu: bool,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

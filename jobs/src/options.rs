@@ -27,6 +27,14 @@ pub struct Options {
     pub fuse_floating_point: bool,
     /// Reach thread-local variables through descriptors, as under `-mtls-dialect=gnu2`.
     pub tls_descriptors: bool,
+    pub gvn: Gvn,
+    /// Restructure the divergent regions of GPU functions, after all other passes.
+    pub structurize: bool,
+    pub polly: bool,
+    /// Each as [`polly_option`](crate::polly_option) returns it.
+    pub polly_options: Vec<String>,
+    /// A pipeline in `opt`'s syntax, to run instead of the level's.
+    pub passes: Option<String>,
 }
 
 /// Declares an enum that the command line, the config file and JSON all spell the same way.
@@ -64,7 +72,12 @@ spelled! {
 
 spelled! {
     #[derive(Default)]
-    Emit { #[default] Object = "obj", Bitcode = "bc", Text = "ll" }
+    Emit { #[default] Object = "obj", Assembly = "asm", Bitcode = "bc", Text = "ll" }
+}
+
+spelled! {
+    #[derive(Default)]
+    Gvn { #[default] Classic = "classic", New = "new" }
 }
 
 spelled! {
@@ -72,9 +85,15 @@ spelled! {
 }
 
 impl Emit {
+    /// Whether the output is IR, so that no code is generated.
+    pub fn is_ir(self) -> bool {
+        matches!(self, Self::Bitcode | Self::Text)
+    }
+
     pub fn extension(self) -> &'static str {
         match self {
             Self::Object => "o",
+            Self::Assembly => "s",
             Self::Bitcode => "bc",
             Self::Text => "ll",
         }

@@ -36,6 +36,7 @@ std::unique_ptr<Machine> create_machine(const MachineOptions &Options, rust::Str
   Tuning.AllowFPOpFusion = Options.fuse_floating_point ? FPOpFusion::Fast : FPOpFusion::Standard;
   Tuning.EnableTLSDESC = Options.tls_descriptors;
   Tuning.DebuggerTuning = Name.isOSDarwin() ? DebuggerKind::LLDB : DebuggerKind::GDB;
+  Tuning.MCOptions.AsmVerbose = true;
   Tuning.MCOptions.ABIName = std::string(Options.abi);
   Tuning.MCOptions.MCUseDwarfDirectory = MCTargetOptions::EnableDwarfDirectory;
 
@@ -50,15 +51,18 @@ std::unique_ptr<Machine> create_machine(const MachineOptions &Options, rust::Str
   if (Options.large_data_threshold >= 0)
     Target->setLargeDataThreshold(Options.large_data_threshold);
   return std::make_unique<Machine>(Machine{std::move(Target), Options.speed, Options.size, Options.vectorize_loops,
-                                           Options.vectorize_slp, Options.unroll_loops});
+                                           Options.vectorize_slp, Options.unroll_loops, Options.targetless,
+                                           std::string(Options.pipeline)});
 }
+
+bool has_layout(const Module &M) { return !M.getDataLayoutStr().empty(); }
 
 void adopt(const Machine &Host, Module &M) {
   M.setTargetTriple(Host.Target->getTargetTriple());
   M.setDataLayout(Host.Target->createDataLayout());
 }
 
-bool emit_object(const Machine &Host, Module &M, rust::Vec<uint8_t> &Object) {
+bool emit_code(const Machine &Host, Module &M, bool AsText, rust::Vec<uint8_t> &Code) {
   TargetMachine &Target = *Host.Target;
   TargetOptions &Tuning = Target.Options;
   auto IsFull = [](const DICompileUnit *Unit) { return Unit->getEmissionKind() == DICompileUnit::FullDebug; };
@@ -71,10 +75,11 @@ bool emit_object(const Machine &Host, Module &M, rust::Vec<uint8_t> &Object) {
   Passes.add(new TargetLibraryInfoWrapperPass(Target.getTargetTriple()));
   Passes.add(new RuntimeLibraryInfoWrapper(Target.getTargetTriple(), Tuning.ExceptionModel, Tuning.FloatABIType,
                                            Tuning.EABIVersion, Tuning.MCOptions.ABIName));
-  if (Target.addPassesToEmitFile(Passes, Out, nullptr, CodeGenFileType::ObjectFile))
+  if (Target.addPassesToEmitFile(Passes, Out, nullptr,
+                                 AsText ? CodeGenFileType::AssemblyFile : CodeGenFileType::ObjectFile))
     return false;
   Passes.run(M);
-  append(Object, Buffer);
+  append(Code, Buffer);
   return true;
 }
 

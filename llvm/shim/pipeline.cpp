@@ -1,11 +1,13 @@
-// Runs chosen parts of LLVM's default pipeline.
+// Runs chosen parts of a machine's pipeline: LLVM's default one, or one given in opt's syntax.
 //
 // The parts are LLVM's own pass objects. Printing the pipeline and parsing it again would lose parameters, the
 // inliner's thresholds among them.
-#include "optd-llvm/src/shim.rs.h"
+#include "passes.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/IR/DebugInfo.h"
-#include "llvm/Passes/PassBuilder.h"
+#include "llvm/IR/DiagnosticInfo.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
 #include "llvm/Passes/StandardInstrumentations.h"
 
 using namespace llvm;
@@ -18,23 +20,43 @@ struct OpenPassManager : ModulePassManager {
   using ModulePassManager::Passes;
 };
 
-PipelineTuningOptions tuning(const Machine &Host) {
-  PipelineTuningOptions Tuning;
-  Tuning.LoopVectorization = Host.VectorizeLoops;
-  Tuning.SLPVectorization = Host.VectorizeSLP;
-  Tuning.LoopUnrolling = Tuning.LoopInterleaving = Host.UnrollLoops;
-  return Tuning;
-}
-
-OpenPassManager defaultPipeline(const Machine &Host, PassBuilder &Builder) {
+ModulePassManager defaultPipeline(const Machine &Host, Builder &Passes) {
   using Level = OptimizationLevel;
   if (Host.Speed == 0)
-    return OpenPassManager(Builder.buildO0DefaultPipeline(Level::O0));
-  Builder.registerPipelineStartEPCallback(
-      [](ModulePassManager &Passes, Level) { Passes.addPass(AssignmentTrackingPass()); });
+    return Passes.buildO0DefaultPipeline(Level::O0);
+  Passes.registerPipelineStartEPCallback(
+      [](ModulePassManager &Start, Level) { Start.addPass(AssignmentTrackingPass()); });
   const Level BySpeed[] = {Level::O0, Level::O1, Level::O2, Level::O3};
   Level Chosen = Host.Size == 2 ? Level::Oz : Host.Size == 1 ? Level::Os : BySpeed[Host.Speed];
-  return OpenPassManager(Builder.buildPerModuleDefaultPipeline(Chosen));
+  return Passes.buildPerModuleDefaultPipeline(Chosen);
+}
+
+Expected<OpenPassManager> pipeline(const Machine &Host, Builder &Passes) {
+  if (Host.Pipeline.empty())
+    return OpenPassManager(defaultPipeline(Host, Passes));
+  ModulePassManager Parsed;
+  if (Error Problem = Passes.parsePassPipeline(Parsed, Host.Pipeline))
+    return std::move(Problem);
+  return OpenPassManager(std::move(Parsed));
+}
+
+/// NewGVN means to remove the copies that carry its predicates. One that it misses can break the back end.
+void removePredicateCopies(Function &F) {
+  for (Instruction &I : make_early_inc_range(instructions(F))) {
+    auto *Call = dyn_cast<IntrinsicInst>(&I);
+    bool MayCopy = isa<BitCastInst>(I) || (Call && Call->getIntrinsicID() == Intrinsic::ssa_copy);
+    if (!MayCopy || I.getOperand(0)->getType() != I.getType())
+      continue;
+    // Only unreachable code can copy itself.
+    I.replaceAllUsesWith(I.getOperand(0) == &I ? PoisonValue::get(I.getType()) : I.getOperand(0));
+    I.eraseFromParent();
+  }
+}
+
+void warnOfSwitch(const Function &F) {
+  if (any_of(F, [](const BasicBlock &Block) { return isa<SwitchInst>(Block.getTerminator()); }))
+    F.getContext().diagnose(DiagnosticInfoGeneric(
+        "structurizecfg can miscompile the switch in @" + F.getName() + "; run lower-switch before it", DS_Warning));
 }
 
 bool isFrozen(const DenseSet<const Function *> &Frozen, const Any &Unit) {
@@ -48,12 +70,16 @@ bool isFrozen(const DenseSet<const Function *> &Frozen, const Any &Unit) {
 
 } // namespace
 
-rust::Vec<rust::String> describe_pipeline(const Machine &Host) {
+rust::Vec<rust::String> describe_pipeline(const Machine &Host, rust::String &Error) {
   PassInstrumentationCallbacks Callbacks;
-  PassBuilder Builder(Host.Target.get(), tuning(Host), std::nullopt, &Callbacks);
+  Builder Passes(Host, Callbacks);
+  Expected<OpenPassManager> Pipeline = pipeline(Host, Passes);
+  if (!Pipeline) {
+    Error = lossy(toString(Pipeline.takeError()));
+    return {};
+  }
   rust::Vec<rust::String> Descriptions;
-  OpenPassManager Pipeline = defaultPipeline(Host, Builder);
-  for (auto &Pass : Pipeline.Passes) {
+  for (auto &Pass : Pipeline->Passes) {
     std::string Text;
     raw_string_ostream Out(Text);
     Pass->printPipeline(Out, [&](StringRef Class) {
@@ -74,10 +100,8 @@ void run_pipeline(const Machine &Host, Module &M, rust::Slice<const bool> Select
     FrozenSet.insert(cast<Function>(Each.global));
 
   PassInstrumentationCallbacks Callbacks;
-  LoopAnalysisManager Loops;
-  FunctionAnalysisManager Functions;
-  CGSCCAnalysisManager Cycles;
-  ModuleAnalysisManager Modules;
+  Builder Passes(Host, Callbacks);
+  Analyses All(Passes);
   OptNoneInstrumentation OptNone(/*DebugLogging=*/false);
   OptNone.registerCallbacks(Callbacks);
   Callbacks.registerShouldRunOptionalPassCallback([&](StringRef Class, const Any &Unit) {
@@ -97,22 +121,25 @@ void run_pipeline(const Machine &Host, Module &M, rust::Slice<const bool> Select
   Callbacks.registerBeforeNonSkippedPassCallback([&](StringRef Class, const Any &) {
     if (Class == "ModuleToPostOrderCGSCCPassAdaptor")
       for (const Function *F : FrozenSet)
-        Functions.getResult<ShouldNotRunFunctionPassesAnalysis>(const_cast<Function &>(*F));
+        All.Functions.getResult<ShouldNotRunFunctionPassesAnalysis>(const_cast<Function &>(*F));
+  });
+  SmallVector<WeakVH> Numbered;
+  Callbacks.registerBeforeNonSkippedPassCallback([&](StringRef Class, const Any &Unit) {
+    if (Class == "NewGVNPass")
+      Numbered.emplace_back(const_cast<Function *>(any_cast<const Function *>(Unit)));
+    else if (Class == "StructurizeCFGPass")
+      warnOfSwitch(*any_cast<const Function *>(Unit));
   });
 
-  PassBuilder Builder(Host.Target.get(), tuning(Host), std::nullopt, &Callbacks);
-  Builder.registerModuleAnalyses(Modules);
-  Builder.registerCGSCCAnalyses(Cycles);
-  Builder.registerFunctionAnalyses(Functions);
-  Builder.registerLoopAnalyses(Loops);
-  Builder.crossRegisterProxies(Loops, Functions, Cycles, Modules);
-
-  OpenPassManager Pipeline = defaultPipeline(Host, Builder);
+  OpenPassManager Pipeline = cantFail(pipeline(Host, Passes));
   for (auto [Pass, Keep] : zip_equal(Pipeline.Passes, ArrayRef(Selected.data(), Selected.size())))
     if (!Keep)
       Pass.reset();
   erase(Pipeline.Passes, nullptr);
-  Pipeline.run(M, Modules);
+  Pipeline.run(M, All.Modules);
+  for (Value *F : Numbered)
+    if (F)
+      removePredicateCopies(*cast<Function>(F));
 }
 
 } // namespace optd

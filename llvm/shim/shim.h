@@ -9,9 +9,11 @@ namespace optd {
 
 struct Described;
 struct Diagnosis;
+struct Divergence;
 struct Encoded;
 struct Handle;
 struct MachineOptions;
+struct Polyhedra;
 struct Traits;
 
 using Bytes = rust::Slice<const uint8_t>;
@@ -74,13 +76,24 @@ struct Machine {
   std::unique_ptr<llvm::TargetMachine> Target;
   unsigned Speed, Size;
   bool VectorizeLoops, VectorizeSLP, UnrollLoops;
+  /// Passes get no target, as in opt when a module names none.
+  bool Targetless;
+  /// In opt's syntax. Empty for the default one.
+  std::string Pipeline;
 };
 
 std::unique_ptr<Machine> create_machine(const MachineOptions &Options, rust::String &Error);
+bool has_layout(const llvm::Module &M);
 void adopt(const Machine &Host, llvm::Module &M);
-bool emit_object(const Machine &Host, llvm::Module &M, rust::Vec<uint8_t> &Object);
-rust::Vec<rust::String> describe_pipeline(const Machine &Host);
+bool emit_code(const Machine &Host, llvm::Module &M, bool AsText, rust::Vec<uint8_t> &Code);
+rust::Vec<rust::String> describe_pipeline(const Machine &Host, rust::String &Error);
 void run_pipeline(const Machine &Host, llvm::Module &M, rust::Slice<const bool> Selected,
                   rust::Slice<const rust::Str> Skipped, rust::Slice<const Handle> Frozen);
+
+bool set_flag(rust::Str Flag);
+void reset_flags();
+Divergence find_divergence(const Machine &Host, llvm::GlobalValue *Global);
+bool structurize(const Machine &Host, llvm::GlobalValue *Global);
+Polyhedra find_scops(const Machine &Host, llvm::GlobalValue *Global);
 
 } // namespace optd

@@ -167,6 +167,16 @@ impl<'ir> Global<'ir> {
             && unsafe { !LLVMGetEnumAttributeAtIndex(self.0, LLVMAttributeFunctionIndex, attribute(name)).is_null() }
     }
 
+    pub fn add_attribute(self, name: &str) {
+        if self.kind() == Kind::Function {
+            // SAFETY: the global is a live function, and so is its context.
+            unsafe {
+                let added = LLVMCreateEnumAttribute(LLVMGetTypeContext(LLVMTypeOf(self.0)), attribute(name), 0);
+                LLVMAddAttributeAtIndex(self.0, LLVMAttributeFunctionIndex, added);
+            }
+        }
+    }
+
     pub fn remove_attribute(self, name: &str) {
         if self.has_attribute(name) {
             // SAFETY: only a function has the attribute.

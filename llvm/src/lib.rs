@@ -6,6 +6,8 @@
 mod debug;
 mod describe;
 pub mod facts;
+mod findings;
+mod flags;
 mod global;
 mod input;
 mod ir;

@@ -6,42 +6,66 @@ use std::rc::Rc;
 use cxx::UniquePtr;
 use llvm_sys::target_machine::LLVMGetDefaultTargetTriple;
 use optd_jobs::{Emit, Failure, Fallback, Kind, Level, Options, Relocation, Step};
+use optd_passes::{Polyhedral, Uniformity};
 use rustc_hash::FxHashMap;
 
+use crate::global::Global;
 use crate::ir::{Ir, take_message};
 use crate::pipeline::{self, Fate};
 use crate::shim::{self, Handle, MachineOptions};
+use crate::{findings, flags};
 
 /// `llvm::CodeModel::Kernel`, which cannot be position-independent.
 const KERNEL_CODE_MODEL: u64 = 2;
 
 pub struct Machine {
     native: UniquePtr<shim::Machine>,
-    pass_count: usize,
+    /// The top-level passes of its pipeline, as LLVM prints them.
+    passes: Vec<String>,
+    pub is_gpu: bool,
     fates: Result<Vec<Fate>, Fallback>,
 }
 
 /// Machines outlive jobs because each caches its subtargets, which take longer to build than a small job to run.
 #[derive(Default)]
-pub struct Machines(FxHashMap<MachineOptions, Rc<Machine>>);
+pub struct Machines(FxHashMap<(MachineOptions, Vec<String>), Rc<Machine>>);
 
 impl Machines {
     /// The machine for a module, which also gets that machine's triple and data layout, as it would from clang.
+    ///
+    /// The [`Flags`](flags::Flags) of `options` must be set, since they shape the pipeline.
     pub fn for_module(&mut self, ir: &Ir, options: &Options) -> Result<Rc<Machine>, Failure> {
-        let machine = match self.0.entry(machine_options(ir, options)) {
+        let machine = match self.0.entry((machine_options(ir, options), flags::of(options)?)) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(slot) => {
-                let machine = Rc::new(Machine::new(slot.key())?);
+                let machine = Rc::new(Machine::new(&slot.key().0)?);
                 slot.insert(machine).clone()
             }
         };
-        shim::adopt(&machine.native, ir.growing());
+        if !acts_as_opt(options) || !ir.triple().is_empty() && !shim::has_layout(ir.native()) {
+            shim::adopt(&machine.native, ir.growing());
+        }
         Ok(machine)
     }
+
+    /// For generating the code of any target. Some keep state in the machine: NVPTX numbers its calls there.
+    pub fn unshared(ir: &Ir, options: &Options) -> Result<Rc<Machine>, Failure> {
+        Self::default().for_module(ir, options)
+    }
+}
+
+/// From IR through given passes to IR. As in opt, the module then keeps its own layout, and needs no target.
+pub fn acts_as_opt(options: &Options) -> bool {
+    options.passes.is_some() && options.emit.is_ir()
+}
+
+pub fn is_gpu(triple: &str) -> bool {
+    matches!(triple.split('-').next(), Some("amdgcn" | "nvptx" | "nvptx64"))
 }
 
 fn machine_options(ir: &Ir, options: &Options) -> MachineOptions {
     let mut triple = ir.triple();
+    let targetless = triple.is_empty() && acts_as_opt(options);
     if triple.is_empty() {
         // SAFETY: the string is ours to free.
         triple = String::from_utf8_lossy(&unsafe { take_message(LLVMGetDefaultTargetTriple()) }).into_owned();
@@ -51,7 +75,8 @@ fn machine_options(ir: &Ir, options: &Options) -> MachineOptions {
         .then(|| ir.globals().find(|global| global.kind() == Kind::Function && global.is_defined()))
         .flatten();
     let inherited = |key| first_function.and_then(|function| function.string_attribute(key));
-    let baseline = || if triple.starts_with("x86_64") { "x86-64".to_owned() } else { String::new() };
+    let baseline =
+        || if triple.starts_with("x86_64") && !acts_as_opt(options) { "x86-64".to_owned() } else { String::new() };
     let code_model = ir.integer_flag("Code Model");
     let (speed, size) = match options.level {
         Level::O0 => (0, 0),
@@ -77,6 +102,8 @@ fn machine_options(ir: &Ir, options: &Options) -> MachineOptions {
         unroll_loops: options.unroll_loops.unwrap_or(speed > 1),
         fuse_floating_point: options.fuse_floating_point,
         tls_descriptors: options.tls_descriptors,
+        targetless,
+        pipeline: options.passes.clone().unwrap_or_default(),
         triple,
     }
 }
@@ -88,8 +115,17 @@ impl Machine {
         if native.is_null() {
             return Err(Failure::Llvm(format!("cannot compile for {}: {error}", options.triple)));
         }
-        let passes = shim::describe_pipeline(&native);
-        Ok(Self { native, pass_count: passes.len(), fates: pipeline::classify(&passes) })
+        let passes = shim::describe_pipeline(&native, &mut error);
+        if !error.is_empty() {
+            return Err(Failure::Usage(format!("--passes: {}", error.trim())));
+        }
+        if let Some(pass) = pipeline::reporter(&options.pipeline) {
+            return Err(Failure::Usage(format!(
+                "--passes: {pass} prints or uses files, which a cached build would not repeat; run it with opt-22"
+            )));
+        }
+        let classify = if options.pipeline.is_empty() { pipeline::classify } else { pipeline::classify_given };
+        Ok(Self { native, fates: classify(&passes), passes, is_gpu: is_gpu(&options.triple) })
     }
 
     pub fn native(&self) -> &shim::Machine {
@@ -109,16 +145,57 @@ impl Machine {
     }
 
     pub fn run_all(&self, ir: &mut Ir) {
-        shim::run_pipeline(&self.native, ir.changing(), &vec![true; self.pass_count], &[], &[]);
+        shim::run_pipeline(&self.native, ir.changing(), &vec![true; self.passes.len()], &[], &[]);
+    }
+
+    /// Repeats on a joined module the passes that did less for seeing one function at a time.
+    pub fn run_joined(&self, ir: &mut Ir) {
+        let selected: Vec<bool> = self.passes.iter().map(|it| pipeline::name(it) == pipeline::GPU_ATTRIBUTOR).collect();
+        if selected.contains(&true) {
+            shim::run_pipeline(&self.native, ir.changing(), &selected, &[], &[]);
+        }
+    }
+
+    /// `None` unless it is a function with a body, on a GPU.
+    pub fn uniformity(&self, function: Global<'_>) -> Option<Uniformity> {
+        // SAFETY: it is a live function with a body.
+        let find = || unsafe { shim::find_divergence(&self.native, function.handle().global) };
+        (self.is_gpu && function.has_body()).then(find).map(findings::uniformity)
+    }
+
+    /// Restructures a function's divergent regions, if it has any. Returns a warning if it has to leave them.
+    pub fn structurize(&self, function: Global<'_>) -> Option<String> {
+        self.uniformity(function).filter(Uniformity::has_divergent_branch)?;
+        let obstacle = if function.has_attribute("optnone") {
+            "is marked optnone"
+        // SAFETY: it is a live function with a body, and these passes delete no symbol.
+        } else if unsafe { shim::structurize(&self.native, function.handle().global) } {
+            return None;
+        } else {
+            "has an invoke, callbr or indirectbr"
+        };
+        Some(format!("@{} {obstacle}, so it is not structurized", String::from_utf8_lossy(function.name())))
+    }
+
+    /// Spoils the function, and silences its module's diagnostics.
+    pub fn scops(&self, function: Global<'_>) -> Polyhedral {
+        if !function.has_body() {
+            return Polyhedral::default();
+        }
+        let skipped = function.has_attribute("optnone").then_some("the function is marked optnone");
+        // SAFETY: it is a live function with a body, and no symbol is deleted.
+        findings::polyhedral(unsafe { shim::find_scops(&self.native, function.handle().global) }, skipped)
     }
 
     pub fn emit(&self, ir: &mut Ir, emit: Emit) -> Result<Vec<u8>, Failure> {
-        let mut object = Vec::new();
+        // PTX is the only code that LLVM has for these GPUs.
+        let as_text = emit == Emit::Assembly || ir.triple().starts_with("nvptx");
+        let mut code = Vec::new();
         match emit {
             Emit::Bitcode => Ok(ir.to_bitcode()),
             Emit::Text => Ok(ir.to_text()),
-            Emit::Object if shim::emit_object(&self.native, ir.changing(), &mut object) => Ok(object),
-            Emit::Object => Err(Failure::Llvm(format!("{} has no object format; try --emit bc or ll", ir.triple()))),
+            _ if shim::emit_code(&self.native, ir.changing(), as_text, &mut code) => Ok(code),
+            _ => Err(Failure::Llvm(format!("{} has no form for --emit {emit}; try --emit bc or ll", ir.triple()))),
         }
     }
 }

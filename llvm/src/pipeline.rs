@@ -17,6 +17,10 @@ pub enum Fate {
 /// Call-graph passes that are dropped, by class. `argpromotion` would change the signature of an imported static.
 pub const SKIPPED_CLASSES: [&str; 2] = ["ArgumentPromotionPass", "OpenMPOptCGSCCPass"];
 
+pub const GPU_ATTRIBUTOR: &str = "amdgpu-attributor";
+
+const REPORTERS: [&str; 4] = ["aa-eval", "helloworld", "lint", "pa-eval"];
+
 const CALL_GRAPH_PASSES: [&str; 7] =
     ["inline", "function-attrs", "coro-split", "coro-annotation-elide", "function", "argpromotion", "openmp-opt-cgscc"];
 
@@ -42,6 +46,25 @@ pub fn classify(passes: &[String]) -> Result<Vec<Fate>, Fallback> {
     Ok(fates)
 }
 
+/// The fate of each top-level pass of a pipeline that the user gave. It takes the place of the early passes.
+pub fn classify_given(passes: &[String]) -> Result<Vec<Fate>, Fallback> {
+    let fate = |pass: &String| match name(pass) {
+        "function" => Ok(Fate::Runs(Step::Analyze)),
+        other => Err(Fallback::new(Reason::ModulePass, format!("the pipeline has the module pass {other}"))),
+    };
+    passes.iter().map(fate).collect()
+}
+
+/// The first pass in a pipeline's text that is run for what it prints or writes, which a hit would not repeat.
+pub fn reporter(pipeline: &str) -> Option<&str> {
+    let reports = |word: &str| ["print", "dot-", "view-", "export-", "import-"].iter().any(|it| word.starts_with(it));
+    pipeline.split([',', '(', ')']).find(|pass| {
+        reports(pass)
+            || REPORTERS.contains(&name(pass))
+            || pass.starts_with("polly") && pass.split(['<', ';']).any(reports)
+    })
+}
+
 fn fate(pass: &str, step: Step) -> Result<Fate, Fallback> {
     match name(pass) {
         "cgscc" => check_call_graph(nested(pass)).map(|()| Fate::Runs(step)),
@@ -59,6 +82,12 @@ fn fate(pass: &str, step: Step) -> Result<Fate, Fallback> {
         | "coro-cond"
         | "always-inline"
         | "alloc-token" => Ok(Fate::Runs(step)),
+        // It reads the strings that it is passed, and `analyze` shows no constant's value.
+        "nvvm-reflect" => Ok(Fate::Runs(step.max(Step::Simplify))),
+        // It assumes the worst of a callee that it cannot see, so it runs again before code is generated.
+        GPU_ATTRIBUTOR => Ok(Fate::Runs(step)),
+        // It numbers the module's format strings. The code generator runs it too.
+        "amdgpu-printf-runtime-binding" => Ok(Fate::Replaced),
         // At the end they tidy what the late passes made. Before that, the engine decides what is live.
         "globaldce" | "constmerge" | "rel-lookup-table-converter" if step == Step::Finish => Ok(Fate::Runs(step)),
         // Reading infers attributes. The engine solves across calls, finds the statics that are never written,
@@ -83,7 +112,7 @@ fn unknown(pass: &str) -> Fallback {
     Fallback::new(Reason::UnknownPass, format!("LLVM's pipeline has the pass {}", name(pass)))
 }
 
-fn name(pass: &str) -> &str {
+pub fn name(pass: &str) -> &str {
     pass.split(['<', '(', ',']).next().unwrap_or(pass)
 }
 

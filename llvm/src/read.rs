@@ -8,7 +8,7 @@ use crate::debug::Catalog;
 use crate::describe::{Describer, blob};
 use crate::input::{self, Verify};
 use crate::ir::Ir;
-use crate::machine::{Machine, Machines};
+use crate::machine::{Machine, Machines, acts_as_opt, is_gpu};
 use crate::shim;
 
 const ALL_OPTNONE: &str = "every function is marked optnone, so nothing gets optimized; \
@@ -53,8 +53,11 @@ fn describe(
     if unoptimizable && options.level != Level::O0 {
         warnings.push(ALL_OPTNONE.into());
     }
+    if options.structurize && !machine.is_gpu {
+        warnings.push("--structurize changes nothing, since only amdgcn and nvptx have divergent branches".into());
+    }
 
-    let suitable = if for_analysis { Ok(()) } else { check_suitable(ir) };
+    let suitable = if for_analysis { Ok(()) } else { check_suitable(ir, options) };
     let split = suitable.and_then(|()| split(ir, &machine, options, share));
     let includes_files = includes_files(ir, &split);
     Ok(Module {
@@ -65,9 +68,12 @@ fn describe(
     })
 }
 
-fn check_suitable(ir: &Ir) -> Result<(), Fallback> {
-    if !shim::is_splittable_target(&ir.triple()) {
-        return Err(Fallback::new(Reason::Target, format!("{} is not x86-64 or AArch64 ELF", ir.triple())));
+fn check_suitable(ir: &Ir, options: &Options) -> Result<(), Fallback> {
+    if !shim::is_splittable_target(&ir.triple()) && !is_gpu(&ir.triple()) && !acts_as_opt(options) {
+        return Err(Fallback::new(
+            Reason::Target,
+            format!("{} is neither x86-64 or AArch64 ELF nor a GPU", ir.triple()),
+        ));
     }
     if ir.has_flag("ProfileSummary") || ir.has_flag("CSProfileSummary") {
         return Err(Fallback::new(Reason::Profile, "the module carries a profile"));
@@ -77,8 +83,12 @@ fn check_suitable(ir: &Ir) -> Result<(), Fallback> {
 
 fn split(ir: &Ir, machine: &Machine, options: &Options, share: Option<Share>) -> Result<Split, Fallback> {
     machine.fates()?;
-    if options.level != Level::O0 {
+    if options.level != Level::O0 && options.passes.is_none() {
         shim::infer_library_attributes(ir.growing());
+    }
+    if options.passes.is_none() && ir.triple().starts_with("amdgcn") {
+        // Its calls are lowered only in the joined module, and each must still name its own format then.
+        ir.globals().filter(|global| global.name() == b"printf").for_each(|printf| printf.add_attribute("nomerge"));
     }
 
     let catalog = Catalog::open(ir, options.level != Level::O0)?;
@@ -102,6 +112,7 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, share: Option<Share>) ->
         settings: Settings {
             encoded: module_blob(shim::encode_settings(ir.native()))?,
             shared_library: options.relocation != Some(Relocation::Static) && !executable,
+            gpu: machine.is_gpu,
         },
         notes: module_blob(shim::encode_notes(ir.native()))?,
         assembly: ir.assembly(),

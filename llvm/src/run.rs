@@ -6,13 +6,25 @@ use std::os::unix::ffi::OsStrExt;
 use optd_jobs::{Blob, Compiled, Emit, Failure, Job, Optimized, Options, Piece, Reply, Step, Unit};
 
 use crate::debug::build_restored;
+use crate::flags::{self, Flags};
+use crate::global::Global;
 use crate::input::{self, Verify};
 use crate::ir::Ir;
 use crate::machine::Machines;
 use crate::unit::{self, expand, refused};
 
+/// The targets that add passes of their own to those that a pipeline can name.
+const TARGETS_WITH_PASSES: [&str; 9] =
+    ["x86_64", "aarch64", "amdgcn", "nvptx64", "arm", "bpf", "hexagon", "riscv64", "spirv64"];
+
 /// Returns the job's module along with the reply, to be freed once the reply is on its way.
 pub fn run(machines: &mut Machines, job: &Job) -> Result<(Reply, Ir), Failure> {
+    let mut wanted = job.options().map(flags::of).transpose()?.unwrap_or_default();
+    if matches!(job, Job::Scops { .. }) {
+        // Whether a part is worth optimizing is no part of the question.
+        wanted.push("polly-process-unprofitable".into());
+    }
+    let _flags = Flags::set(&wanted)?;
     match job {
         Job::Read { options, input, for_analysis, share } => {
             crate::read::read(machines, options, &expand(input)?, *for_analysis, *share)
@@ -33,24 +45,63 @@ pub fn run(machines: &mut Machines, job: &Job) -> Result<(Reply, Ir), Failure> {
         Job::Join { options, unit, debug } => {
             let mut ir = debug.as_ref().map_or_else(|| unit::build(unit), |source| build_restored(unit, source))?;
             ir.verify().map_err(refused)?;
-            let output = machines.for_module(&ir, options)?.emit(&mut ir, options.emit)?;
-            compiled(&output, ir)
+            let machine = if options.emit.is_ir() {
+                machines.for_module(&ir, options)?
+            } else {
+                let machine = Machines::unshared(&ir, options)?;
+                machine.run_joined(&mut ir);
+                machine
+            };
+            let output = machine.emit(&mut ir, options.emit)?;
+            compiled(&output, Vec::new(), ir)
         }
         Job::Whole { options, input, directory } => {
             let directory = directory.as_deref().map_or(OsStr::new("/"), OsStr::from_bytes);
             std::env::set_current_dir(directory)
                 .map_err(|error| Failure::Llvm(format!("cannot enter {}: {error}", directory.display())))?;
             let mut ir = input::load(&expand(input)?, Verify::Everything)?;
-            let machine = machines.for_module(&ir, options)?;
+            let machine = Machines::unshared(&ir, options)?;
             machine.run_all(&mut ir);
+            if options.passes.is_some() {
+                ir.verify().map_err(broken_by_passes)?;
+            }
+            let functions = ir.globals().filter(|_| options.structurize);
+            let warnings = functions.filter_map(|function| machine.structurize(function)).collect();
             let output = machine.emit(&mut ir, options.emit)?;
-            compiled(&output, ir)
+            compiled(&output, warnings, ir)
         }
+        Job::Scops { options, unit } => {
+            let ir = unit::build(unit)?;
+            let scops = machines.for_module(&ir, options)?.scops(subject(&ir, unit)?);
+            Ok((Reply::Scops(scops), ir))
+        }
+        Job::Check { options } => check(machines, options),
     }
 }
 
-fn compiled(output: &[u8], ir: Ir) -> Result<(Reply, Ir), Failure> {
-    Ok((Reply::Compiled(Compiled { output: Blob::compressed(output), warnings: ir.take_diagnostics()? }), ir))
+fn compiled(output: &[u8], mut warnings: Vec<String>, ir: Ir) -> Result<(Reply, Ir), Failure> {
+    warnings.extend(ir.take_diagnostics()?);
+    Ok((Reply::Compiled(Compiled { output: Blob::compressed(output), warnings }), ir))
+}
+
+fn broken_by_passes(report: String) -> Failure {
+    Failure::Llvm(format!("--passes left invalid IR: {}", report.lines().next().unwrap_or_default()))
+}
+
+fn subject<'ir>(ir: &'ir Ir, unit: &Unit) -> Result<Global<'ir>, Failure> {
+    unit::members(ir, unit).first().copied().flatten().ok_or_else(|| refused("a job has lost its function"))
+}
+
+fn check(machines: &mut Machines, options: &Options) -> Result<(Reply, Ir), Failure> {
+    let mut objection = None;
+    for triple in TARGETS_WITH_PASSES {
+        let ir = input::load(format!("target triple = \"{triple}\"").as_bytes(), Verify::Everything)?;
+        match machines.for_module(&ir, &Options { cpu: None, features: None, ..options.clone() }) {
+            Ok(_) => return Ok((Reply::Checked, ir)),
+            Err(failure) => _ = objection.get_or_insert(failure),
+        }
+    }
+    Err(objection.unwrap_or_else(|| refused("there is no target")))
 }
 
 fn optimize(machines: &mut Machines, options: &Options, step: Step, unit: &Unit) -> Result<(Optimized, Ir), Failure> {
@@ -59,8 +110,22 @@ fn optimize(machines: &mut Machines, options: &Options, step: Step, unit: &Unit)
         ir.verify().map_err(refused)?;
     }
     let imports = unit::prepare(&ir, unit);
-    machines.for_module(&ir, options)?.run_step(&mut ir, step, &imports)?;
-    Ok((unit::harvest(&ir, unit, step == Step::Analyze)?, ir))
+    let machine = machines.for_module(&ir, options)?;
+    let mut warning = None;
+    if step == Step::Structurize {
+        warning = machine.structurize(subject(&ir, unit)?);
+    } else {
+        machine.run_step(&mut ir, step, &imports)?;
+    }
+    if step == Step::Structurize || step == Step::Analyze && options.passes.is_some() {
+        ir.verify().map_err(broken_by_passes)?;
+    }
+    let mut result = unit::harvest(&ir, unit, step == Step::Analyze)?;
+    result.warnings.extend(warning);
+    if machine.is_gpu && matches!(step, Step::Analyze | Step::Finish) {
+        result.uniformity = machine.uniformity(subject(&ir, unit)?);
+    }
+    Ok((result, ir))
 }
 
 fn compile(machines: &mut Machines, options: &Options, unit: &Unit) -> Result<(Reply, Ir), Failure> {

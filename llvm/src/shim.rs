@@ -89,6 +89,83 @@ mod bridge {
         unroll_loops: bool,
         fuse_floating_point: bool,
         tls_descriptors: bool,
+        targetless: bool,
+        pipeline: String,
+    }
+
+    enum SourceKind {
+        Unknown,
+        Argument,
+        Call,
+        Instruction,
+        Join,
+        LoopExit,
+        Irreducible,
+    }
+
+    struct Source {
+        value: u32,
+        kind: SourceKind,
+        /// The callee or the opcode.
+        name: String,
+    }
+
+    struct Fork {
+        block: u32,
+        divergent: bool,
+        source: Source,
+    }
+
+    struct Divergence {
+        values: Vec<u32>,
+        branches: Vec<Fork>,
+    }
+
+    enum Treatment {
+        Used,
+        NotAffine,
+        NotDominating,
+        NotModelled,
+    }
+
+    struct Consideration {
+        treatment: Treatment,
+        set: String,
+    }
+
+    struct Binding {
+        name: String,
+        value: String,
+    }
+
+    struct Part {
+        entry: u32,
+        /// Or -1.
+        exit: i64,
+        depth: u32,
+        parameters: Vec<Binding>,
+        context: String,
+        assumed_context: String,
+        invalid_context: String,
+        /// One for each of the function's assumptions.
+        assumptions: Vec<Consideration>,
+    }
+
+    struct Coverage {
+        header: u32,
+        covered: bool,
+        rejection: String,
+    }
+
+    struct Condition {
+        block: u32,
+        text: String,
+    }
+
+    struct Polyhedra {
+        parts: Vec<Part>,
+        loops: Vec<Coverage>,
+        assumptions: Vec<Condition>,
     }
 
     extern "Rust" {
@@ -157,9 +234,10 @@ mod bridge {
         // machine.cpp and pipeline.cpp
         type Machine;
         fn create_machine(options: &MachineOptions, error: &mut String) -> UniquePtr<Machine>;
+        fn has_layout(module: &Module) -> bool;
         fn adopt(machine: &Machine, module: Pin<&mut Module>);
-        fn emit_object(machine: &Machine, module: Pin<&mut Module>, object: &mut Vec<u8>) -> bool;
-        fn describe_pipeline(machine: &Machine) -> Vec<String>;
+        fn emit_code(machine: &Machine, module: Pin<&mut Module>, as_text: bool, code: &mut Vec<u8>) -> bool;
+        fn describe_pipeline(machine: &Machine, error: &mut String) -> Vec<String>;
         fn run_pipeline(
             machine: &Machine,
             module: Pin<&mut Module>,
@@ -167,6 +245,13 @@ mod bridge {
             skipped: &[&str],
             frozen: &[Handle],
         );
+
+        // flags.cpp, uniformity.cpp and scops.cpp
+        fn set_flag(flag: &str) -> bool;
+        fn reset_flags();
+        unsafe fn find_divergence(machine: &Machine, function: *mut GlobalValue) -> Divergence;
+        unsafe fn structurize(machine: &Machine, function: *mut GlobalValue) -> bool;
+        unsafe fn find_scops(machine: &Machine, function: *mut GlobalValue) -> Polyhedra;
     }
 }
 

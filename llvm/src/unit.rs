@@ -1,6 +1,8 @@
 //! Builds a job's module from a [`Unit`], and reads the results back out of it.
 
-use optd_jobs::{Analysis, Blob, Content, Failure, Fallback, Kind, Optimized, Reason, Unit, placeholder, wire};
+use optd_jobs::{
+    Analysis, Blob, Content, Failure, Fallback, Kind, Linkage, Optimized, Reason, Unit, placeholder, wire,
+};
 use rustc_hash::FxHashMap;
 
 use crate::describe::{self, Describer};
@@ -98,12 +100,15 @@ pub fn harvest(ir: &Ir, unit: &Unit, analyze: bool) -> Result<Optimized, Failure
         let definition = describer.definition(subject, subject.traits().inlinable).map_err(Failure::Refused)?;
         subjects.push((describe::header(subject).map_err(Failure::Refused)?, definition.ok_or_else(lost)?));
     }
+    let mut may_have_loop = false;
     let analysis = members.first().copied().flatten().zip(subjects.first()).filter(|_| analyze).and_then(
         |(function, (_, definition))| {
             let begun = std::time::Instant::now();
             let slots =
                 definition.references.iter().filter_map(|reference| describer.global(&members, reference.symbol));
-            let record = Blob::compressed(&wire::encode(&function.analyze(slots)?).ok()?);
+            let record = function.analyze(slots)?;
+            may_have_loop = record.may_have_loop();
+            let record = Blob::compressed(&wire::encode(&record).ok()?);
             Some(Analysis { record, microseconds: begun.elapsed().as_micros() as u64 })
         },
     );
@@ -111,5 +116,15 @@ pub fn harvest(ir: &Ir, unit: &Unit, analyze: bool) -> Result<Optimized, Failure
     if created.iter().any(|symbol| symbol.definition.is_some() && !symbol.binding.linkage.is_local()) {
         return Err(refused("a pass defined an exported symbol"));
     }
-    Ok(Optimized { subjects, created, analysis, warnings: ir.take_diagnostics()? })
+    let surroundings = may_have_loop.then(|| surroundings(unit)).flatten();
+    Ok(Optimized { subjects, created, analysis, uniformity: None, surroundings, warnings: ir.take_diagnostics()? })
+}
+
+/// See [`Optimized::surroundings`].
+fn surroundings(unit: &Unit) -> Option<Blob> {
+    let mut unit = unit.clone();
+    for member in unit.members.iter_mut().filter(|member| matches!(member.content, Content::Body(..))) {
+        (member.content, member.binding.linkage) = (Content::Foreign, Linkage::External);
+    }
+    Some(Blob::compressed(&wire::encode(&unit).ok()?))
 }

@@ -40,7 +40,8 @@ pub use int::Int;
 pub use range::Range;
 pub use record::Record;
 pub use report::{
-    BlockReport, Cause, Explanation, FunctionReport, InductionReport, LoopReport, Names, PredicateReport, RangeReport,
-    Reach, Source, explain, reach,
+    Assumption, BlockReport, Branch, Cause, Difference, Divergence, Effect, Explanation, FunctionReport,
+    InductionReport, LoopCoverage, LoopReport, Names, Obstacle, Parameter, Polyhedral, PredicateReport, RangeReport,
+    Reach, Scop, Source, Topic, Treatment, Uniformity, differences, explain, reach,
 };
 pub use solver::{Counters, Definition, FunctionSymbol, Program, Solution, SolvedFunction, Solver, Symbol};

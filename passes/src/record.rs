@@ -177,6 +177,11 @@ impl Record {
         self.nodes.iter().filter(|node| !node.expr.is_constant()).count()
     }
 
+    /// A function that the analyses leave alone has no outline to say.
+    pub fn may_have_loop(&self) -> bool {
+        !self.outline.loops.is_empty() || self.outline.blocks.is_empty()
+    }
+
     /// Marks the nodes that the users index reaches from `seeds`, and the seeds.
     pub(crate) fn reached_from(&self, seeds: impl IntoIterator<Item = ExprId>) -> Vec<bool> {
         let mut reached = vec![false; self.nodes.len()];

@@ -1,24 +1,65 @@
 //! `optd analyze`.
 
+use std::process::ExitCode;
+
 use optd_daemon::instance::Instance;
 use optd_daemon::protocol::{Request, Response};
 use optd_daemon::{Result, files};
-use optd_engine::Question;
+use optd_engine::{Analyses, Question, Topic};
 use optd_jobs::Blob;
+use optd_passes::Effect;
 
 use crate::arguments::Analyze;
 use crate::terminal::{self, FAINT, count, harmless, say, symbol};
 
-pub fn analyze(instance: &Instance, arguments: Analyze) -> Result<()> {
-    let Analyze { file, function, json, dot } = arguments;
+pub fn analyze(instance: &Instance, arguments: Analyze) -> Result<ExitCode> {
+    let Analyze { file, function, json, dot, scops, changes, check, passes } = arguments;
     let is_ir = file.extension().is_some_and(|extension| extension == "ll" || extension == "bc");
     let input = is_ir.then(|| files::read_input(&file)).transpose()?.map(Blob::new);
-    let request = Request::Analyze(Question { file: files::identify(&file), input, function });
+    let topic = match (changes, scops) {
+        (true, _) => Topic::Changes,
+        (_, true) => Topic::Scops,
+        _ => Topic::Records,
+    };
+    let request = Request::Analyze(Question { file: files::identify(&file), input, function, passes, topic });
     let Response::Analyzed(analyses) = super::ask(instance, &request)? else { return Err(super::unexpected()) };
     if json {
-        return terminal::json(&analyses);
+        terminal::json(&analyses)?;
+    } else if changes {
+        show_changes(&analyses);
+    } else {
+        show(&analyses, dot);
     }
+    Ok(if check && losses(&analyses) > 0 { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}
 
+fn losses(analyses: &Analyses) -> usize {
+    analyses.changes.iter().flatten().filter(|change| change.effect == Effect::Loss).count()
+}
+
+fn show_changes(analyses: &Analyses) {
+    let file = harmless(&analyses.file);
+    let Some(changes) = &analyses.changes else {
+        return say!("{file}: only one version has been built, so there is nothing to compare");
+    };
+    for of_function in changes.chunk_by(|a, b| a.function == b.function) {
+        say!("{}", symbol(&of_function[0].function));
+        for change in of_function {
+            let effect = match change.effect {
+                Effect::Loss => "loss",
+                Effect::Gain => "gain",
+                Effect::Neutral => "note",
+            };
+            say!("  {effect}: {}", harmless(&change.text));
+        }
+    }
+    match (changes.len(), losses(analyses)) {
+        (0, _) => say!("{file}: no changes since the previous build"),
+        (all, lost) => say!("{file}: {} since the previous build, {lost} for the worse", count(all, "change")),
+    }
+}
+
+fn show(analyses: &Analyses, dot: bool) {
     let origin = match analyses.analyzed {
         0 => "served from the cache".to_owned(),
         new => format!("{} analyzed just now", count(new, "function")),
@@ -26,7 +67,7 @@ pub fn analyze(instance: &Instance, arguments: Analyze) -> Result<()> {
     if dot {
         say!("// {origin}");
         analyses.functions.iter().for_each(|function| say!("{}", harmless(function.graphviz())));
-        return Ok(());
+        return;
     }
     say!("{FAINT}; {}: {origin}{FAINT:#}", harmless(&analyses.file));
     for function in &analyses.functions {
@@ -36,5 +77,4 @@ pub fn analyze(instance: &Instance, arguments: Analyze) -> Result<()> {
         }
         say!("{}", harmless(function).trim_end());
     }
-    Ok(())
 }

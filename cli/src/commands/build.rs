@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -10,8 +11,8 @@ use optd_daemon::client::Client;
 use optd_daemon::instance::Instance;
 use optd_daemon::protocol::{Request, Response};
 use optd_daemon::{Context, Error, Result, files};
-use optd_engine::{Built, Facts, Progress};
-use optd_jobs::Blob;
+use optd_engine::{BuildError, Built, Facts, Progress};
+use optd_jobs::{Blob, Failure};
 use serde_json::json;
 
 use crate::arguments::{Build, Solver};
@@ -20,9 +21,12 @@ use crate::terminal;
 /// A build that ends sooner shows no progress.
 const QUIET_TIME: Duration = Duration::from_secs(1);
 
-pub fn build(instance: &Instance, arguments: &Build) -> Result<()> {
+pub fn build(instance: &Instance, arguments: &Build) -> Result<ExitCode> {
     let begun = Instant::now();
     let outcome = build_and_write(instance, arguments);
+    let misused = matches!(outcome, Ok(Err(BuildError::Failed(Failure::Usage(_)))));
+    let outcome =
+        outcome.and_then(|built| built.map_err(|error| Error(error.located(input_path(arguments).display()))));
     if let Ok(built) = &outcome {
         built
             .warnings
@@ -44,11 +48,18 @@ pub fn build(instance: &Instance, arguments: &Build) -> Result<()> {
             Err(error) => json!({ "error": error.0 }),
         })?;
     }
-    super::verify::report(arguments, &outcome?.verification)
+    match outcome {
+        Err(error) if misused => Ok(super::usage::reject(&error.0)),
+        other => super::verify::report(arguments, &other?.verification).map(|()| ExitCode::SUCCESS),
+    }
 }
 
-fn build_and_write(instance: &Instance, arguments: &Build) -> Result<Built> {
-    let input = if arguments.input == Path::new("-") { Path::new("/dev/stdin") } else { &arguments.input };
+fn input_path(arguments: &Build) -> &Path {
+    if arguments.input == Path::new("-") { Path::new("/dev/stdin") } else { &arguments.input }
+}
+
+fn build_and_write(instance: &Instance, arguments: &Build) -> Result<std::result::Result<Built, BuildError>> {
+    let input = input_path(arguments);
     let to_stdout = arguments.output == Path::new("-");
     if to_stdout && arguments.json {
         return Err(Error("--json and `-o -` would share standard output; name an output file".into()));
@@ -79,13 +90,13 @@ fn build_and_write(instance: &Instance, arguments: &Build) -> Result<Built> {
     });
     drop(meter);
     let Response::Built(result) = response? else { return Err(super::unexpected()) };
-    let built = result.map_err(|error| Error(error.located(input.display())))?;
+    let Ok(built) = &result else { return Ok(result) };
     if to_stdout {
         std::io::stdout().write_all(&built.output).context(|| "cannot write to standard output".into())?;
     } else {
         files::write_output(&arguments.output, &built.output)?;
     }
-    Ok(built)
+    Ok(result)
 }
 
 /// A progress bar on standard error, if that is a terminal.

@@ -8,6 +8,7 @@ mod explain;
 mod invalidate;
 mod service;
 mod status;
+mod usage;
 mod verify;
 mod watch;
 
@@ -23,8 +24,11 @@ use crate::arguments::Command;
 pub fn run(command: Command) -> Result<ExitCode> {
     let instance = Instance::locate()?;
     let done = |()| ExitCode::SUCCESS;
+    if let Some(objection) = usage::objection(&instance, &command) {
+        return Ok(usage::reject(&objection));
+    }
     match command {
-        Command::Build(arguments) => build::build(&instance, &arguments).map(done),
+        Command::Build(arguments) => build::build(&instance, &arguments),
         Command::Watch { dir, out, ignore, json, how } => {
             watch::watch(&instance, &dir, &out, ignore, &how, json).map(done)
         }
@@ -33,7 +37,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Status { json, zero } => status::status(&instance, json, zero),
         Command::Invalidate(arguments) => invalidate::invalidate(&instance, arguments).map(done),
         Command::Explain { file, function, json } => explain::explain(&instance, &file, function, json).map(done),
-        Command::Analyze(arguments) => analyze::analyze(&instance, arguments).map(done),
+        Command::Analyze(arguments) => analyze::analyze(&instance, arguments),
         Command::Cc { compile } => Ok(crate::launch(&compile)),
         Command::Daemon { detached, on_demand } => service::daemon(instance, detached, on_demand).map(done),
         Command::Start { on_demand } => service::start(&instance, on_demand).map(done),

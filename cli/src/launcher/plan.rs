@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use optd_jobs::{Level, Options, Relocation};
+use optd_jobs::{Gvn, Level, Options, Relocation, polly_option};
 
 use super::allowed;
 use super::driver::Answer;
@@ -108,8 +108,10 @@ fn read_options(flags: &[OsString]) -> Result<Options, Refusal> {
                 file if is_stream(file.as_ref()) => return Err(Reason::Stream.because(format!("-MF {file}"))),
                 _ => {}
             },
-            // LLVM's own options are set once for a whole process.
-            "-mllvm" => return unsupported(&value()),
+            "-mllvm" => match value() {
+                option if read_llvm_option(&option, &mut options) => {}
+                other => return unsupported(&other),
+            },
             "-Og" => options.level = Level::O1,
             "-Ofast" => options.level = Level::O3,
             other => match (other.strip_prefix("-O").and_then(|level| level.parse().ok()), allowed::values_of(other)) {
@@ -131,6 +133,24 @@ fn read_options(flags: &[OsString]) -> Result<Options, Refusal> {
     }
     options.features = (!features.is_empty()).then(|| features.join(","));
     Ok(options)
+}
+
+/// False for an option that optd has no counterpart of.
+fn read_llvm_option(option: &str, options: &mut Options) -> bool {
+    let Some(option) = option.strip_prefix("--").or(option.strip_prefix('-')) else { return false };
+    let (name, value) = option.split_once('=').unwrap_or((option, "true"));
+    let switch = match value {
+        "true" | "1" => Some(true),
+        "false" | "0" => Some(false),
+        _ => None,
+    };
+    match (name, switch, polly_option(option)) {
+        ("polly", Some(on), _) => options.polly = on,
+        ("enable-newgvn", Some(on), _) => options.gvn = if on { Gvn::New } else { Gvn::Classic },
+        (_, _, Ok(tuning)) if name.starts_with("polly-") => options.polly_options.push(tuning),
+        _ => return false,
+    }
+    true
 }
 
 /// Other targets have back-end defaults that show in no option.

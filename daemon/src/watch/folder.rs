@@ -7,7 +7,6 @@ use std::{fs, io};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
-use optd_jobs::Emit;
 
 use crate::protocol::Watch;
 use crate::{Context, Error, Result};
@@ -37,7 +36,7 @@ fn ignore_rules(watch: &Watch) -> Result<Gitignore> {
 }
 
 pub fn validate(watch: &Watch) -> Result<()> {
-    if watch.options.emit != Emit::Object && watch.dir.starts_with(&watch.out) {
+    if watch.options.emit.is_ir() && watch.dir.starts_with(&watch.out) {
         return Err(Error(format!(
             "IR written to {} would be taken for input; choose another --out",
             watch.out.display()
@@ -66,7 +65,7 @@ impl Folder {
     }
 
     fn is_ignored(&self, path: &Path, is_folder: bool) -> bool {
-        let own_output = self.watch.options.emit != Emit::Object && path.starts_with(&self.watch.out);
+        let own_output = self.watch.options.emit.is_ir() && path.starts_with(&self.watch.out);
         own_output || path != self.watch.dir && self.ignored.matched_path_or_any_parents(path, is_folder).is_ignore()
     }
 

@@ -1,5 +1,5 @@
-//! The `analyze` step: LLVM's early passes and then optd's analyses, over every function by itself. It is also
-//! where a body is verified.
+//! The `analyze` step: LLVM's early passes, or those of `--passes`, and then optd's analyses,
+//! over every function by itself. It is also where a body is verified.
 
 use optd_jobs::{Reply, Step};
 
@@ -12,8 +12,10 @@ use crate::statistics::Stage;
 impl Build<'_, '_> {
     pub(super) fn analyze(&mut self) -> Result<(), Stop> {
         let functions: Vec<SymbolId> = self.program.ids().filter(|&id| self.program[id].is_function()).collect();
+        // The user's passes may fold a constant's value. The early ones get a key that does not depend on it.
+        let purpose = if self.options.passes.is_some() { Purpose::Optimization } else { Purpose::Analysis };
         for &function in &functions {
-            let composer = Composer::new(&self.program, Purpose::Analysis, Form::Input, &self.with_labels(function));
+            let composer = Composer::new(&self.program, purpose, Form::Input, &self.with_labels(function));
             let job = self.optimize_job(Step::Analyze, composer)?;
             self.start(Stage::Analyze, 0, job);
         }

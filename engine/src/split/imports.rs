@@ -15,6 +15,8 @@ const HINTED_LIMIT: u32 = 160;
 const INDIRECT_LIMIT: u32 = 60;
 /// For a static's only call, which LLVM inlines at up to about 3,000 instructions.
 const LAST_CALL_LIMIT: u32 = 4000;
+/// Calls cost so much on a GPU that LLVM multiplies its thresholds by this.
+const GPU_SCALE: u32 = 11;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Import {
@@ -58,7 +60,8 @@ impl Rule<'_> {
             Inlining::Hinted => HINTED_LIMIT,
             Inlining::Allowed => DIRECT_LIMIT,
         };
-        (size <= limit).then_some(Import::Shared)
+        let scale = if self.program.settings.gpu { GPU_SCALE } else { 1 };
+        (size <= limit * scale).then_some(Import::Shared)
     }
 
     /// Whether a call may rely on the body that this module has. LLVM forces inlining even of a replaceable one.

@@ -10,19 +10,20 @@ mod data;
 mod imports;
 mod optimize;
 mod order;
+mod pipeline;
 mod program;
 mod solve;
 mod tracer;
 
 use optd_jobs::{Blob, Digest, Emit, Job, Level, Optimized, Options, Piece, Reply, Split, Step};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::census::Census;
 use self::compose::{Cast, Composer};
 use self::program::{Form, Program, SymbolId};
 use self::tracer::Tracer;
-use crate::assemble::Plan;
 use crate::build::{Facts, Request};
+use crate::ledger::Recipe;
 use crate::memo::Memo;
 use crate::runner::{Done, Runner, Stop, mismatched_reply};
 use crate::statistics::Stage;
@@ -30,8 +31,8 @@ use crate::trace::Trace;
 
 pub struct Built {
     pub output: Vec<u8>,
-    /// How to assemble the same object again.
-    pub plan: Option<Plan>,
+    /// How to make the same output again.
+    pub recipe: Option<Recipe>,
     pub trace: Trace,
     pub warnings: Vec<String>,
 }
@@ -55,6 +56,8 @@ struct Build<'r, 'a> {
     records: FxHashMap<SymbolId, Blob>,
     /// The machine code of each function.
     code: FxHashMap<SymbolId, Compiled>,
+    /// The GPU functions whose latest body has no divergent branch.
+    uniform: FxHashSet<SymbolId>,
     tracer: Tracer,
     warnings: Vec<String>,
 }
@@ -62,25 +65,40 @@ struct Build<'r, 'a> {
 pub fn build(runner: &mut Runner<'_>, request: &Request, memo: &mut Memo, split: Split) -> Result<Built, Stop> {
     let options = &request.options;
     let mut build = Build::analyzed(runner, options, split)?;
-    if request.facts != Facts::Ignored && options.level != Level::O0 {
-        let solution = build.solve(memo)?;
-        build.conclude(&solution, request.facts)?;
+    if options.passes.is_none() {
+        build.solve_and_optimize(request.facts, memo)?;
+    } else if build.is_piecewise() {
+        build.compile_analyzed()?;
     }
-    build.optimize()?;
-    let live = build.live_symbols();
-    let (output, plan) = match options.emit {
-        Emit::Object => build.object(&live).map(|(output, plan)| (output, Some(plan)))?,
-        Emit::Bitcode | Emit::Text => (build.joined(&live, &request.input)?, None),
+    let live =
+        if options.passes.is_some() && !build.is_piecewise() { build.definitions() } else { build.live_symbols() };
+    if options.structurize && build.program.settings.gpu {
+        build.structurize(&live)?;
+    }
+    let (output, recipe) = if build.is_piecewise() {
+        build.object(&live).map(|(output, plan)| (output, Some(Recipe::Assemble(plan))))?
+    } else {
+        build.joined(&live, &request.input)?
     };
     build.warnings.sort();
     build.warnings.dedup();
-    Ok(Built { output, plan, trace: build.tracer.finish(&build.program), warnings: build.warnings })
+    Ok(Built { output, recipe, trace: build.tracer.finish(&build.program), warnings: build.warnings })
 }
 
-/// Goes no further than solving.
-pub fn analyze(runner: &mut Runner<'_>, options: &Options, memo: &mut Memo, split: Split) -> Result<Trace, Stop> {
+/// Goes no further than solving, except on a GPU: what diverges there shows only once callees are inlined.
+pub fn analyze(
+    runner: &mut Runner<'_>,
+    options: &Options,
+    facts: Facts,
+    memo: &mut Memo,
+    split: Split,
+) -> Result<Trace, Stop> {
     let mut build = Build::analyzed(runner, options, split)?;
-    build.solve(memo)?;
+    if build.program.settings.gpu && options.passes.is_none() {
+        build.solve_and_optimize(facts, memo)?;
+    } else {
+        build.solve(memo)?;
+    }
     Ok(build.tracer.finish(&build.program))
 }
 
@@ -92,12 +110,31 @@ fn tag(casts: &mut Vec<Option<Cast>>, cast: Cast) -> u32 {
 
 impl<'r, 'a> Build<'r, 'a> {
     fn analyzed(runner: &'r mut Runner<'a>, options: &'r Options, split: Split) -> Result<Self, Stop> {
-        let program = Program::new(split)?;
-        let roots = program.roots(options.level);
-        let (casts, records, code, tracer, warnings) = Default::default();
-        let mut build = Self { runner, options, program, roots, casts, records, code, tracer, warnings };
+        let mut program = Program::new(split)?;
+        let roots = if options.passes.is_some() {
+            program.ids().filter(|&id| program[id].is_emittable()).collect()
+        } else {
+            program.resolve_aliases();
+            program.roots(options.level)
+        };
+        let (casts, records, code, uniform, tracer, warnings) = Default::default();
+        let mut build = Self { runner, options, program, roots, casts, records, code, uniform, tracer, warnings };
         build.analyze()?;
         Ok(build)
+    }
+
+    /// Whether each function gets its own machine code. Otherwise the output is made from the joined module.
+    fn is_piecewise(&self) -> bool {
+        self.options.emit == Emit::Object && !self.program.settings.gpu
+    }
+
+    /// The solver, and the rest of LLVM's default pipeline.
+    fn solve_and_optimize(&mut self, facts: Facts, memo: &mut Memo) -> Result<(), Stop> {
+        if facts != Facts::Ignored && self.options.level != Level::O0 {
+            let solution = self.solve(memo)?;
+            self.conclude(&solution, facts)?;
+        }
+        self.optimize()
     }
 
     /// Also notes which statics the code in that form never writes.
@@ -150,6 +187,11 @@ impl<'r, 'a> Build<'r, 'a> {
     /// Gives the subjects of an optimizing job their next form. Returns the definitions that passes created.
     fn record(&mut self, form: Form, cast: &Cast, result: Optimized) -> Result<Vec<SymbolId>, Stop> {
         self.warn(cast, &result.warnings);
+        if result.uniformity.as_ref().is_some_and(|uniformity| !uniformity.has_divergent_branch()) {
+            self.uniform.insert(cast.members[0]);
+        } else {
+            self.uniform.remove(&cast.members[0]);
+        }
         Ok(self.program.record(form, cast, result)?)
     }
 
@@ -178,11 +220,11 @@ impl<'r, 'a> Build<'r, 'a> {
         live
     }
 
-    fn joined(&mut self, live: &[SymbolId], input: &Blob) -> Result<Vec<u8>, Stop> {
+    fn joined(&mut self, live: &[SymbolId], input: &Blob) -> Result<(Vec<u8>, Option<Recipe>), Stop> {
         let composer = Composer::new(&self.program, compose::Purpose::Output, Form::Finished, live);
         let (mut unit, cast) = composer.finish(Some(&self.program.notes))?;
         // A static that a pass created may have the name of something that has to keep it.
-        let exported: rustc_hash::FxHashSet<_> = unit
+        let exported: FxHashSet<_> = unit
             .members
             .iter()
             .filter(|member| !member.binding.linkage.is_local())
@@ -192,9 +234,13 @@ impl<'r, 'a> Build<'r, 'a> {
             member.name = member.name.take().filter(|name| !exported.contains(&Some(name.clone())));
         }
         let debug = self.program.debug_source(input, cast);
-        match self.runner.run(Stage::Join, Job::Join { options: self.options.clone(), unit, debug })?.reply {
-            Reply::Compiled(joined) => Ok(joined.output.bytes().map_err(|_| mismatched_reply())?.into_owned()),
-            _ => Err(mismatched_reply()),
-        }
+        let job = Job::Join { options: self.options.clone(), unit, debug };
+        let is_stored = job.is_cacheable();
+        let done = self.runner.run(Stage::Join, job)?;
+        let Reply::Compiled(joined) = done.reply else { return Err(mismatched_reply()) };
+        self.warnings.extend(joined.warnings);
+        self.tracer.module_keys.extend(is_stored.then_some(done.key));
+        let output = joined.output.bytes().map_err(|_| mismatched_reply())?.into_owned();
+        Ok((output, is_stored.then_some(Recipe::Whole(done.key))))
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use optd_jobs::{Emit, Job, Reply, Step, Uses};
+use optd_jobs::{Job, Reply, Step, Uses};
 use rustc_hash::FxHashMap;
 
 use super::Build;
@@ -235,7 +235,7 @@ impl Build<'_, '_> {
         let references = self.program.references(function, Form::Devirtualized);
         schedule.wishes.extend(references.map(|(used, _)| used));
 
-        let job = if self.options.emit == Emit::Object {
+        let job = if self.is_piecewise() {
             let subjects = [&[function], &self.program[function].guests[..]].concat();
             let (unit, cast) = self.simplified_unit(Purpose::Code, Form::Devirtualized, &subjects).finish(None)?;
             (Job::Compile { options: self.options.clone(), unit }, cast)

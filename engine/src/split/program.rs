@@ -162,7 +162,6 @@ impl Program {
         program.pin_used();
         assembly::check(&mut program, &assembly)?;
         program.assign_hosts()?;
-        program.resolve_aliases();
         Ok(program)
     }
 
@@ -361,7 +360,7 @@ impl Program {
     }
 
     /// Makes users of an alias use its target, where neither can be replaced. `globalopt` does the same.
-    fn resolve_aliases(&mut self) {
+    pub fn resolve_aliases(&mut self) {
         let is_fixed = |entry: &Entry| !entry.symbol.interposable && entry.symbol.binding.dso_local;
         let mut targets = FxHashMap::default();
         for alias in self.ids().filter(|&id| self[id].symbol.kind == Kind::Alias && is_fixed(&self[id])) {

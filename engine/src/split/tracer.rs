@@ -15,7 +15,7 @@ use crate::trace::{Sight, Solved, Trace, Traced};
 pub struct Tracer {
     jobs: Vec<(SymbolId, Stage, Digest, bool)>,
     inputs: Vec<(SymbolId, SymbolId, Sight)>,
-    module_keys: Vec<Digest>,
+    pub module_keys: Vec<Digest>,
     pub solved: Vec<(SymbolId, Solved)>,
 }
 
@@ -75,7 +75,12 @@ impl Tracer {
             traced.inputs.sort_unstable();
             traced.inputs.dedup_by_key(|(symbol, _)| *symbol);
         }
-        Trace { settings: fingerprint(&program.settings), symbols, module_keys: self.module_keys }
+        Trace {
+            settings: fingerprint(&program.settings),
+            gpu: program.settings.gpu,
+            symbols,
+            module_keys: self.module_keys,
+        }
     }
 }
 

@@ -1,18 +1,24 @@
 //! Puts records and their facts into words. Everything here is a pure function of a record and its inputs.
 
 mod changes;
+mod differences;
 mod notation;
 mod render;
+mod scops;
 #[cfg(test)]
 mod tests;
+mod uniformity;
 
 use bincode::{Decode, Encode};
 use serde::Serialize;
 
 pub use self::changes::{Cause, Explanation, Reach, Source, explain, reach};
+pub use self::differences::{Difference, Effect, Topic, differences};
 pub use self::notation::Names;
 pub(crate) use self::notation::global_name;
 use self::notation::{Count, Notation, describe};
+pub use self::scops::{Assumption, LoopCoverage, Obstacle, Parameter, Polyhedral, Scop, Treatment};
+pub use self::uniformity::{Branch, Divergence, Uniformity};
 use crate::evaluation::Evaluation;
 use crate::expr::Expr;
 use crate::record::{Exactness, InputKind, Loop, Origin, Predicate, Test, Tracked};
@@ -32,6 +38,12 @@ pub struct FunctionReport {
     pub blocks: Vec<BlockReport>,
     /// The number of expressions in the record.
     pub expressions: u64,
+    /// Only on a GPU.
+    pub uniformity: Option<Uniformity>,
+    /// That of the optimized body, which has numbers of its own.
+    pub optimized_uniformity: Option<Uniformity>,
+    /// Only if they were asked for.
+    pub scops: Option<Polyhedral>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Encode, Decode)]
@@ -111,6 +123,9 @@ impl FunctionReport {
             conclusions: conclusions_in_words(record, &facts),
             blocks: outline.blocks.iter().map(block).collect(),
             expressions: record.expressions() as u64,
+            uniformity: None,
+            optimized_uniformity: None,
+            scops: None,
         }
     }
 }

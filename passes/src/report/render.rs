@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{FunctionReport, LoopReport, global_name};
+use super::{FunctionReport, LoopReport, Uniformity, global_name};
 
 impl LoopReport {
     fn lines(&self) -> Vec<String> {
@@ -25,9 +25,13 @@ impl LoopReport {
     }
 }
 
+/// A report that has static control parts shows only those.
 impl fmt::Display for FunctionReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "function {}", global_name(&self.name))?;
+        if let Some(scops) = &self.scops {
+            return scops.fmt(f);
+        }
         let mut section = |title: &str, lines: &[String]| {
             if !lines.is_empty() {
                 writeln!(f, "  {title}")?;
@@ -47,7 +51,10 @@ impl fmt::Display for FunctionReport {
         let ranges =
             self.ranges.iter().map(|it| format!("{}: {}  U: {} S: {}", it.value, it.known, it.unsigned, it.signed));
         section("ranges", &ranges.collect::<Vec<_>>())?;
-        section("conclusions", &self.conclusions)
+        section("conclusions", &self.conclusions)?;
+        let lines = |uniformity: &Option<Uniformity>| uniformity.as_ref().map(Uniformity::lines).unwrap_or_default();
+        section("uniformity", &lines(&self.uniformity))?;
+        section("uniformity after optimization", &lines(&self.optimized_uniformity))
     }
 }
 
@@ -72,6 +79,12 @@ impl fmt::Display for Graphviz<'_> {
             let prefix = if predicate.to.is_some() { "" } else { "assume " };
             let lines = notes.entry((&predicate.from, predicate.to.as_deref())).or_default();
             lines.push(format!("{prefix}{}", predicate.condition));
+        }
+        for branch in report.uniformity.iter().flat_map(|uniformity| &uniformity.branches) {
+            let block = report.blocks.iter().find(|block| block.label == branch.block.to_string());
+            if let Some((block, source)) = block.zip(branch.divergence.as_ref()) {
+                notes.entry((&block.label, None)).or_default().push(format!("divergent: {source}"));
+            }
         }
         let notes = |from, to| notes.get(&(from, to)).into_iter().flatten();
         let style = |is_live| if is_live { "solid" } else { "dashed" };
