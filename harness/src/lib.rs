@@ -3,6 +3,7 @@
 //! It drives the installed binaries from outside and depends on no optd crate. It is never shipped, so it panics,
 //! with the command and its output, where the product would return an error.
 
+pub mod kernels;
 pub mod programs;
 mod sandbox;
 

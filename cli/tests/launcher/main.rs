@@ -4,6 +4,7 @@ mod build_systems;
 mod daemon;
 mod diagnostics;
 mod files;
+mod modes;
 mod options;
 mod programs;
 mod reuse;

@@ -13,6 +13,7 @@ mod generated;
 mod inputs;
 mod limits;
 mod load;
+mod modes;
 mod programs;
 mod real;
 mod releases;
