@@ -5,6 +5,7 @@ mod edits;
 mod launcher;
 mod load;
 mod measure;
+mod modes;
 mod programs;
 
 use std::path::PathBuf;
@@ -24,6 +25,7 @@ enum Section {
     Analyses,
     Growth,
     Load,
+    Modes,
 }
 
 #[derive(Parser)]
@@ -49,6 +51,7 @@ fn main() -> std::io::Result<()> {
             Section::Leveldb => programs::leveldb(&optd, &mut report),
             Section::Growth => load::growth(&optd, &mut report),
             Section::Load => load::daemon(&optd, &mut report),
+            Section::Modes => modes::measure(&optd, &mut report),
             Section::Analyses => programs::analyses(&optd),
             Section::LauncherLeveldb => launcher::measure_leveldb(&optd, &mut report),
             Section::Debug => debug::measure(&optd, &mut report),
