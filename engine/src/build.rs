@@ -13,7 +13,7 @@ use crate::ripple::Ripple;
 use crate::runner::{Runner, Stop, mismatched_reply, split_failed};
 use crate::statistics::Stage;
 use crate::trace::Trace;
-use crate::verify::Verification;
+use crate::verify::Health;
 use crate::{assemble, read, split};
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -52,7 +52,7 @@ pub struct Built {
     pub rebuilt: Vec<Name>,
     pub fallback: Option<Fallback>,
     pub warnings: Vec<String>,
-    pub verification: Verification,
+    pub health: Health,
 }
 
 #[derive(Clone, Debug, Encode, Decode, thiserror::Error)]
@@ -136,7 +136,7 @@ fn repeat(runner: &mut Runner<'_>, ledger: &Ledger, key: Digest) -> Option<Built
         rebuilt: Vec::new(),
         fallback,
         warnings,
-        verification: Verification::default(),
+        health: Health::default(),
     })
 }
 
@@ -232,7 +232,7 @@ fn enter(
         rebuilt,
         fallback: fallback.clone(),
         warnings: warnings.clone(),
-        verification: Verification::default(),
+        health: Health::default(),
     };
     let shortcut = recipe.map(|recipe| Shortcut { key, recipe, warnings, counters: runner.counters.as_hits() });
     let (file, options) = (request.file.clone(), request.options.clone());

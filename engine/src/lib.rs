@@ -51,7 +51,7 @@ pub use crate::runner::Progress;
 use crate::runner::Runner;
 pub use crate::stamp::Stamp;
 pub use crate::statistics::{Counters, SolverCounters, Stage, StageCounters};
-pub use crate::verify::Verification;
+pub use crate::verify::Health;
 use crate::verify::Verifier;
 pub use crate::worker::Limits;
 
@@ -166,13 +166,13 @@ impl Engine {
     ) -> Result<Built, BuildError> {
         runner.verifier = Verifier::new(if request.verify { 1.0 } else { *self.verify.lock() });
         let result = build::build(runner, memo, request);
-        let verification = runner.verifier.conclude(|| Some(Ledger::load(&self.store, &request.file)?.trace));
-        for difference in &verification.differences {
+        let health = runner.verifier.conclude(&self.store, || Some(Ledger::load(&self.store, &request.file)?.trace));
+        for difference in &health.differences {
             tracing::error!(fault = "verify", "{}: {difference}", request.file);
         }
-        runner.counters.verified += verification.verified;
-        runner.counters.differences += verification.differences.len() as u64;
-        result.map(|built| Built { verification, ..built })
+        runner.counters.verified += health.verified;
+        runner.counters.differences += health.differences.len() as u64;
+        result.map(|built| Built { health, ..built })
     }
 
     pub fn build(&self, request: &Request, cancel: &Cancel, report: &dyn Fn(Progress)) -> Result<Built, BuildError> {

@@ -4,15 +4,17 @@ use bincode::{Decode, Encode};
 use optd_jobs::{Digest, Optimized, Reply, wire};
 use optd_store::Store;
 use rustc_hash::FxHashMap;
-use serde::Serialize;
 
 use crate::outcome::Outcome;
 use crate::statistics::Stage;
 use crate::trace::Trace;
 
-/// What came of checking one build's hits.
-#[derive(Clone, Debug, Default, Encode, Decode, Serialize)]
-pub struct Verification {
+/// What one build found out about the cache.
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct Health {
+    /// Why it keeps nothing.
+    pub problem: Option<String>,
+    /// How many hits were computed again.
     pub verified: u64,
     /// The cached results that were not what LLVM gives now. The build has used the new ones.
     pub differences: Vec<String>,
@@ -62,13 +64,17 @@ impl Verifier {
     }
 
     /// `trace` gives the build's trace, which knows whose each key is.
-    pub fn conclude(&self, trace: impl FnOnce() -> Option<Trace>) -> Verification {
+    pub fn conclude(&self, store: &Store, trace: impl FnOnce() -> Option<Trace>) -> Health {
         let trace = (!self.differing.is_empty()).then(trace).flatten().unwrap_or_default();
         let describe = |job: &(Stage, Digest)| {
             let owner = trace.symbols.iter().find(|symbol| symbol.keys.contains(job));
             let owner = owner.map_or("the module".into(), |symbol| crate::demangle(&symbol.name));
             format!("the cached result of {} for {owner} (key {}) was not what LLVM gives now", job.0, job.1)
         };
-        Verification { verified: self.verified, differences: self.differing.iter().map(describe).collect() }
+        Health {
+            problem: store.usage().problem,
+            verified: self.verified,
+            differences: self.differing.iter().map(describe).collect(),
+        }
     }
 }

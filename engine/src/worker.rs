@@ -15,7 +15,7 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
 /// How often a running job is checked against its deadline and for whether anyone still wants it.
 const PATIENCE: Duration = Duration::from_millis(100);
 const START_LIMIT: Duration = Duration::from_secs(120);
-/// LLVM waits for nothing, so a worker that has a job and uses no processor time for this long is hung.
+/// LLVM waits for nothing, so a worker that has a job and sleeps for this long is hung.
 const STALL_LIMIT: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,10 +73,15 @@ struct Impatient<'a> {
     gave_up: Option<Loss>,
 }
 
-/// The processor time that a process has used.
-fn ticks(pid: u32) -> Option<u64> {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-    stat.rsplit(')').next()?.split_whitespace().skip(11).take(2).map(|time| time.parse::<u64>().ok()).sum()
+/// The processor time of a process whose threads all sleep. One that waits for a core or a disk is only slow.
+fn ticks_if_asleep(pid: u32) -> Option<u64> {
+    let of_thread = |thread: io::Result<std::fs::DirEntry>| {
+        let stat = std::fs::read_to_string(thread.ok()?.path().join("stat")).ok()?;
+        let mut fields = stat.rsplit(')').next()?.split_whitespace();
+        fields.next().filter(|state| !matches!(*state, "R" | "D"))?;
+        fields.skip(10).take(2).map(|time| time.parse::<u64>().ok()).sum::<Option<u64>>()
+    };
+    std::fs::read_dir(format!("/proc/{pid}/task")).ok()?.map(of_thread).sum()
 }
 
 impl<'a> Impatient<'a> {
@@ -86,7 +91,7 @@ impl<'a> Impatient<'a> {
     }
 
     fn reason_to_give_up(&mut self) -> Option<Loss> {
-        let earlier = std::mem::replace(&mut self.ticks, ticks(self.pid));
+        let earlier = std::mem::replace(&mut self.ticks, ticks_if_asleep(self.pid));
         self.stalled =
             if earlier.is_some() && earlier == self.ticks { self.stalled + PATIENCE } else { Duration::ZERO };
         self.waited += PATIENCE;

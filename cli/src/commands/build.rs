@@ -41,8 +41,8 @@ pub fn build(instance: &Instance, arguments: &Build) -> Result<ExitCode> {
                 "fallback": built.fallback.as_ref().map(|fallback| fallback.reason.name()),
                 "fallback_detail": built.fallback.as_ref().map(|fallback| &fallback.detail),
                 "warnings": built.warnings,
-                "verified": built.verification.verified,
-                "differences": built.verification.differences,
+                "verified": built.health.verified,
+                "differences": built.health.differences,
                 "seconds": begun.elapsed().as_secs_f64(),
             }),
             Err(error) => json!({ "error": error.0 }),
@@ -50,7 +50,7 @@ pub fn build(instance: &Instance, arguments: &Build) -> Result<ExitCode> {
     }
     match outcome {
         Err(error) if misused => Ok(super::usage::reject(&error.0)),
-        other => super::verify::report(arguments, &other?.verification).map(|()| ExitCode::SUCCESS),
+        other => super::health::report(arguments, &other?.health).map(|()| ExitCode::SUCCESS),
     }
 }
 

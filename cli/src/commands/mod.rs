@@ -5,11 +5,11 @@ mod build;
 mod config;
 mod doctor;
 mod explain;
+mod health;
 mod invalidate;
 mod service;
 mod status;
 mod usage;
-mod verify;
 mod watch;
 
 use std::process::ExitCode;

@@ -19,6 +19,7 @@ mod real;
 mod releases;
 mod solver;
 mod support;
+mod surroundings;
 mod upgrades;
 mod verify;
 mod watch;

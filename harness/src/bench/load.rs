@@ -25,6 +25,11 @@ fn call_cycle(size: usize) -> String {
     format!("int note(int);\n{declarations}{}int start(int x) {{ return f0(x); }}", lines(size, link))
 }
 
+fn many_callees(size: usize) -> String {
+    let callees = lines(size, |n| format!("__attribute__((noinline)) static void f{n}(void) {{ note({n}); }}"));
+    format!("int note(int);\n{callees}void all(void) {{\n{}}}", lines(size, |n| format!("  f{n}();")))
+}
+
 fn huge_function(size: usize) -> String {
     let step = |n| format!("  if (note(x) > {n}) x = note(x + {n});");
     format!("int note(int);\nint huge(int x) {{\n{}  return x;\n}}", lines(size, step))
@@ -65,6 +70,7 @@ pub fn growth(optd: &Path, report: &mut Report) {
     let shapes = [
         ("a call chain", call_chain as fn(usize) -> String, 3000),
         ("a call cycle", call_cycle, 500),
+        ("a caller", many_callees, 1000),
         ("one function", huge_function, 400),
         ("a table of numbers", table_of_numbers, 300_000),
         ("a table of pointers", table_of_pointers, 10_000),

@@ -95,3 +95,36 @@ fn a_full_or_read_only_disk_costs_only_time_and_is_recovered_from() {
     assert_eq!(lines[7..], ["1 1", "1 0", "0 0"], "read-only, and then not");
     assert_contains(&String::from_utf8_lossy(&sandbox.read("complaint")), &["out/a.o", "No space left"]);
 }
+
+#[test]
+fn a_cache_on_a_file_system_without_locks_is_warned_of_and_done_without() {
+    let sandbox = sandbox();
+    sandbox.write(
+        "nfs.c",
+        r#"#include <errno.h>
+        #include <stdio.h>
+        #include <string.h>
+        #include <sys/syscall.h>
+        #include <unistd.h>
+        int flock(int file, int how) {
+            char link[64], path[4096] = "";
+            sprintf(link, "/proc/self/fd/%d", file);
+            readlink(link, path, sizeof path - 1);
+            return strstr(path, "/instance/cache/") ? errno = ERROR, -1 : syscall(SYS_flock, file, how);
+        }"#,
+    );
+    sandbox.write("a.ll", printing(6));
+    sandbox.build("a.ll", "first.o", &[]);
+    for error in ["ENOLCK", "ESTALE"] {
+        sandbox.shell(&format!(
+            "optd stop; cc -w -shared -fPIC -DERROR={error} nfs.c -o nfs.so; LD_PRELOAD=$PWD/nfs.so optd start"
+        ));
+        assert_contains(
+            &sandbox.shell("optd build a.ll -o a.o --strict 2>&1"),
+            &["warning", "keeping nothing", "lock"],
+        );
+        assert!(sandbox.read("a.o") == sandbox.read("first.o"));
+    }
+    sandbox.optd(&["stop"]);
+    assert!(sandbox.build("a.ll", "a.o", &[]).rebuilt.is_empty(), "the index was taken for corrupt");
+}

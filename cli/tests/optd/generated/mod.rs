@@ -107,6 +107,7 @@ fn after_each_edit_warm_equals_cold_and_behaves_as_clangs() {
                 ["unit.o", "plain.o"].map(|object| flavour.output(&warm, &[object, "companion.o"], "program"));
             assert!(ours == theirs, "{flavour:?}, edit {step}: it prints\n{ours}\nand not\n{theirs}\n{text}");
         }
+        warm.build("unit.bc", "unit.o", &[flavour.level, "--verify"]);
         assert!(reused > 0 || whole > 0);
         println!("seed {seed} passed: {edits} edits, {whole} whole, {reused} functions reused, {flavour:?}, {kinds:?}");
     });
