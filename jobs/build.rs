@@ -6,7 +6,8 @@
 use std::path::Path;
 use std::{env, fs, io};
 
-const SOURCES: [&str; 6] = ["passes/src", "jobs/src", "llvm/src", "llvm/shim", "engine/src", "daemon/src/protocol.rs"];
+const SOURCES: [&str; 7] =
+    ["remote/src", "passes/src", "jobs/src", "llvm/src", "llvm/shim", "engine/src", "daemon/src/protocol.rs"];
 
 fn absorb(path: &Path, hasher: &mut blake3::Hasher) -> io::Result<()> {
     if path.is_dir() {

@@ -55,6 +55,9 @@ pub enum Command {
         /// Fail after this long: seconds, or a time such as 2m
         #[arg(long, value_name = "TIME", value_parser = parse_duration)]
         timeout: Option<Duration>,
+        /// Then also wait until all results so far have reached the shared cache
+        #[arg(long)]
+        uploads: bool,
     },
     /// Show the daemon, its watches, failures, hits and misses
     Status {
@@ -80,6 +83,9 @@ pub enum Command {
     /// Show loops, trip counts, predicates, ranges, divergence and the solver's conclusions
     Analyze(Analyze),
     /// Put optd in front of clang, as optd-cc does
+    ///
+    /// `optd-cc clang-22 -O2 -c a.c` runs clang's front end, and has the daemon optimize only the functions that
+    /// changed. Any other kind of command goes to the real compiler, as every command does under OPTD_DISABLE=1.
     #[command(disable_help_flag = true)]
     Cc {
         /// The compiler, then its arguments
@@ -116,6 +122,23 @@ pub enum Command {
     },
     /// Check the installation and the instance
     Doctor,
+    /// Write the whole cache to one file
+    Export { file: PathBuf },
+    /// Add the results in a file that `optd export` wrote to the cache
+    Import { file: PathBuf },
+    /// Set the daemon up as a systemd user service
+    #[command(subcommand)]
+    Service(Service),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    Man { dir: PathBuf },
+}
+
+#[derive(Subcommand)]
+pub enum Service {
+    /// Write the user units for this binary and this instance
+    Install,
 }
 
 #[derive(Args)]

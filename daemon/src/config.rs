@@ -8,6 +8,7 @@ use std::{env, fs, io};
 use bytesize::ByteSize;
 use optd_engine::{Limits, Resources};
 use optd_jobs::Options;
+use optd_remote::{Address, Seal};
 use serde::{Deserialize, Serialize};
 use toml::{Spanned, Value};
 use tracing::level_filters::LevelFilter;
@@ -21,11 +22,12 @@ const MIN_WORKER_IDLE: Duration = Duration::from_secs(1);
 
 pub struct Config {
     pub resources: Resources,
+    pub remote: optd_remote::Settings,
     pub log_level: LevelFilter,
     /// How long a daemon that a command started stays with nothing to do and nothing to watch.
     pub idle_timeout: Duration,
     pub watches: Vec<Watch>,
-    /// Every value above but the watches, for `optd config`.
+    /// Every value above but the watches and credentials, for `optd config`.
     pub settings: Vec<Setting>,
 }
 
@@ -47,6 +49,10 @@ struct File {
     worker_memory: Option<Spanned<Value>>,
     idle_timeout: Option<Spanned<Value>>,
     verify: Option<Spanned<Value>>,
+    remote: Option<Spanned<Value>>,
+    remote_mode: Option<Spanned<Value>>,
+    remote_secret: Option<Spanned<Value>>,
+    remote_timeout: Option<Spanned<Value>>,
     watch: Vec<Spanned<WatchTable>>,
 }
 
@@ -108,6 +114,28 @@ fn parse_level(text: &str) -> Parsed<LevelFilter> {
     text.parse().map_err(|_| "expected off, error, warn, info, debug or trace".into())
 }
 
+/// `off` lets a variable undo the file's setting.
+fn parse_remote(text: &str) -> Parsed<Option<Address>> {
+    (!["", "off"].contains(&text)).then(|| text.parse()).transpose()
+}
+
+fn parse_timeout(text: &str) -> Parsed<Duration> {
+    Some(parse_duration(text)?).filter(|time| !time.is_zero()).ok_or_else(|| "expected more than no time".into())
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
+    text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1
+}
+
+/// toml's own message quotes the line, which will not do in a file that may hold credentials.
+fn syntax_error(path: &Path, text: &str, error: &toml::de::Error) -> Error {
+    let may_hold_credentials = ["remote", "secret", "://"].iter().any(|word| text.to_lowercase().contains(word));
+    Error(match error.span().filter(|_| may_hold_credentials) {
+        Some(span) => format!("{}:{}: {}", path.display(), line_at(text, span.start), error.message()),
+        None => format!("{}: {}", path.display(), error.to_string().trim()),
+    })
+}
+
 struct Reader<'a> {
     path: &'a Path,
     text: &'a str,
@@ -116,8 +144,31 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn place<T>(&self, value: &Spanned<T>) -> String {
-        let line = self.text.bytes().take(value.span().start).filter(|&byte| byte == b'\n').count() + 1;
-        format!("{}:{line}", self.path.display())
+        format!("{}:{}", self.path.display(), line_at(self.text, value.span().start))
+    }
+
+    /// A setting's text and its source.
+    fn look_up(&self, key: &str, written: Option<Spanned<Value>>, default: &str) -> (String, String) {
+        let variable = format!("OPTD_{}", key.to_uppercase());
+        match (env::var_os(&variable).filter(|value| !value.is_empty()), written) {
+            (Some(value), _) => (value.to_string_lossy().into_owned(), variable),
+            (None, Some(written)) => (plain(written.get_ref()), self.place(&written)),
+            (None, None) => (default.to_owned(), "default".to_owned()),
+        }
+    }
+
+    /// Like `setting`, but neither an error nor `optd config` repeats the text.
+    fn confidential<T>(
+        &mut self,
+        key: &'static str,
+        written: Option<Spanned<Value>>,
+        parse: fn(&str) -> Parsed<T>,
+        show: fn(&T) -> String,
+    ) -> Result<T> {
+        let (value, source) = self.look_up(key, written, "");
+        let parsed = parse(value.trim()).context(|| format!("{source}: {key} is not valid"))?;
+        self.settings.push(Setting { key, value: show(&parsed), source });
+        Ok(parsed)
     }
 
     fn setting<T>(
@@ -127,12 +178,7 @@ impl Reader<'_> {
         default: &str,
         parse: fn(&str) -> Parsed<T>,
     ) -> Result<T> {
-        let variable = format!("OPTD_{}", key.to_uppercase());
-        let (value, source) = match (env::var_os(&variable).filter(|value| !value.is_empty()), written) {
-            (Some(value), _) => (value.to_string_lossy().into_owned(), variable),
-            (None, Some(written)) => (plain(written.get_ref()), self.place(&written)),
-            (None, None) => (default.to_owned(), "default".to_owned()),
-        };
+        let (value, source) = self.look_up(key, written, default);
         let parsed = parse(value.trim()).context(|| format!("{source}: {key} cannot be {value:?}"))?;
         self.settings.push(Setting { key, value, source });
         Ok(parsed)
@@ -166,8 +212,7 @@ impl Config {
             other => other.context(|| format!("cannot read {}", path.display()))?,
         };
         let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
-        let file: File = toml::from_str(&text)
-            .map_err(|error| Error(format!("{}: {}", path.display(), error.to_string().trim())))?;
+        let file: File = toml::from_str(&text).map_err(|error| syntax_error(path, &text, &error))?;
 
         let mut reader = Reader { path, text: &text, settings: Vec::new() };
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get).to_string();
@@ -178,9 +223,17 @@ impl Config {
         let memory = reader.setting("worker_memory", file.worker_memory, "16GiB", parse_size)?;
         let idle_timeout = reader.setting("idle_timeout", file.idle_timeout, "30m", parse_duration)?;
         let verify = reader.setting("verify", file.verify, "false", parse_share)?;
+        let show_remote = |address: &Option<Address>| address.as_ref().map_or("off".into(), Address::to_string);
+        let show_secret = |seal: &Seal| if seal.has_secret() { "(hidden)" } else { "" }.into();
+        let remote = optd_remote::Settings {
+            address: reader.confidential("remote", file.remote, parse_remote, show_remote)?,
+            mode: reader.setting("remote_mode", file.remote_mode, "read-write", str::parse)?,
+            seal: reader.confidential("remote_secret", file.remote_secret, |text| Ok(Seal::new(text)), show_secret)?,
+            timeout: reader.setting("remote_timeout", file.remote_timeout, "10s", parse_timeout)?,
+        };
         let watches = file.watch.into_iter().map(|table| reader.watch(table)).collect::<Result<_>>()?;
         let limits = Limits { time, memory, idle: idle_timeout.clamp(MIN_WORKER_IDLE, MAX_WORKER_IDLE) };
         let resources = Resources { cache_bytes, workers, limits, verify };
-        Ok(Self { resources, log_level, idle_timeout, watches, settings: reader.settings })
+        Ok(Self { resources, remote, log_level, idle_timeout, watches, settings: reader.settings })
     }
 }

@@ -47,11 +47,15 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) || path.starts_with("/dev") && path.is_symlink() {
         return File::options().write(true).open(path)?.write_all(bytes);
     }
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut scratch =
-        tempfile::Builder::new().prefix(".optd-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+    let mut scratch = scratch_beside(path)?;
     scratch.write_all(bytes)?;
     scratch.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+/// A file that can be renamed to `path`, and that is deleted if it is not.
+pub(crate) fn scratch_beside(path: &Path) -> io::Result<tempfile::NamedTempFile> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    tempfile::Builder::new().prefix(".optd-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)
 }
 
 /// Like [`replace`], and creates the folder.

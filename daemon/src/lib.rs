@@ -1,6 +1,7 @@
 //! The daemon around the engine: where an instance lives, its config, its socket, its watches and its lifecycle.
 //!
-//! [`client`] is the other end of the socket, for commands to use. May depend on `optd-engine` and `optd-jobs`.
+//! [`client`] is the other end of the socket, for commands to use. May depend on `optd-engine`, `optd-jobs` and
+//! `optd-remote`.
 
 pub mod client;
 pub mod config;
@@ -12,6 +13,7 @@ mod lifecycle;
 mod logging;
 pub mod protocol;
 mod server;
+mod shared;
 mod watch;
 
 pub use lifecycle::{Lifetime, run};

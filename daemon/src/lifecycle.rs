@@ -54,6 +54,7 @@ pub fn run(instance: Instance, lifetime: Lifetime) -> Result<()> {
     let counters: Counters =
         fs::read(&counters_path).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
     let engine = Arc::new(Engine::new(&instance.cache, instance::program("optd-worker")?, config.resources, counters));
+    engine.remote().configure(&config.remote);
     let (activity, active) = Activity::new();
     let watcher = Watcher::start(engine.clone(), activity.clone(), instance.state.join("watches.json"), &config)?;
 

@@ -29,6 +29,7 @@ pub enum Request {
         out: Option<PathBuf>,
     },
     Wait(Vec<PathBuf>),
+    WaitForUploads,
     Status {
         zero: bool,
     },
@@ -45,6 +46,8 @@ pub enum Request {
     Collect {
         size: Option<u64>,
     },
+    Export(PathBuf),
+    Import(PathBuf),
     Reload,
     /// The client keeps a core busy from the answer until it closes the connection.
     BorrowCore,
@@ -58,6 +61,9 @@ pub enum Response {
     Failed(Error),
     Built(Result<Built, BuildError>),
     Waited(Waited),
+    /// How the remote stands afterwards, if there is one.
+    Uploaded(Option<optd_remote::Status>),
+    Archived(optd_remote::Archived),
     Status(Box<Status>),
     Explained(Explanation),
     Invalidated(Invalidation),
@@ -110,6 +116,7 @@ pub struct Status {
     #[serde(flatten)]
     pub counters: Counters,
     pub cache: Cache,
+    pub remote: Option<optd_remote::Status>,
 }
 
 /// Something that went wrong, and that the daemon got over.

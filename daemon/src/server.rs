@@ -16,7 +16,7 @@ use crate::instance::Instance;
 use crate::logging::Log;
 use crate::protocol::{Cache, Hello, Queue, Request, Response, Status};
 use crate::watch::Watcher;
-use crate::{Error, Result};
+use crate::{Error, Result, shared};
 
 const HEARTBEAT: Duration = Duration::from_millis(100);
 const CLIENT_SILENCE_LIMIT: Duration = Duration::from_secs(60);
@@ -162,6 +162,7 @@ impl Server {
                 if zero {
                     *self.engine.counters() = Default::default();
                     self.log.faults.clear();
+                    self.engine.remote().zero_counters();
                 }
                 Response::Status(Box::new(self.status()?))
             }
@@ -187,6 +188,9 @@ impl Server {
                 store.collect(size.unwrap_or(before.limit));
                 Response::Collected { before: before.bytes, after: store.usage().bytes }
             }
+            Request::WaitForUploads => Response::Uploaded(shared::wait_for_uploads(&self.engine, cancel)),
+            Request::Export(path) => Response::Archived(shared::export(&self.engine, &path, cancel)?),
+            Request::Import(path) => Response::Archived(shared::import(&self.engine, &path, cancel)?),
             Request::BorrowCore => Response::Done,
             Request::Reload => self.reload().map(|()| Response::Done)?,
         })
@@ -196,6 +200,7 @@ impl Server {
     fn reload(&self) -> Result<()> {
         let config = Config::load(&self.instance.config)?;
         self.engine.reconfigure(config.resources);
+        self.engine.remote().configure(&config.remote);
         self.log.set_level(config.log_level);
         *self.idle_timeout.lock() = config.idle_timeout;
         tracing::info!("reloaded the config");
@@ -215,6 +220,7 @@ impl Server {
             faults: self.log.faults.list(),
             queue: Queue { files, jobs: self.engine.load() },
             counters: self.engine.counters().clone(),
+            remote: self.engine.remote().status(),
             cache: Cache {
                 path: self.instance.cache.to_string_lossy().into_owned(),
                 bytes: usage.bytes,
@@ -230,7 +236,9 @@ impl Server {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.activity.running.load(Relaxed) == 0 && self.watcher.status().is_ok_and(|(watches, _)| watches.is_empty())
+        self.activity.running.load(Relaxed) == 0
+            && self.watcher.status().is_ok_and(|(watches, _)| watches.is_empty())
+            && !shared::is_uploading(&self.engine, &self.activity)
     }
 
     /// Cancels all work, and gives it a moment to tell its clients and to finish writing outputs.

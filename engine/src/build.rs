@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use bincode::{Decode, Encode};
 use optd_jobs::{Blob, Digest, Failure, Fallback, Job, Module, Name, Options, Reason, Reply, Step};
+use optd_remote::Remote;
 
 use crate::explain::{self, Before, Cause, Rebuild};
 use crate::ledger::{self, Ledger, Previous, Recipe, Shortcut};
@@ -11,6 +12,7 @@ use crate::memo::Memo;
 use crate::outcome::Outcome;
 use crate::ripple::Ripple;
 use crate::runner::{Runner, Stop, mismatched_reply, split_failed};
+use crate::shared::{self, Sharing};
 use crate::statistics::Stage;
 use crate::trace::Trace;
 use crate::verify::Health;
@@ -95,14 +97,24 @@ struct Product {
     warnings: Vec<String>,
 }
 
-pub fn build(runner: &mut Runner<'_>, memo: &mut Memo, request: &Request) -> Result<Built, BuildError> {
+pub fn build(
+    runner: &mut Runner<'_>,
+    memo: &mut Memo,
+    remote: &Remote,
+    request: &Request,
+) -> Result<Built, BuildError> {
     let key = Digest::of(&(runner.toolchain, &request.input, &request.options, request.facts));
     let earlier = Ledger::load(runner.store, &request.file);
-    let built = match earlier.as_ref().and_then(|ledger| repeat(runner, ledger, key)) {
+    let built = match earlier.as_ref().and_then(|ledger| repeat(runner, remote, ledger, key)) {
         Some(built) => built,
         None => {
             let module = read::read(runner, &request.options, &request.input, false)?;
+            let fetches = earlier.as_ref().is_none_or(|ledger| ledger.invalidated.is_empty());
+            runner.sharing = Sharing::begin(remote, runner.toolchain, request, &module, fetches);
             let product = produce(runner, request, memo, module)?;
+            if let Some(sharing) = runner.sharing.take() {
+                sharing.offer(remote, runner.store, &request.file, key);
+            }
             enter(runner, memo, key, request, product, earlier)
         }
     };
@@ -114,7 +126,7 @@ pub fn build(runner: &mut Runner<'_>, memo: &mut Memo, request: &Request) -> Res
 }
 
 /// The last build's output, if the input is the same and the store still has everything.
-fn repeat(runner: &mut Runner<'_>, ledger: &Ledger, key: Digest) -> Option<Built> {
+fn repeat(runner: &mut Runner<'_>, remote: &Remote, ledger: &Ledger, key: Digest) -> Option<Built> {
     let shortcut = ledger.shortcut.as_ref().filter(|shortcut| shortcut.key == key && runner.verifier.rate == 0.0)?;
     let load = |key| match Outcome::load(runner.store, key)?.reply {
         Reply::Piece(piece) => Some(piece.object),
@@ -128,6 +140,9 @@ fn repeat(runner: &mut Runner<'_>, ledger: &Ledger, key: Digest) -> Option<Built
             assemble::assemble(plan, &objects?).ok()?
         }
     };
+    if !shared::offer_again(remote, runner.store, &ledger.file, key) {
+        return None;
+    }
     runner.counters.add(&shortcut.counters);
     let (fallback, warnings) = (ledger.fallback.clone(), shortcut.warnings.clone());
     Some(Built {

@@ -3,7 +3,8 @@
 //! [`Engine`] is the way in. `build` picks the route, `split` is the function-by-function one, `assemble` writes
 //! the object, and `pool` talks to the workers.
 //!
-//! May depend on `optd-jobs`, `optd-passes` and `optd-store`. Never on `optd-llvm`: the daemon does not load LLVM.
+//! May depend on `optd-jobs`, `optd-passes`, `optd-remote` and `optd-store`. Never on `optd-llvm`: the daemon does not
+//! load LLVM.
 
 mod analysis;
 mod assemble;
@@ -19,6 +20,7 @@ mod pool;
 mod read;
 mod ripple;
 mod runner;
+mod shared;
 mod split;
 mod stamp;
 mod statistics;
@@ -33,6 +35,7 @@ use std::sync::Arc;
 use bincode::{Decode, Encode};
 use crossbeam::channel::{Receiver, Sender, bounded};
 use optd_jobs::{Failure, Name};
+use optd_remote::Remote;
 use optd_store::Store;
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -100,6 +103,7 @@ pub struct Load {
 
 pub struct Engine {
     store: Arc<Store>,
+    remote: Remote,
     pool: Arc<Pool>,
     counters: Mutex<Counters>,
     memos: Memos,
@@ -114,6 +118,7 @@ impl Engine {
         let store = Arc::new(Store::open(cache, resources.cache_bytes));
         let pool = Pool::new(store.clone(), worker, resources.workers, resources.limits);
         Self {
+            remote: Remote::new(store.clone()),
             store,
             pool,
             counters: Mutex::new(counters),
@@ -165,7 +170,7 @@ impl Engine {
         request: &Request,
     ) -> Result<Built, BuildError> {
         runner.verifier = Verifier::new(if request.verify { 1.0 } else { *self.verify.lock() });
-        let result = build::build(runner, memo, request);
+        let result = build::build(runner, memo, &self.remote, request);
         let health = runner.verifier.conclude(&self.store, || Some(Ledger::load(&self.store, &request.file)?.trace));
         for difference in &health.differences {
             tracing::error!(fault = "verify", "{}: {difference}", request.file);
@@ -249,6 +254,10 @@ impl Engine {
 
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    pub fn remote(&self) -> &Remote {
+        &self.remote
     }
 
     pub fn counters(&self) -> parking_lot::MutexGuard<'_, Counters> {

@@ -14,9 +14,13 @@ pub struct Outcome {
 /// An analysis record is stored apart from its body, in sled, unless it is too large for that. The entry says which.
 impl Outcome {
     pub fn load(store: &Store, key: Digest) -> Option<Self> {
-        let (mut outcome, has_attachment): (Self, bool) = wire::decode(&store.get(&key.0)?).ok()?;
+        Self::decode(&store.get(&key.0)?, || store.get_attachment(&key.0))
+    }
+
+    pub fn decode(value: &[u8], attachment: impl FnOnce() -> Option<Vec<u8>>) -> Option<Self> {
+        let (mut outcome, has_attachment): (Self, bool) = wire::decode(value).ok()?;
         if let (Reply::Optimized(result), true) = (&mut outcome.reply, has_attachment) {
-            result.analysis = Some(wire::decode(&store.get_attachment(&key.0)?).ok()?);
+            result.analysis = Some(wire::decode(&attachment()?).ok()?);
         }
         Some(outcome)
     }

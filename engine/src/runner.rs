@@ -1,4 +1,4 @@
-//! One build's way to get jobs done: from the store if they are there, else from the pool.
+//! One build's way to get jobs done: from the store or the shared cache if they are there, else from the pool.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::outcome::Outcome;
 use crate::pool::{Answer, Cancel, Pool, Task};
+use crate::shared::Sharing;
 use crate::statistics::{Counters, Stage};
 use crate::verify::Verifier;
 
@@ -61,6 +62,7 @@ pub struct Runner<'a> {
     pub report: &'a dyn Fn(Progress),
     pub counters: Counters,
     pub verifier: Verifier,
+    pub sharing: Option<Sharing>,
     build: u64,
     ready: VecDeque<Done>,
     waiting: FxHashMap<Digest, Vec<(Stage, u32)>>,
@@ -86,6 +88,7 @@ impl<'a> Runner<'a> {
             report,
             counters: Counters::default(),
             verifier: Verifier::default(),
+            sharing: None,
             build: BUILDS.fetch_add(1, Relaxed),
             ready: VecDeque::new(),
             waiting: FxHashMap::default(),
@@ -98,9 +101,9 @@ impl<'a> Runner<'a> {
     /// Gives up on the jobs under way, so that another way of building can start afresh.
     pub fn abandon(&mut self) {
         let fresh = Self::new(self.store, self.pool, self.toolchain, self.cancel, self.report);
-        let kept = (std::mem::take(&mut self.counters), std::mem::take(&mut self.verifier));
+        let kept = (std::mem::take(&mut self.counters), std::mem::take(&mut self.verifier), self.sharing.take());
         *self = fresh;
-        (self.counters, self.verifier) = kept;
+        (self.counters, self.verifier, self.sharing) = kept;
     }
 
     pub fn start(&mut self, stage: Stage, tag: u32, urgency: u64, job: Job) {
@@ -109,7 +112,7 @@ impl<'a> Runner<'a> {
             return tags.push((stage, tag));
         }
         let mut cacheable = job.is_cacheable();
-        if cacheable && let Some(outcome) = Outcome::load(self.store, key) {
+        if cacheable && let Some(outcome) = self.load(key) {
             if !self.verifier.doubts(stage, key, &outcome) {
                 return self.deliver(stage, tag, key, outcome, false);
             }
@@ -122,6 +125,13 @@ impl<'a> Runner<'a> {
             urgency,
             Task { key, job, toolchain: self.toolchain, cacheable, answers, abandoned },
         );
+    }
+
+    fn load(&mut self, key: Digest) -> Option<Outcome> {
+        match &mut self.sharing {
+            Some(sharing) => sharing.load(self.store, key, self.cancel),
+            None => Outcome::load(self.store, key),
+        }
     }
 
     fn deliver(&mut self, stage: Stage, tag: u32, key: Digest, outcome: Outcome, missed: bool) {

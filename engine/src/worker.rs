@@ -177,8 +177,10 @@ pub fn persevere<T>(wanted: &dyn Fn() -> bool, mut attempt: impl FnMut() -> Resu
 impl Worker {
     pub fn start(program: &Path, limits: Limits) -> Result<Self, Loss> {
         let cannot_start = |Loss { cause, attempts }| {
-            let cause =
-                format!("cannot start {}: {cause}; it belongs beside optd and needs libllvm22", program.display());
+            let cause = format!(
+                "cannot start {}: {cause}; it belongs beside optd and needs LLVM 22, so install the package libllvm22",
+                program.display()
+            );
             Loss { cause, attempts }
         };
         let spawn = || {

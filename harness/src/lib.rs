@@ -5,7 +5,9 @@
 
 pub mod kernels;
 pub mod programs;
+pub mod proxy;
 mod sandbox;
+pub mod servers;
 
 use std::ops::Range;
 use std::time::{Duration, Instant};

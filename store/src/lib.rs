@@ -281,6 +281,14 @@ impl Store {
         self.attempt(|parts| parts.index.entries()).map_or(0, |entries| entries.len())
     }
 
+    /// Every entry's key, the least recently used first.
+    pub fn keys(&self) -> Vec<Key> {
+        self.flush();
+        let mut entries = self.attempt(|parts| parts.index.entries()).unwrap_or_default();
+        entries.sort_by_key(|(_, entry)| entry.last_used);
+        entries.into_iter().map(|(key, _)| key).collect()
+    }
+
     pub fn set_limit(&self, limit: u64) {
         self.limit.store(limit, Relaxed);
         self.change(|parts| parts.keep_to(limit));

@@ -44,10 +44,11 @@ pub fn doctor(instance: &Instance) -> ExitCode {
     let config = findings
         .check(Config::load(&instance.config), |_| format!("the config is valid ({})", instance.config.display()));
     findings.check(instance.prepare(), |()| format!("the instance's folders are yours ({})", instance.state.display()));
-    if let Some(config) = config {
+    if let Some(config) = &config {
         let worker = instance::program("optd-worker").map_err(|error| error.0);
         let llvm = worker.and_then(|worker| optd_engine::probe_worker(&worker, config.resources.limits));
         findings.check(llvm, |version| format!("a worker starts and loads LLVM {version}"));
+        examine_remote(&mut findings, &config.remote);
     }
     let status = Client::connect(instance)
         .and_then(|client| client.map(|client| client.ask(&Request::Status { zero: false })).transpose());
@@ -57,7 +58,11 @@ pub fn doctor(instance: &Instance) -> ExitCode {
     });
     let totals = Journal::of(instance).totals();
     match status {
-        Some(Some(Response::Status(status))) => examine(&mut findings, &status),
+        Some(Some(Response::Status(status))) => {
+            examine(&mut findings, &status);
+            let remote = status.remote.as_ref();
+            config.and_then(|config| super::shared::disagreement(&config.remote, remote)).into_iter().for_each(note);
+        }
         // A daemon would have counted these among its own.
         _ => totals.whole.iter().for_each(|(reason, builds)| note_fallback(reason, *builds)),
     }
@@ -65,11 +70,28 @@ pub fn doctor(instance: &Instance) -> ExitCode {
     if findings.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }
 
+fn examine_remote(findings: &mut Findings, settings: &optd_remote::Settings) {
+    let Some(address) = &settings.address else { return };
+    let checked = optd_remote::check(address, settings).map_err(|fault| format!("the shared cache {address}: {fault}"));
+    let checked = findings.check(checked, |checked| {
+        let (mode, latency) = (settings.mode.name(), terminal::seconds(checked.latency.as_secs_f64()));
+        format!("the shared cache {address} works, {mode}, and answers in {latency}")
+    });
+    if checked.is_some_and(|checked| checked.secret_differs) {
+        note("the last writer to run `optd doctor` on it had another remote_secret; only equal secrets share results");
+    } else if !settings.seal.has_secret() {
+        note("without a remote_secret, whoever can write the shared cache can supply the code that you link");
+    }
+}
+
 fn examine(findings: &mut Findings, status: &Status) {
     let cache = &status.cache;
     findings.check(cache.problem.as_ref().map_or(Ok(()), Err), |()| {
         format!("the cache holds {} of {}", terminal::size(cache.bytes), terminal::size(cache.limit_bytes))
     });
+    if let Some(error) = status.remote.as_ref().and_then(|remote| remote.counters.last_error.as_ref()) {
+        note(format!("the daemon's last error with the shared cache: {error}"));
+    }
     for watch in &status.watches {
         watch.problem.iter().for_each(|problem| note(format!("{}: {problem}", watch.watch.dir.display())));
     }

@@ -6,8 +6,10 @@ mod config;
 mod doctor;
 mod explain;
 mod health;
+mod install;
 mod invalidate;
 mod service;
+mod shared;
 mod status;
 mod usage;
 mod watch;
@@ -19,7 +21,7 @@ use optd_daemon::instance::Instance;
 use optd_daemon::protocol::{Request, Response};
 use optd_daemon::{Error, Result};
 
-use crate::arguments::Command;
+use crate::arguments::{Command, Service};
 
 pub fn run(command: Command) -> Result<ExitCode> {
     let instance = Instance::locate()?;
@@ -33,7 +35,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
             watch::watch(&instance, &dir, &out, ignore, &how, json).map(done)
         }
         Command::Unwatch { dir, out } => watch::unwatch(&instance, &dir, out.as_deref()).map(done),
-        Command::Wait { paths, timeout } => watch::wait(&instance, &paths, timeout),
+        Command::Wait { paths, timeout, uploads } => watch::wait(&instance, &paths, timeout, uploads),
         Command::Status { json, zero } => status::status(&instance, json, zero),
         Command::Invalidate(arguments) => invalidate::invalidate(&instance, arguments).map(done),
         Command::Explain { file, function, json } => explain::explain(&instance, &file, function, json).map(done),
@@ -46,6 +48,11 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Gc { size } => service::collect(&instance, size).map(done),
         Command::Config { json } => config::config(&instance, json).map(done),
         Command::Doctor => Ok(doctor::doctor(&instance)),
+        Command::Export { file } => shared::export(&instance, &file).map(done),
+        Command::Import { file } => shared::import(&instance, &file).map(done),
+        Command::Service(Service::Install) => install::install_service(&instance).map(done),
+        Command::Completions { shell } => install::completions(shell).map(done),
+        Command::Man { dir } => install::man_pages(&dir).map(done),
     }
 }
 

@@ -89,6 +89,9 @@ fn print(status: &Status) {
     if cache.damaged_entries > 0 {
         row("", format!("{WARY}{} found and computed again{WARY:#}", count(cache.damaged_entries, "damaged result")));
     }
+    for (index, line) in status.remote.iter().flat_map(super::shared::status_lines).enumerate() {
+        row(if index == 0 { "remote" } else { "" }, line);
+    }
 
     for status in &status.watches {
         let watch = &status.watch;

@@ -31,20 +31,28 @@ pub fn unwatch(instance: &Instance, dir: &Path, out: Option<&Path>) -> Result<()
     super::ask(instance, &Request::Unwatch { dir: resolve(dir)?, out: out.map(resolve).transpose()? }).map(drop)
 }
 
-pub fn wait(instance: &Instance, paths: &[PathBuf], timeout: Option<Duration>) -> Result<ExitCode> {
+pub fn wait(instance: &Instance, paths: &[PathBuf], timeout: Option<Duration>, uploads: bool) -> Result<ExitCode> {
     let begun = Instant::now();
+    let ask = |request: &Request, activity: &str| {
+        Client::connect_or_start(instance)?.ask_while(request, |_| match timeout {
+            Some(timeout) if begun.elapsed() >= timeout => {
+                let timeout = humantime::format_duration(timeout);
+                Err(Error(format!(
+                    "timed out after {timeout}; the daemon is still {activity}, so wait again or raise --timeout"
+                )))
+            }
+            _ => Ok(()),
+        })
+    };
     let request = Request::Wait(paths.iter().map(|path| resolve(path)).collect::<Result<_>>()?);
-    let response = Client::connect_or_start(instance)?.ask_while(&request, |_| match timeout {
-        Some(timeout) if begun.elapsed() >= timeout => {
-            let timeout = humantime::format_duration(timeout);
-            Err(Error(format!(
-                "timed out after {timeout}; the daemon is still building, so wait again or raise --timeout"
-            )))
-        }
-        _ => Ok(()),
-    })?;
-    let Response::Waited(waited) = response else { return Err(super::unexpected()) };
+    let Response::Waited(waited) = ask(&request, "building")? else { return Err(super::unexpected()) };
     waited.warnings.iter().for_each(|warning| terminal::warning(warning));
     waited.failures.iter().for_each(|failure| terminal::error(&failure.error));
+    if uploads {
+        let Response::Uploaded(remote) = ask(&Request::WaitForUploads, "uploading")? else {
+            return Err(super::unexpected());
+        };
+        super::shared::warn_of_lost_uploads(instance, remote.as_ref());
+    }
     Ok(if waited.failures.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

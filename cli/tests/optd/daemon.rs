@@ -35,7 +35,7 @@ fn the_units_pass_verification() {
     let sandbox = sandbox();
     for unit in ["optd.service", "optd.socket"] {
         let text = fs::read_to_string(fixture("../../systemd").join(unit)).unwrap();
-        sandbox.write(unit, text.replace("%h/.cargo/bin/optd", sandbox.binary("optd").to_str().unwrap()));
+        sandbox.write(unit, text.replace("/usr/bin/optd", sandbox.binary("optd").to_str().unwrap()));
     }
     assert_eq!(
         sandbox.shell("XDG_RUNTIME_DIR=$PWD systemd-analyze --user verify ./optd.service ./optd.socket 2>&1"),

@@ -1,0 +1,173 @@
+//! Real servers for the shared cache, each in a temporary folder and behind a [`Proxy`].
+//!
+//! Redis and nginx listen on a socket in their folder, so that no two tests can race for a port.
+
+use std::fs::{self, File};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+use crate::proxy::Proxy;
+use crate::{run, stdout};
+
+/// Every server asks for it. In a URL it is spelled [`ESCAPED_PASSWORD`].
+pub const PASSWORD: &str = "hunter/2+x";
+pub const ESCAPED_PASSWORD: &str = "hunter%2F2+x";
+
+/// Killed when dropped.
+pub struct Server {
+    pub url: String,
+    pub proxy: Proxy,
+    command: Command,
+    process: Option<Child>,
+    is_ready: Box<dyn Fn() -> bool + Send + Sync>,
+    folder: TempDir,
+}
+
+fn folder() -> TempDir {
+    tempfile::Builder::new().prefix("optd-server-").tempdir().expect("a temporary folder")
+}
+
+impl Server {
+    fn on_socket(folder: TempDir, command: Command, url: impl FnOnce(u16) -> String) -> Self {
+        let (socket, same) = (folder.path().join("socket"), folder.path().join("socket"));
+        let proxy = Proxy::new(move || Ok(UnixStream::connect(&socket)?.into()));
+        let is_ready = Box::new(move || UnixStream::connect(&same).is_ok());
+        let mut server = Self { url: url(proxy.port), proxy, command, process: None, is_ready, folder };
+        server.start();
+        server
+    }
+
+    pub fn redis() -> Self {
+        let mut command = Command::new("redis-server");
+        command.args(["--port", "0", "--unixsocket", "socket", "--save", "", "--requirepass", PASSWORD]);
+        Self::on_socket(folder(), command, |port| format!("redis://:{ESCAPED_PASSWORD}@127.0.0.1:{port}/1"))
+    }
+
+    /// Besides the URL's `/cache` there are `/strict`, which wants its folders created, `/frozen`, which refuses
+    /// writes, and `/open`, which logs credentials instead of checking them. Objects are files below `files`.
+    pub fn webdav() -> Self {
+        Self::nginx(folder(), "http", "listen unix:socket;")
+    }
+
+    /// Its certificate, which nobody has signed, is `cert.pem`.
+    pub fn webdav_with_tls() -> Self {
+        let folder = folder();
+        let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem \
+            -subj /CN=optd -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+        run(Command::new("openssl").args(request.split_whitespace()).current_dir(&folder));
+        Self::nginx(folder, "https", "listen unix:socket ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem;")
+    }
+
+    fn nginx(folder: TempDir, scheme: &str, listen: &str) -> Self {
+        let scratch = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path tmp;"));
+        let config = format!(
+            "load_module /usr/lib/nginx/modules/ngx_http_dav_ext_module.so;
+             daemon off; master_process off; pid pid; events {{}}
+             http {{ {} access_log access.log; log_format authorization $http_authorization;
+               server {{ {listen} root files; auth_basic optd; auth_basic_user_file users;
+                 location /cache {{ dav_methods PUT; create_full_put_path on; }}
+                 location /strict {{ dav_methods PUT MKCOL; dav_ext_methods PROPFIND; }}
+                 location /open {{ auth_basic off; access_log authorization.log authorization; }}
+                 location /frozen {{ alias files/cache; }} }} }}",
+            scratch.concat()
+        );
+        fs::write(folder.path().join("nginx.conf"), config).expect("a config");
+        fs::write(folder.path().join("users"), format!("team:{{PLAIN}}{PASSWORD}\n")).expect("a list of users");
+        fs::create_dir(folder.path().join("files")).expect("a folder");
+        let mut command = Command::new("/usr/sbin/nginx");
+        command.arg("-p").arg(folder.path()).args(["-c", "nginx.conf", "-e", "stderr"]);
+        Self::on_socket(folder, command, |port| format!("{scheme}://team:{ESCAPED_PASSWORD}@127.0.0.1:{port}/cache"))
+    }
+
+    /// SeaweedFS, whose program is `weed`.
+    pub fn s3(weed: &Path) -> Self {
+        let folder = folder();
+        let identity = serde_json::json!({ "identities": [{
+            "name": "team",
+            "credentials": [{ "accessKey": "TEAMKEY", "secretKey": PASSWORD }],
+            "actions": ["Admin", "Read", "Write", "List"],
+        }]});
+        fs::write(folder.path().join("s3.json"), identity.to_string()).expect("a config");
+        let mut command = Command::new(weed);
+        let options = "server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false \
+            -master.volumeSizeLimitMB=256 -volume.max=32 -volume.minFreeSpace=0 -s3 -s3.config=s3.json \
+            -s3.port.iceberg=0 -s3.localSocket=s3.sock -filer.localSocket=filer.sock";
+        command.args(options.split_whitespace()).env("HOME", folder.path());
+        let mut reserved = Vec::new();
+        for part in ["s3", "master", "volume", "filer"] {
+            for option in ["port", "port.grpc"] {
+                let listener = TcpListener::bind("127.0.0.1:0").expect("a port");
+                let address = listener.local_addr().expect("its address");
+                command.arg(format!("-{part}.{option}={}", address.port()));
+                reserved.push((address, listener));
+            }
+        }
+        let address = reserved[0].0;
+        drop(reserved);
+
+        let proxy = Proxy::new(move || {
+            let server = TcpStream::connect(address)?;
+            server.set_nodelay(true).map(|()| server.into())
+        });
+        let put = move |path: &str| {
+            let mut curl = Command::new("curl");
+            curl.args(["--fail", "--noproxy", "*", "--max-time", "30", "--request", "PUT", "--data", ""]);
+            curl.args(["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", &format!("TEAMKEY:{PASSWORD}")]);
+            curl.args(["--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD", &format!("http://{address}/{path}")]);
+            curl.output().expect("curl").status.success()
+        };
+        let is_ready = Box::new(move || TcpStream::connect(address).is_ok() && (put("cache") | put("cache/ready")));
+        let url = format!("s3://TEAMKEY:{ESCAPED_PASSWORD}@cache/optd?endpoint=http://127.0.0.1:{}", proxy.port);
+        let mut server = Self { url, proxy, command, process: None, is_ready, folder };
+        server.start();
+        server
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Returns once it takes requests.
+    pub fn start(&mut self) {
+        _ = fs::remove_file(self.path("socket"));
+        let log_path = self.path("log");
+        let log = File::create(&log_path).expect("a log");
+        let command = self.command.current_dir(&self.folder).stdout(log.try_clone().expect("a descriptor")).stderr(log);
+        let process = self.process.insert(command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}")));
+        let begun = Instant::now();
+        while !(self.is_ready)() {
+            let is_starting = matches!(process.try_wait(), Ok(None)) && begun.elapsed() < Duration::from_secs(120);
+            assert!(is_starting, "{command:?} did not start: {}", fs::read_to_string(&log_path).unwrap_or_default());
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+
+    pub fn kill(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            _ = process.kill();
+            _ = process.wait();
+        }
+    }
+
+    /// Runs a command in the database that a Redis server's URL names.
+    pub fn redis_cli(&self, arguments: &[&str]) -> String {
+        let mut command = Command::new("redis-cli");
+        stdout(command.env("REDISCLI_AUTH", PASSWORD).args(["-n", "1", "-s"]).arg(self.path("socket")).args(arguments))
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// SeaweedFS is not in Debian, so `OPTD_WEED` says where it is. `./dev soak` sets that.
+pub fn weed() -> Option<PathBuf> {
+    std::env::var_os("OPTD_WEED").filter(|path| !path.is_empty()).map(PathBuf::from)
+}
