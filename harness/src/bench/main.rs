@@ -7,6 +7,7 @@ mod load;
 mod measure;
 mod modes;
 mod programs;
+mod shared;
 
 use std::path::PathBuf;
 
@@ -26,6 +27,7 @@ enum Section {
     Growth,
     Load,
     Modes,
+    Shared,
 }
 
 #[derive(Parser)]
@@ -53,6 +55,7 @@ fn main() -> std::io::Result<()> {
             Section::Load => load::daemon(&optd, &mut report),
             Section::Modes => modes::measure(&optd, &mut report),
             Section::Analyses => programs::analyses(&optd),
+            Section::Shared => shared::measure(&optd, &arguments, &mut report),
             Section::LauncherLeveldb => launcher::measure_leveldb(&optd, &mut report),
             Section::Debug => debug::measure(&optd, &mut report),
             Section::Launcher => launcher::measure(&optd, &arguments, &mut report),
