@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 use optd_daemon::config::{parse_duration, parse_size};
 use optd_jobs::{Emit, Gvn, Level, Options, Relocation, polly_option};
 
@@ -164,6 +164,7 @@ pub struct Build {
 
 #[derive(Args)]
 #[command(next_help_heading = "Compilation", args_override_self = true)]
+#[command(group = ArgGroup::new("may_run_polly").args(["polly", "passes"]).multiple(true))]
 pub struct How {
     /// The optimization level: 0, 1, 2, 3, s or z
     #[arg(short = 'O', default_value_t)]
@@ -194,6 +195,7 @@ pub struct How {
     polly: bool,
     /// Set one of Polly's options, such as tile-sizes=64,64; may be repeated
     #[arg(long, value_name = "NAME[=VALUE]", value_parser = polly_option, allow_hyphen_values = true)]
+    #[arg(requires = "may_run_polly")]
     polly_option: Vec<String>,
     /// Run this pipeline, in opt's syntax, instead of the level's
     #[arg(long, value_name = "PIPELINE", value_parser = NonEmptyStringValueParser::new())]

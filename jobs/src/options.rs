@@ -84,6 +84,16 @@ spelled! {
     Relocation { Pic = "pic", Static = "static" }
 }
 
+impl Level {
+    pub fn runs_gvn(self) -> bool {
+        !matches!(self, Self::O0 | Self::O1)
+    }
+
+    pub fn runs_polly(self) -> bool {
+        matches!(self, Self::O1 | Self::O2 | Self::O3)
+    }
+}
+
 impl Emit {
     /// Whether the output is IR, so that no code is generated.
     pub fn is_ir(self) -> bool {

@@ -118,12 +118,15 @@ struct Listener final : DiagnosticHandler {
 };
 
 rust::String whyRejected(const Loop &L, polly::ScopDetection &Detection) {
+  if (any_of(Detection, [&](const Region *R) { return R->contains(&L); }))
+    return "Polly dismissed its model as infeasible or too complex";
   for (Region *R = Detection.getRI()->getRegionFor(L.getHeader()); R; R = R->getParent()) {
     const polly::RejectLog *Log = R->contains(&L) ? Detection.lookupRejectionLog(R) : nullptr;
     if (Log && Log->hasErrors())
       return unmarked(StringRef((*Log->begin())->getMessage()).trim());
   }
-  return {};
+  // Polly passes over the region that is the whole function without a word.
+  return "no region with one entry and one exit encloses it";
 }
 
 } // namespace

@@ -34,11 +34,10 @@ fn divergence(source: shim::Source) -> Divergence {
 pub fn polyhedral(found: shim::Polyhedra, skipped: Option<&str>) -> Polyhedral {
     let coverage = |natural: shim::Coverage| LoopCoverage {
         header: Label(natural.header),
-        rejection: skipped.map(str::to_owned).or(match natural.rejection {
-            _ if natural.covered => None,
-            rejection if rejection.is_empty() => Some("Polly could not build a model of it".into()),
-            rejection => Some(rejection.split_whitespace().collect::<Vec<_>>().join(" ")),
-        }),
+        rejection: match skipped {
+            Some(why) => Some(why.into()),
+            None => (!natural.covered).then(|| natural.rejection.split_whitespace().collect::<Vec<_>>().join(" ")),
+        },
     };
     let assumption = |it: shim::Condition| Assumption { block: Label(it.block), condition: it.text };
     let mut all = Polyhedral {

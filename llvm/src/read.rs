@@ -6,6 +6,7 @@ use optd_jobs::{
 
 use crate::debug::Catalog;
 use crate::describe::{Describer, blob};
+use crate::flags;
 use crate::input::{self, Verify};
 use crate::ir::Ir;
 use crate::machine::{Machine, Machines, acts_as_opt, is_gpu};
@@ -53,9 +54,7 @@ fn describe(
     if unoptimizable && options.level != Level::O0 {
         warnings.push(ALL_OPTNONE.into());
     }
-    if options.structurize && !machine.is_gpu {
-        warnings.push("--structurize changes nothing, since only amdgcn and nvptx have divergent branches".into());
-    }
+    warnings.extend(flags::idle(options, machine.is_gpu).map(str::to_owned));
 
     let suitable = if for_analysis { Ok(()) } else { check_suitable(ir, options) };
     let split = suitable.and_then(|()| split(ir, &machine, options, share));

@@ -131,6 +131,11 @@ fn read_options(flags: &[OsString]) -> Result<Options, Refusal> {
     if !address_table {
         return Err(Reason::Option.because("-fno-addrsig"));
     }
+    // clang ignores these in silence at such levels, where optd would warn.
+    options.polly &= options.level.runs_polly();
+    if !options.level.runs_gvn() {
+        options.gvn = Gvn::Classic;
+    }
     options.features = (!features.is_empty()).then(|| features.join(","));
     Ok(options)
 }

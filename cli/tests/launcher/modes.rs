@@ -22,8 +22,10 @@ fn polly_and_newgvn_are_cached_per_function() {
 }
 
 #[test]
-fn other_options_of_polly_are_left_to_clang() {
+fn idle_options_are_taken_and_unknown_ones_left_to_clang() {
     let project = Project::new();
+    assert_eq!(project.cc("-Os -mllvm -polly -c a.c"), "per-function");
+    assert_eq!(project.cc("-O1 -mllvm -enable-newgvn -c a.c"), "per-function");
     assert_eq!(project.like_clang("-O2 -mllvm -polly -mllvm -polly-only-func=main -c a.c", &["a.o"]), "option");
     let refused = project.attempt("optd-cc clang-22 -O2 -mllvm -polly-vectorizer=fast -c a.c");
     assert!(!refused.status.success() && String::from_utf8_lossy(&refused.stderr).contains("polly-vectorizer"));

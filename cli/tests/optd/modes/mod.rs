@@ -57,6 +57,15 @@ fn check_random_programs(sandbox: &Sandbox, seeds: &[u64], build: impl Fn(u64) +
 }
 
 #[test]
+fn a_mode_that_the_level_has_no_place_for_is_reported() {
+    let sandbox = sandbox();
+    sandbox.write("unit.ll", printing(1));
+    let warnings = |level| sandbox.build("unit.ll", "unit.o", &["--polly", "--gvn=new", level]).warnings.concat();
+    assert_eq!(warnings("-O2"), "");
+    assert!(warnings("-Os").starts_with("--polly changes nothing") && warnings("-O1").starts_with("--gvn new changes"));
+}
+
+#[test]
 fn a_watch_keeps_its_modes_across_a_restart() {
     let sandbox = sandbox();
     compile(&sandbox, "unit.c", &kernels::loop_nests(1, None), &[]);

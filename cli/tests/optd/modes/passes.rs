@@ -21,6 +21,32 @@ fn a_function_pipeline_gives_what_opt_gives_and_is_cached_per_function() {
     assert_eq!(sandbox.build("unit.bc", "unit.o", &["--passes", "loop(indvars)"]).fallback, None);
 }
 
+/// InstCombine concludes more from a definition than from the declaration that a job shows.
+const SHOWN_LESS: [&str; 4] = [
+    // A variable that states no alignment will get its preferred one.
+    "globals-memset.ll",
+    "newgvn-rle.ll",
+    // A call with the wrong calling convention is unreachable.
+    "inline-inline_stats.ll",
+    "inline-nested-inline.ll",
+];
+
+#[test]
+fn llvms_own_tests_come_out_as_from_opt() {
+    let Some(folder) = outside_data("llvm-tests") else { return };
+    let sandbox = sandbox();
+    let sample: Vec<_> = files(&folder, &["ll"]).into_iter().step_by(optd_harness::effort(16, 1) as usize).collect();
+    each(&sample, |file| {
+        let name = file.strip_prefix(&folder).unwrap().to_string_lossy().replace('/', "-");
+        sandbox.write(&name, std::fs::read(file).unwrap());
+        let expected = listing::by_opt(&sandbox, &name, LOOPS);
+        if !expected.is_empty() && !SHOWN_LESS.contains(&&*name) {
+            listing::assert_same(&listing::by_optd(&sandbox, &name, &["--passes", LOOPS]).0, &expected);
+        }
+    });
+    println!("{} files were sampled", sample.len());
+}
+
 #[test]
 fn nothing_runs_but_the_passes_and_a_constant_is_in_its_readers_keys() {
     let sandbox = sandbox();

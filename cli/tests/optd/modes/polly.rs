@@ -1,6 +1,6 @@
 //! `--polly` and `analyze --scops`.
 
-use optd_harness::effort;
+use optd_harness::{effort, seeds};
 
 use super::*;
 
@@ -143,7 +143,15 @@ fn pollys_options_are_in_the_keys_and_reach_no_other_job() {
     compile(&sandbox, "unit.c", kernels::loop_nests(1, None).split("void (*kernels").next().unwrap(), &[]);
     let mut outputs = Vec::new();
     // A refused job has set an option before it meets the wrong one.
-    let wrong = ["build", "unit.bc", "-o", "unit.o", "--polly-option=tiling=false", "--polly-option=vectorizer=fast"];
+    let wrong = [
+        "build",
+        "unit.bc",
+        "-o",
+        "unit.o",
+        "--polly",
+        "--polly-option=tiling=false",
+        "--polly-option=vectorizer=fast",
+    ];
     for options in [
         &["--polly", "--polly-option=-polly-tile-sizes=8,4", "--polly-option=vectorizer=stripmine"][..],
         &["--polly", "--polly-option=tile-sizes=16"],
@@ -157,6 +165,18 @@ fn pollys_options_are_in_the_keys_and_reach_no_other_job() {
         outputs.push(sandbox.read("unit.o"));
         sandbox.optd(&["analyze", "unit.bc", "--scops"]);
     }
-    assert_fails(sandbox.try_optd(&["watch", ".", "-o", "out", "--polly-option=export"]), 2, &["-polly-export"]);
-    assert_fails(sandbox.try_optd(&["watch", ".", "-o", "out", "--polly-option=tiling=some"]), 2, &["-polly-tiling"]);
+    let watch = |options: &[&str]| sandbox.try_optd(&[&["watch", ".", "-o", "out"], options].concat());
+    assert_fails(watch(&["--polly", "--polly-option=export"]), 2, &["-polly-export"]);
+    assert_fails(watch(&["--polly-option=tiling=false"]), 2, &["--polly|"]);
+    assert_fails(watch(&["--polly", "--polly-option=tiling=some"]), 2, &["-polly-tiling"]);
+}
+
+#[test]
+fn random_programs_compute_what_clangs_do() {
+    let sandbox = sandbox();
+    check_random_programs(&sandbox, &seeds(2, 40), |seed| {
+        let options = ["--polly", "--polly-option=process-unprofitable", "--strict"];
+        sandbox.build(&format!("{seed}.bc"), &format!("{seed}.o"), &options);
+        sandbox.optd(&["analyze", &format!("{seed}.bc"), "--scops"]);
+    });
 }
