@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 
 use optd_jobs::{Job, Reply, Step, Uses};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Build;
 use super::census::Census;
@@ -165,20 +165,17 @@ impl Build<'_, '_> {
     fn late_callees(&self, cast: &Cast) -> Vec<SymbolId> {
         let program = &self.program;
         let function = cast.members[0];
-        let called_in_unit = |callee: SymbolId| {
-            let bodies = cast.members.iter().zip(&cast.roles).filter_map(|(&id, role)| match role {
-                Role::Subject => program[id].at(Form::Solved),
-                Role::Imported(_) => program[id].at(Form::Simplified),
-                _ => None,
-            });
-            bodies.into_iter().any(|body| body.callees().any(|other| other == callee))
-        };
         let only_declared = cast.members.iter().zip(&cast.roles).filter(|(_, role)| **role == Role::Declared);
-        let candidates: Vec<SymbolId> =
+        let mut candidates: FxHashSet<SymbolId> =
             only_declared.map(|(&id, _)| id).filter(|&id| program[id].is_function()).collect();
+        let bodies = cast.members.iter().zip(&cast.roles).filter_map(|(&id, role)| match role {
+            Role::Subject => program[id].at(Form::Solved),
+            Role::Imported(_) => program[id].at(Form::Simplified),
+            _ => None,
+        });
+        bodies.flat_map(|body| body.callees()).for_each(|called| _ = candidates.remove(&called));
         let callees = program[function].at(Form::Simplified).into_iter().flat_map(|version| version.callees());
-        let mut late: Vec<SymbolId> =
-            callees.filter(|callee| candidates.contains(callee) && !called_in_unit(*callee)).collect();
+        let mut late: Vec<SymbolId> = callees.filter(|callee| candidates.contains(callee)).collect();
         late.retain(|&callee| !program[callee].symbol.interposable);
         late.sort_unstable();
         late

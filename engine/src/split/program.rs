@@ -256,7 +256,8 @@ impl Program {
             definition.references.iter_mut().for_each(|reference| reference.symbol = ids[reference.symbol as usize].0);
             definition.origins.iter_mut().for_each(|origin| *origin = cast.origins[*origin as usize]);
         };
-        let created: Vec<SymbolId> = self.ids().skip(first_new).filter(|&id| self[id].is_defined()).collect();
+        let created: Vec<SymbolId> =
+            (first_new as u32..self.len() as u32).map(SymbolId).filter(|&id| self[id].is_defined()).collect();
         for &id in &created {
             self[id].versions[0].iter_mut().for_each(|version| translate(&mut version.definition));
         }
