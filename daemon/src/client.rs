@@ -16,10 +16,15 @@ use crate::{Context, Error, Result};
 /// A working daemon is never silent for more than a fraction of a second, but a loaded machine can be.
 pub const SILENCE_LIMIT: Duration = Duration::from_secs(20);
 
+/// A request that is itself what ends the daemon must not go on starting new ones.
+const MAX_DAEMONS: usize = 3;
+
 pub struct Client {
     socket: BufReader<UnixStream>,
     hello: Hello,
     log: std::path::PathBuf,
+    /// Whether the daemon went away without an answer.
+    died: bool,
 }
 
 impl Client {
@@ -41,10 +46,14 @@ impl Client {
         socket.set_write_timeout(Some(SILENCE_LIMIT)).context(attempt)?;
         let mut socket = BufReader::new(socket);
         match wire::receive(&mut socket) {
-            Ok(hello) => Ok(Some(Self { socket, hello, log: instance.log() })),
+            Ok(hello) => Ok(Some(Self { socket, hello, log: instance.log(), died: false })),
             // It was on its way out.
             Err(WireError::Io(error)) if matches!(error.kind(), UnexpectedEof | ConnectionReset) => Ok(None),
-            Err(error) => Err(Error(format!("{}: {}", attempt(), describe(&error)))),
+            Err(error) => {
+                let peer = rustix::net::sockopt::socket_peercred(socket.get_ref()).ok();
+                let remedy = peer.map(|peer| format!("; if it is hung, kill process {}", peer.pid.as_raw_nonzero()));
+                Err(Error(format!("{}: {}{}", attempt(), describe(&error), remedy.unwrap_or_default())))
+            }
         }
     }
 
@@ -102,17 +111,26 @@ impl Client {
         self.exchange(&Request::BorrowCore, |_| Ok(())).map(|_| self)
     }
 
-    pub fn ask(self, request: &Request) -> Result<Response> {
-        self.ask_while(request, |_| Ok(()))
+    pub fn ask(mut self, request: &Request) -> Result<Response> {
+        self.exchange(request, |_| Ok(()))
     }
 
     /// Calls `working` several times a second until the answer comes. An error from it cancels the request.
+    /// If the daemon dies, a build or a wait for one goes on in a new daemon.
     pub fn ask_while(
-        mut self,
+        instance: &Instance,
         request: &Request,
-        working: impl FnMut(Option<Progress>) -> Result<()>,
+        mut working: impl FnMut(Option<Progress>) -> Result<()>,
     ) -> Result<Response> {
-        self.exchange(request, working)
+        let mut daemons = if matches!(request, Request::Build(_) | Request::Wait(_)) { MAX_DAEMONS } else { 1 };
+        loop {
+            let mut client = Self::connect_or_start(instance)?;
+            let outcome = client.exchange(request, &mut working);
+            daemons -= 1;
+            if !client.died || daemons == 0 {
+                return outcome;
+            }
+        }
     }
 
     fn exchange(
@@ -126,11 +144,14 @@ impl Client {
                 self.pid()
             )));
         }
-        let lost =
-            |error| Error(format!("lost the daemon: {}; try again, and see {}", describe(&error), self.log.display()));
-        wire::send(self.socket.get_mut(), request).map_err(lost)?;
+        let mut lost = |error| {
+            use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+            self.died = matches!(&error, WireError::Io(error) if matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe));
+            Error(format!("lost the daemon: {}; try again, and see {}", describe(&error), self.log.display()))
+        };
+        wire::send(self.socket.get_mut(), request).map_err(&mut lost)?;
         loop {
-            match wire::receive(&mut self.socket).map_err(lost)? {
+            match wire::receive(&mut self.socket).map_err(&mut lost)? {
                 Response::Working(progress) => working(progress)?,
                 Response::Failed(error) => return Err(error),
                 response => return Ok(response),

@@ -84,7 +84,7 @@ fn build_and_write(instance: &Instance, arguments: &Build) -> Result<std::result
     });
 
     let mut meter = Meter { begun: Instant::now(), name: terminal::harmless(input.display()), bar: None };
-    let response = Client::connect_or_start(instance)?.ask_while(&request, |progress| {
+    let response = Client::ask_while(instance, &request, |progress| {
         meter.show(progress);
         Ok(())
     });

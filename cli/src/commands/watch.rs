@@ -34,7 +34,7 @@ pub fn unwatch(instance: &Instance, dir: &Path, out: Option<&Path>) -> Result<()
 pub fn wait(instance: &Instance, paths: &[PathBuf], timeout: Option<Duration>, uploads: bool) -> Result<ExitCode> {
     let begun = Instant::now();
     let ask = |request: &Request, activity: &str| {
-        Client::connect_or_start(instance)?.ask_while(request, |_| match timeout {
+        Client::ask_while(instance, request, |_| match timeout {
             Some(timeout) if begun.elapsed() >= timeout => {
                 let timeout = humantime::format_duration(timeout);
                 Err(Error(format!(

@@ -43,8 +43,9 @@ fn overhear(arguments: &[&str]) -> Vec<u8> {
         scope.spawn(|| sandbox.try_optd(arguments));
         let (mut socket, _) = listener.accept().unwrap();
         wire::send(&mut socket, &optd_daemon::protocol::Hello { source: optd_jobs::SOURCE, pid: 0 }).unwrap();
-        drop(listener);
-        wire::encode(&wire::receive::<Request>(&mut socket).unwrap()).unwrap()
+        let request: Request = wire::receive(&mut socket).unwrap();
+        wire::send(&mut socket, &Response::Done).unwrap();
+        wire::encode(&request).unwrap()
     })
 }
 

@@ -7,6 +7,7 @@ use fastrand::Rng;
 use optd_harness::{effort, seeds};
 use rustix::process::Signal;
 
+use super::suspend_worker;
 use crate::support::*;
 
 const VERSIONS: usize = 6;
@@ -41,7 +42,8 @@ fn no_kill_leaves_a_wrong_or_partial_output() {
             sandbox.write("next", version(watched));
             std::fs::rename(sandbox.path("next"), sandbox.path("ir/w.ll")).unwrap();
             let mut client = sandbox.command("optd");
-            let client = client.args(["build", "a.ll", "-o", "a.o"]).stderr(Stdio::piped()).spawn().unwrap();
+            let mut client =
+                client.args(["build", "a.ll", "-o", "a.o", "--strict"]).stdout(Stdio::null()).spawn().unwrap();
 
             let target = random.u32(..4);
             let mut collector = None;
@@ -56,29 +58,22 @@ fn no_kill_leaves_a_wrong_or_partial_output() {
             } else {
                 std::thread::sleep(build_time.mul_f64(random.f64().powi(2) / 2.0));
             }
-            let kills_daemon = target < 2;
-            if kills_daemon {
+            if target < 2 {
                 drop(daemon);
                 in_eviction += u32::from(indexes().len() > 1);
+                assert!([&before, &objects[built]].contains(&&sandbox.read("a.o")));
+                assert!(objects.contains(&sandbox.read("obj/w.o")));
                 collector.iter_mut().for_each(|collector| _ = collector.wait());
-                let outcome = client.wait_with_output().unwrap();
-                let expected = if outcome.status.success() { &objects[built] } else { &before };
-                assert!(sandbox.read("a.o") == *expected && objects.contains(&sandbox.read("obj/w.o")));
-                if !outcome.status.success() {
-                    interrupted += 1;
-                    assert_fails(outcome, 1, &["daemon"]);
-                }
-                // A client that came too late has started a daemon of its own.
-                let replaced = sandbox.try_optd(&["status"]).status.success();
+                assert!(client.wait().unwrap().success());
+                interrupted += u32::from(sandbox.try_optd(&["status"]).status.success());
+                sandbox.optd(&["start"]);
+                assert_contains(&fault(&sandbox, "daemon"), &["killed"]);
                 sandbox.optd(&["stop"]);
                 daemon = sandbox.daemon();
-                assert!(replaced || fault(&sandbox, "daemon").contains("killed"));
-                sandbox.build("a.ll", "a.o", &["--strict"]);
                 daemons += 1;
             } else {
                 workers += u64::from(random.choice(daemon.workers()).is_some_and(|pid| signal(pid, Signal::KILL)));
-                let outcome = client.wait_with_output().unwrap();
-                assert!(outcome.status.success(), "{outcome:?}");
+                assert!(client.wait().unwrap().success());
             }
             sandbox.optd(&["wait"]);
             assert!(sandbox.read("a.o") == objects[built] && sandbox.read("obj/w.o") == objects[watched]);
@@ -90,4 +85,20 @@ fn no_kill_leaves_a_wrong_or_partial_output() {
              {interrupted} under a client, {in_eviction} in an eviction"
         );
     });
+}
+
+#[test]
+fn a_build_and_a_wait_go_on_in_a_new_daemon() {
+    let sandbox = sandbox().with("OPTD_JOBS", "1");
+    let daemon = sandbox.daemon();
+    suspend_worker(&sandbox, &daemon);
+    sandbox.write("ir/a.ll", printing(7));
+    sandbox.optd(&["watch", "ir", "--out", "obj"]);
+    std::thread::scope(|scope| {
+        scope.spawn(|| sandbox.optd(&["wait"]));
+        scope.spawn(|| sandbox.build("ir/a.ll", "a.o", &["--strict"]));
+        eventually("both builds are under way", || sandbox.json(&["status"])["queue"]["files"] == 2);
+        drop(daemon);
+    });
+    assert_eq!([output_of(&sandbox, "a.o"), output_of(&sandbox, "obj/a.o")], ["7\n", "7\n"]);
 }
