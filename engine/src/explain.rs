@@ -153,7 +153,7 @@ fn changed_input(
     match sight {
         _ if !itself_changed(input) && function.keys.len() > old.keys.len() => (Cause::NowNeeded, None),
         _ if !itself_changed(input) => (Cause::ViewChanged { symbol }, None),
-        Sight::Body => (Cause::ImportChanged { symbol }, next),
+        Sight::Body | Sight::EarlyBody => (Cause::ImportChanged { symbol }, next),
         Sight::Value => (Cause::ValueChanged { symbol }, None),
         Sight::InferredAttributes => (Cause::AttributesChanged { symbol }, next),
         Sight::Declaration => (Cause::DeclarationChanged { symbol }, None),

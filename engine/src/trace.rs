@@ -29,7 +29,7 @@ pub struct Traced {
     /// A fingerprint of what the input says about it.
     pub source: u32,
     /// A fingerprint of each [`Sight`] of it.
-    pub sights: [u32; 4],
+    pub sights: [u32; 5],
     pub keys: Vec<(Stage, Digest)>,
     /// The steps for which LLVM ran.
     pub ran: Vec<Step>,
@@ -53,6 +53,8 @@ pub struct Solved {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 pub enum Sight {
     Body,
+    /// The body before anything was inlined into it.
+    EarlyBody,
     Value,
     InferredAttributes,
     Declaration,

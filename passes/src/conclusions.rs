@@ -5,7 +5,7 @@ use bincode::{Decode, Encode};
 use crate::evaluation::Evaluation;
 use crate::ids::TrackedId;
 use crate::record::{Block, Choice, Record, Tracked, User};
-use crate::{Address, Fact, Int, Label, Range, SymbolId, ValueId};
+use crate::{Address, Fact, Int, Label, Range, SmallArgument, SymbolId, ValueId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub enum Constant {
@@ -31,6 +31,8 @@ pub struct Conclusions {
     pub constants: Vec<(ValueId, Constant)>,
     /// Blocks that never run although a switch without a verdict leads to them.
     pub dead_blocks: Vec<Label>,
+    /// The solver leaves this empty. See [`crate::SolvedFunction::small_arguments`].
+    pub small_arguments: Vec<SmallArgument>,
 }
 
 /// All that the solver believes of a body and that a run can check.
@@ -49,7 +51,10 @@ pub(crate) type Resolve<'a> = &'a mut dyn FnMut(&Address) -> SymbolId;
 
 impl Conclusions {
     pub fn is_empty(&self) -> bool {
-        self.verdicts.is_empty() && self.constants.is_empty() && self.dead_blocks.is_empty()
+        self.verdicts.is_empty()
+            && self.constants.is_empty()
+            && self.dead_blocks.is_empty()
+            && self.small_arguments.is_empty()
     }
 
     /// Renumbers the symbols from zero in the order of their first mention, and returns the ids that they had.
@@ -103,7 +108,7 @@ impl Conclusions {
         constants.sort_unstable();
         let values = constants.into_iter().map(|id: TrackedId| &outline.values[id.index()]);
         let constants = values.filter_map(|tracked| constant(tracked, facts, resolve)).collect();
-        Self { verdicts, constants, dead_blocks }
+        Self { verdicts, constants, dead_blocks, ..Self::default() }
     }
 }
 
@@ -130,7 +135,9 @@ impl Claims {
                 ranges.push((tracked.value, fact.range(record.nodes[tracked.node.index()].width).into_owned()));
             }
         }
-        Self { conclusions: Conclusions { verdicts: verdicts(record, facts), constants, dead_blocks }, ranges }
+        let conclusions =
+            Conclusions { verdicts: verdicts(record, facts), constants, dead_blocks, ..Default::default() };
+        Self { conclusions, ranges }
     }
 }
 

@@ -27,6 +27,7 @@ mod range;
 mod record;
 mod report;
 mod scev;
+mod small;
 mod solver;
 #[cfg(test)]
 mod testing;
@@ -44,4 +45,5 @@ pub use report::{
     InductionReport, LoopCoverage, LoopReport, Names, Obstacle, Parameter, Polyhedral, PredicateReport, RangeReport,
     Reach, Scop, Source, Topic, Treatment, Uniformity, differences, explain, reach,
 };
+pub use small::SmallArgument;
 pub use solver::{Counters, Definition, FunctionSymbol, Program, Solution, SolvedFunction, Solver, Symbol};

@@ -100,7 +100,8 @@ impl<'p> Composer<'p> {
         let entry = &self.program[self.cast.members[position]];
         match self.cast.roles[position] {
             Role::Subject => entry.at(self.form),
-            Role::Imported(_) | Role::Constant => entry.at(Form::Simplified),
+            Role::Imported(how) => entry.at(how.form()),
+            Role::Constant => entry.at(Form::Simplified),
             Role::Declared | Role::Settled => None,
         }
     }

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Build;
 use super::census::Census;
 use super::compose::{Cast, Composer, Purpose, Role};
-use super::imports::{Import, Rule};
+use super::imports::{Rule, Site};
 use super::order::Order;
 use super::program::{Form, SymbolId};
 use crate::runner::{Done, Progress, Stop};
@@ -72,7 +72,7 @@ impl Build<'_, '_> {
         let callees = &schedule.order.callees[function.index()];
         let mut composer =
             Composer::new(&self.program, Purpose::Optimization, Form::Solved, &self.with_labels(function));
-        self.import_callees(&mut composer, &schedule.census, function, Form::Solved, callees);
+        self.import_callees(&mut composer, schedule, function, Form::Solved, callees);
         let job = self.optimize_job(Step::Simplify, composer)?;
         // Code generation for the function at the head of the chain takes about as long again.
         self.start(Stage::Simplify, schedule.order.urgency[function.index()] * 2, job);
@@ -84,27 +84,30 @@ impl Build<'_, '_> {
     fn import_callees(
         &self,
         composer: &mut Composer<'_>,
-        census: &Census,
+        schedule: &Schedule,
         function: SymbolId,
         form: Form,
         settled: &[SymbolId],
     ) -> bool {
         let mut any = false;
-        let mut callers = VecDeque::from([(function, form, settled, 0)]);
-        while let Some((caller, form, settled, depth)) = callers.pop_front() {
+        let site = if form == Form::Solved { Site::Own } else { Site::Exposed };
+        let mut callers = VecDeque::from([(function, form, settled, site)]);
+        while let Some((caller, form, settled, site)) = callers.pop_front() {
             for (callee, uses) in
                 self.program.references(caller, form).filter(|(callee, _)| settled.binary_search(callee).is_ok())
             {
                 composer.settle(callee);
-                let how = self.rule(census).decide(callee, uses, depth, Form::Simplified);
-                // The census is of calls before any inlining, so a last call is known only in that form.
-                let how = how.map(|how| if form == Form::Solved { how } else { Import::Shared });
+                let rule = self.rule(&schedule.census);
+                let how = match schedule.order.in_one_cycle(function, callee) {
+                    true => rule.decide_in_cycle(callee, uses, site),
+                    false => rule.decide(callee, uses, site, Form::Simplified),
+                };
                 if let Some((how, version)) = how.zip(self.program[callee].at(Form::Simplified))
                     && uses.contains(Uses::CALLED)
                     && composer.import(callee, how)
                 {
                     any = true;
-                    callers.push_back((callee, Form::Simplified, &version.settled, depth + 1));
+                    callers.push_back((callee, how.form(), &version.settled, site.inside(how)));
                 }
             }
         }
@@ -170,7 +173,7 @@ impl Build<'_, '_> {
             only_declared.map(|(&id, _)| id).filter(|&id| program[id].is_function()).collect();
         let bodies = cast.members.iter().zip(&cast.roles).filter_map(|(&id, role)| match role {
             Role::Subject => program[id].at(Form::Solved),
-            Role::Imported(_) => program[id].at(Form::Simplified),
+            Role::Imported(how) => program[id].at(how.form()),
             _ => None,
         });
         bodies.flat_map(|body| body.callees()).for_each(|called| _ = candidates.remove(&called));
@@ -206,7 +209,7 @@ impl Build<'_, '_> {
         if !late.is_empty() {
             let mut composer =
                 self.simplified_unit(Purpose::Optimization, Form::Simplified, &self.with_labels(function));
-            if self.import_callees(&mut composer, &schedule.census, function, Form::Simplified, late) {
+            if self.import_callees(&mut composer, schedule, function, Form::Simplified, late) {
                 let job = self.optimize_job(Step::Simplify, composer)?;
                 self.start(Stage::Simplify, self.size(function) * 2, job);
                 return Ok(());

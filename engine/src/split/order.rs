@@ -10,7 +10,7 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashMap;
 
-use super::imports::{Import, Rule};
+use super::imports::{Import, Rule, Site};
 use super::program::{Form, SymbolId};
 
 /// Each round opens every remaining cycle at one function. What is left after these is cut by rank alone.
@@ -38,6 +38,8 @@ pub struct Order {
     pub callers: Vec<Vec<SymbolId>>,
     /// By symbol: the size of the longest chain of functions that waits on it, itself included.
     pub urgency: Vec<u64>,
+    /// The number of the call cycle that a function is in.
+    cycles: FxHashMap<SymbolId, usize>,
 }
 
 impl Order {
@@ -47,11 +49,11 @@ impl Order {
         for &caller in functions {
             for (callee, uses) in program.references(caller, Form::Solved) {
                 if rule.is_known(callee, uses) && callee != caller && uses.contains(Uses::CALLED) {
-                    let stake = match rule.decide(callee, uses, 0, Form::Solved) {
+                    let stake = match rule.decide(callee, uses, Site::Own, Form::Solved) {
                         None => Stake::Attributes,
                         Some(_) if rule.is_forced(callee, uses) => Stake::ForcedInlining,
                         Some(Import::LastCall) => Stake::LastCall,
-                        Some(Import::Shared) => Stake::Inlining,
+                        Some(Import::Shared | Import::Ungrown) => Stake::Inlining,
                     };
                     calls.push(Call { caller, callee, stake });
                 }
@@ -62,7 +64,10 @@ impl Order {
         // The largest function is the least likely to be inlined. Sizes are rounded so that small edits keep it so.
         let rank = |id: SymbolId| ((size(id) + 1).ilog2(), program[id].symbol.name.clone(), program[id].rank.clone());
         let (callees, callers) = (vec![Vec::new(); program.len()], vec![Vec::new(); program.len()]);
-        let mut order = Self { callees, callers, urgency: vec![0; program.len()] };
+        let numbered = cycles(calls.clone(), &mut Vec::new()).into_iter().zip(0..);
+        let cycles =
+            numbered.flat_map(|(cycle, number)| cycle.into_iter().map(move |call| (call.caller, number))).collect();
+        let mut order = Self { callees, callers, urgency: vec![0; program.len()], cycles };
         for call in without_cycles(calls, rank) {
             order.callees[call.caller.index()].push(call.callee);
             order.callers[call.callee.index()].push(call.caller);
@@ -80,6 +85,10 @@ impl Order {
             }
         }
         order
+    }
+
+    pub fn in_one_cycle(&self, one: SymbolId, other: SymbolId) -> bool {
+        self.cycles.get(&one).is_some_and(|cycle| self.cycles.get(&other) == Some(cycle))
     }
 }
 

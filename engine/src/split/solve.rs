@@ -8,13 +8,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use optd_jobs::{Change, Job, Kind, Linkage, Name, Reply, Uses, wire};
-use optd_passes::{Constant, Definition, FunctionSymbol, Solution};
+use optd_passes::{Conclusions, Constant, Definition, FunctionSymbol, Slot, Solution};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Build;
 use super::compose::{Composer, Purpose};
 use super::program::{Entry, Form, SymbolId};
 use super::tracer::is_anonymous;
+use super::{Build, imports};
 use crate::build::Facts;
 use crate::memo::Memo;
 use crate::runner::{Stop, mismatched_reply};
@@ -103,6 +103,11 @@ impl Build<'_, '_> {
         }
     }
 
+    fn may_be_inlined(&self, caller: SymbolId, slot: Slot) -> bool {
+        let callee = self.program.references(caller, Form::Analyzed).nth(slot.index());
+        callee.is_some_and(|(callee, _)| callee != caller && imports::is_small(&self.program[callee]))
+    }
+
     pub(super) fn conclude(&mut self, solution: &Solution, facts: Facts) -> Result<(), Stop> {
         for function in self.program.ids() {
             let Some(solved) = solution.function(solver_id(function)) else { continue };
@@ -110,9 +115,11 @@ impl Build<'_, '_> {
                 let Some(mut claims) = Some(solved.claims()).filter(|claims| !claims.is_empty()) else { continue };
                 (claims.localize(), Change::Assert(claims))
             } else {
-                let Some(mut conclusions) = Some(&solved.conclusions).filter(|found| !found.is_empty()).cloned() else {
+                let small_arguments = solved.small_arguments(|slot| self.may_be_inlined(function, slot));
+                let mut conclusions = Conclusions { small_arguments, ..solved.conclusions.clone() };
+                if conclusions.is_empty() {
                     continue;
-                };
+                }
                 (conclusions.localize(), Change::Apply(conclusions))
             };
             let mut composer =

@@ -6,6 +6,7 @@ use optd_jobs::{Digest, Linkage};
 use rustc_hash::FxBuildHasher;
 
 use super::compose::{Cast, Role};
+use super::imports::Import;
 use super::program::{Entry, Form, Program, SymbolId};
 use crate::runner::Done;
 use crate::statistics::Stage;
@@ -47,6 +48,7 @@ impl Tracer {
                 Role::Declared => Sight::Declaration,
                 Role::Settled => Sight::InferredAttributes,
                 Role::Constant => Sight::Value,
+                Role::Imported(Import::Ungrown) => Sight::EarlyBody,
                 Role::Imported(_) => Sight::Body,
             };
             self.inputs.push((function, id, sight));
@@ -95,11 +97,12 @@ fn describe(program: &Program, id: SymbolId, identities: &[u32]) -> Traced {
     let version = |form| version(program, id, form, identities);
     let declaration = fingerprint((identities[id.index()], &symbol.header, symbol.binding, entry.never_written));
     let contents = fingerprint((declaration, version(Form::Simplified)));
+    let early = if entry.is_function() { fingerprint((declaration, version(Form::Solved))) } else { contents };
     let inferred = fingerprint((declaration, entry.at(Form::Simplified).map(|version| &version.header)));
     Traced {
         anonymous: is_anonymous(entry),
         source: fingerprint((symbol.binding, version(Form::Input))),
-        sights: [contents, contents, inferred, declaration],
+        sights: [contents, early, contents, inferred, declaration],
         ..Traced::new(symbol.name.clone(), symbol.kind, entry.is_defined() && !entry.is_created())
     }
 }

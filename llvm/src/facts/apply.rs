@@ -20,6 +20,9 @@ pub fn apply(function: Value, conclusions: &Conclusions, addresses: &[Value]) ->
         builder.move_before(first_insertion_point(numbering.block(label)?).ok_or(Mismatch(label.0))?);
         builder.store_to_poison();
     }
+    for argument in &conclusions.small_arguments {
+        builder.limit_argument(argument.index, &argument.bounds());
+    }
     Ok(())
 }
 

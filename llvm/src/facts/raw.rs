@@ -237,6 +237,22 @@ impl Builder {
         })
     }
 
+    /// Gives an integer argument of that width a `range`, unless it has one or there is no such argument.
+    pub fn limit_argument(&self, index: u32, bounds: &[Int; 2]) {
+        let (function, kind, width) = (self.function.0, attribute_kind("range"), bounds[0].width());
+        let [low, high] = [bounds[0].words(), bounds[1].words()];
+        // SAFETY: the index is checked first, and each bound has the words of its width.
+        unsafe {
+            if index < LLVMCountParams(function)
+                && Value(LLVMGetParam(function, index)).ty().int_width() == Some(width)
+                && LLVMGetEnumAttributeAtIndex(function, index + 1, kind).is_null()
+            {
+                let range = LLVMCreateConstantRangeAttribute(self.context, kind, width, low.as_ptr(), high.as_ptr());
+                LLVMAddAttributeAtIndex(function, index + 1, range);
+            }
+        }
+    }
+
     pub fn move_before(&self, instruction: Value) {
         // SAFETY: the instruction is live and lies in a block.
         unsafe { LLVMPositionBuilderBefore(self.raw, instruction.0) }

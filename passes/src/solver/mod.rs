@@ -122,6 +122,11 @@ impl SolvedFunction {
         Claims::draw(&self.record, &self.evaluation.facts, &mut |address| find(&self.symbols, &address.name))
     }
 
+    /// The arguments whose range is worth telling LLVM, given which callees it could inline.
+    pub fn small_arguments(&self, may_be_inlined: impl Fn(crate::Slot) -> bool) -> Vec<crate::SmallArgument> {
+        crate::small::find(&self.record, &self.evaluation.facts, may_be_inlined)
+    }
+
     /// What is known of an argument or an instruction's result, before any pruning.
     pub fn fact(&self, value: crate::ValueId) -> Fact {
         let (values, facts) = (&self.record.outline.values, &self.evaluation.facts);
