@@ -158,6 +158,9 @@ pub struct Build {
     /// Compute every cached result again, and fail if one comes out differently
     #[arg(long)]
     pub verify: bool,
+    /// Write where the time went, as a Chrome trace
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
     #[command(flatten)]
     pub how: How,
 }

@@ -14,6 +14,7 @@ use crate::ripple::Ripple;
 use crate::runner::{Runner, Stop, mismatched_reply, split_failed};
 use crate::shared::{self, Sharing};
 use crate::statistics::Stage;
+use crate::timeline::Span;
 use crate::trace::Trace;
 use crate::verify::Health;
 use crate::{assemble, read, split};
@@ -47,6 +48,7 @@ pub enum Facts {
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Built {
+    pub timeline: Vec<Span>,
     pub output: Vec<u8>,
     /// How many functions the input defines.
     pub functions: usize,
@@ -105,10 +107,12 @@ pub fn build(
 ) -> Result<Built, BuildError> {
     let key = Digest::of(&(runner.toolchain, &request.input, &request.options, request.facts));
     let earlier = Ledger::load(runner.store, &request.file);
-    let built = match earlier.as_ref().and_then(|ledger| repeat(runner, remote, ledger, key)) {
+    runner.timeline.end_phase("recall");
+    let mut built = match earlier.as_ref().and_then(|ledger| repeat(runner, remote, ledger, key)) {
         Some(built) => built,
         None => {
             let module = read::read(runner, &request.options, &request.input, false)?;
+            runner.timeline.end_phase("read");
             let fetches = earlier.as_ref().is_none_or(|ledger| ledger.invalidated.is_empty());
             runner.sharing = Sharing::begin(remote, runner.toolchain, request, &module, fetches);
             let product = produce(runner, request, memo, module)?;
@@ -119,6 +123,8 @@ pub fn build(
         }
     };
     request.aliases.iter().for_each(|alias| ledger::add_alias(runner.store, alias, &request.file));
+    runner.timeline.end_phase("record");
+    built.timeline = runner.timeline.take();
     match built.fallback {
         Some(fallback) if request.strict => Err(BuildError::Strict(fallback)),
         _ => Ok(built),
@@ -143,9 +149,11 @@ fn repeat(runner: &mut Runner<'_>, remote: &Remote, ledger: &Ledger, key: Digest
     if !shared::offer_again(remote, runner.store, &ledger.file, key) {
         return None;
     }
+    runner.timeline.end_phase("assemble");
     runner.counters.add(&shortcut.counters);
     let (fallback, warnings) = (ledger.fallback.clone(), shortcut.warnings.clone());
     Some(Built {
+        timeline: Vec::new(),
         output,
         functions: ledger.trace.functions().count(),
         rebuilt: Vec::new(),
@@ -179,6 +187,7 @@ fn produce(runner: &mut Runner<'_>, request: &Request, memo: &mut Memo, module: 
     let directory = includes_files.then(|| request.directory.clone());
     let done = runner
         .run(Stage::Whole, Job::Whole { options: request.options.clone(), input: request.input.clone(), directory })?;
+    runner.timeline.end_phase("whole");
     let Reply::Compiled(whole) = done.reply else { return Err(mismatched_reply().into()) };
     let mut trace = Trace::of_whole(&functions, done.key);
     if done.ran {
@@ -242,6 +251,7 @@ fn enter(
     rebuilds.retain(|name, _| functions.contains(name));
 
     let built = Built {
+        timeline: Vec::new(),
         output,
         functions: trace.functions().count(),
         rebuilt,

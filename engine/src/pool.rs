@@ -50,6 +50,7 @@ pub struct Answer {
     pub result: Result<Outcome, Failure>,
     /// Whether LLVM ran for this very task.
     pub ran: bool,
+    pub ended: Instant,
 }
 
 pub struct Pool {
@@ -195,6 +196,7 @@ impl Pool {
         let stored = task.cacheable.then(|| Outcome::load(&self.store, task.key)).flatten();
         let ran = stored.is_none();
         let result = stored.map_or_else(|| self.run(worker, &task, limits), Ok);
+        let ended = Instant::now();
         let mut state = self.state.lock();
         let mut followers = state.running.remove(&task.key).unwrap_or_default();
         if result.is_err() && task.abandoned.is_cancelled() {
@@ -204,9 +206,9 @@ impl Pool {
         }
         drop(state);
         for follower in followers {
-            _ = follower.answers.send(Answer { key: task.key, result: result.clone(), ran: false });
+            _ = follower.answers.send(Answer { key: task.key, result: result.clone(), ran: false, ended });
         }
-        _ = task.answers.send(Answer { key: task.key, result, ran });
+        _ = task.answers.send(Answer { key: task.key, result, ran, ended });
     }
 
     fn run(&self, worker: &mut Option<Worker>, task: &Task, limits: Limits) -> Result<Outcome, Failure> {

@@ -14,6 +14,7 @@ use crate::outcome::Outcome;
 use crate::pool::{Answer, Cancel, Pool, Task};
 use crate::shared::Sharing;
 use crate::statistics::{Counters, Stage};
+use crate::timeline::Timeline;
 use crate::verify::Verifier;
 
 const CANCEL_CHECK: Duration = Duration::from_millis(50);
@@ -63,12 +64,18 @@ pub struct Runner<'a> {
     pub counters: Counters,
     pub verifier: Verifier,
     pub sharing: Option<Sharing>,
+    pub timeline: Timeline,
     build: u64,
     ready: VecDeque<Done>,
     waiting: FxHashMap<Digest, Vec<(Stage, u32)>>,
     ran: FxHashSet<Digest>,
     answers: (Sender<Answer>, Receiver<Answer>),
     abandoned: Cancel,
+}
+
+fn next_build() -> u64 {
+    static BUILDS: AtomicU64 = AtomicU64::new(0);
+    BUILDS.fetch_add(1, Relaxed)
 }
 
 impl<'a> Runner<'a> {
@@ -79,7 +86,6 @@ impl<'a> Runner<'a> {
         cancel: &'a Cancel,
         report: &'a dyn Fn(Progress),
     ) -> Self {
-        static BUILDS: AtomicU64 = AtomicU64::new(0);
         Self {
             store,
             pool,
@@ -89,7 +95,8 @@ impl<'a> Runner<'a> {
             counters: Counters::default(),
             verifier: Verifier::default(),
             sharing: None,
-            build: BUILDS.fetch_add(1, Relaxed),
+            timeline: Timeline::default(),
+            build: next_build(),
             ready: VecDeque::new(),
             waiting: FxHashMap::default(),
             ran: FxHashSet::default(),
@@ -100,10 +107,12 @@ impl<'a> Runner<'a> {
 
     /// Gives up on the jobs under way, so that another way of building can start afresh.
     pub fn abandon(&mut self) {
-        let fresh = Self::new(self.store, self.pool, self.toolchain, self.cancel, self.report);
-        let kept = (std::mem::take(&mut self.counters), std::mem::take(&mut self.verifier), self.sharing.take());
-        *self = fresh;
-        (self.counters, self.verifier, self.sharing) = kept;
+        std::mem::take(&mut self.abandoned).cancel();
+        self.ready.clear();
+        self.waiting.clear();
+        self.ran.clear();
+        self.answers = unbounded();
+        self.build = next_build();
     }
 
     pub fn start(&mut self, stage: Stage, tag: u32, urgency: u64, job: Job) {
@@ -158,6 +167,9 @@ impl<'a> Runner<'a> {
             let ran = !self.verifier.confirms(self.store, answer.key, &outcome) && answer.ran;
             if ran {
                 self.ran.insert(answer.key);
+            }
+            if let Some(&(stage, _)) = self.waiting.get(&answer.key).and_then(|tags| tags.first()) {
+                self.timeline.add_job(answer.key, stage, answer.ended, Duration::from_micros(outcome.microseconds));
             }
             for (index, (stage, tag)) in self.waiting.remove(&answer.key).into_iter().flatten().enumerate() {
                 self.deliver(stage, tag, answer.key, outcome.clone(), ran && index == 0);

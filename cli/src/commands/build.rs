@@ -96,6 +96,9 @@ fn build_and_write(instance: &Instance, arguments: &Build) -> Result<std::result
     } else {
         files::write_output(&arguments.output, &built.output)?;
     }
+    if let Some(file) = &arguments.trace {
+        files::write_output(file, &super::trace::chrome_trace(&built.timeline))?;
+    }
     Ok(result)
 }
 

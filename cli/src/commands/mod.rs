@@ -11,6 +11,7 @@ mod invalidate;
 mod service;
 mod shared;
 mod status;
+mod trace;
 mod usage;
 mod watch;
 

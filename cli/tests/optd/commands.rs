@@ -152,3 +152,24 @@ fn only_the_worker_loads_llvm() {
     let loads = |program: &str| sandbox.shell(&format!("ldd $(command -v {program})")).contains("libLLVM");
     assert!(loads("optd-worker") && !loads("optd"));
 }
+
+#[test]
+fn a_trace_has_every_phase_and_the_jobs_that_ran() {
+    let sandbox = sandbox();
+    let events = |number| {
+        sandbox.write("unit.ll", printing(number));
+        sandbox.build("unit.ll", "unit.o", &["--trace", "trace.json"]);
+        let trace: serde_json::Value = serde_json::from_slice(&sandbox.read("trace.json")).unwrap();
+        let spans = trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["ph"] == "X");
+        let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
+        spans.map(|span| format!("{} {};", text(&span["cat"]), text(&span["name"]))).collect::<String>()
+    };
+    let phases =
+        ["read", "analyze", "solve", "optimize", "data", "assemble", "record"].map(|name| format!("phase {name};"));
+    let cold = events(1);
+    assert_contains(&cold, &phases.each_ref().map(String::as_str));
+    assert_contains(&cold, &["analyze main;", "simplify number;", "finish main;"]);
+    let edited = events(2);
+    assert!(edited.contains("finish number;") && !edited.contains("analyze main;"), "{edited}");
+    assert_eq!(events(2), "phase recall;phase assemble;phase record;");
+}

@@ -30,6 +30,7 @@ impl Build<'_, '_> {
         }
         data.sort_unstable_by_key(|(index, _)| *index);
 
+        self.runner.timeline.end_phase("data");
         let debug = std::mem::replace(&mut self.program.debug, DebugInfo::Absent);
         let code = live.iter().filter_map(|id| self.code.get(id));
         let pieces: Vec<&Compiled> = data.iter().map(|(_, piece)| piece).chain(code).collect();

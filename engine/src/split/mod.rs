@@ -75,11 +75,13 @@ pub fn build(runner: &mut Runner<'_>, request: &Request, memo: &mut Memo, split:
     if options.structurize && build.program.settings.gpu {
         build.structurize(&live)?;
     }
+    build.runner.timeline.end_phase("optimize");
     let (output, recipe) = if build.is_piecewise() {
         build.object(&live).map(|(output, plan)| (output, Some(Recipe::Assemble(plan))))?
     } else {
         build.joined(&live, &request.input)?
     };
+    build.runner.timeline.end_phase("assemble");
     build.warnings.sort();
     build.warnings.dedup();
     Ok(Built { output, recipe, trace: build.tracer.finish(&build.program), warnings: build.warnings })
@@ -120,6 +122,7 @@ impl<'r, 'a> Build<'r, 'a> {
         let (casts, records, code, uniform, tracer, warnings) = Default::default();
         let mut build = Self { runner, options, program, roots, casts, records, code, uniform, tracer, warnings };
         build.analyze()?;
+        build.runner.timeline.end_phase("analyze");
         Ok(build)
     }
 
@@ -134,6 +137,7 @@ impl<'r, 'a> Build<'r, 'a> {
             let solution = self.solve(memo)?;
             self.conclude(&solution, facts)?;
         }
+        self.runner.timeline.end_phase("solve");
         self.optimize()
     }
 
@@ -166,6 +170,9 @@ impl<'r, 'a> Build<'r, 'a> {
     fn claim(&mut self, done: &Done) -> Result<Cast, Stop> {
         let cast = self.casts.get_mut(done.tag as usize).and_then(Option::take).ok_or_else(mismatched_reply)?;
         self.tracer.note(done, &cast);
+        if let Some(&function) = cast.members.first().filter(|_| done.ran && done.stage != Stage::Data) {
+            self.runner.timeline.name_job(done.key, &self.program[function].symbol.name);
+        }
         Ok(cast)
     }
 

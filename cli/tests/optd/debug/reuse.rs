@@ -1,7 +1,7 @@
 use super::*;
 
 fn assert_equals_cold(sandbox: &Sandbox) {
-    let cold = sandbox.fresh().with("OPTD_WORKERS", "1");
+    let cold = sandbox.fresh().with("OPTD_JOBS", "1");
     cold.write("other.bc", sandbox.read("unit.bc"));
     cold.build("other.bc", "ours.o", &[]);
     assert!(cold.read("ours.o") == sandbox.read("ours.o"), "warm differs from cold");
