@@ -4,6 +4,7 @@
 //! what cancels the daemon's work.
 
 use std::os::unix::ffi::OsStringExt;
+use std::process::{Command, Output};
 use std::time::Instant;
 
 use optd_daemon::client::{Client, SILENCE_LIMIT};
@@ -25,12 +26,14 @@ pub struct Finished {
     pub built: Option<Built>,
 }
 
-pub fn compile(instance: &Instance, memory: &Memory, plan: Plan) -> Result<Finished, Refusal> {
-    let Plan { mut front_end, options, source, object, mut diagnostics } = plan;
+pub fn run_front_end(instance: &Instance, memory: &Memory, command: &mut Command) -> Result<Output, Refusal> {
     // Front ends and workers share the machine, so that together they do not oversubscribe it.
-    let core = connect(instance, memory)?.borrow_core().map_err(|error| Reason::Daemon.because(error))?;
-    let front_end = front_end.output().map_err(|error| Reason::FrontEndCrash.because(error))?;
-    drop(core);
+    let _core = connect(instance, memory)?.borrow_core().map_err(|error| Reason::Daemon.because(error))?;
+    command.output().map_err(|error| Reason::FrontEndCrash.because(error))
+}
+
+pub fn finish(instance: &Instance, memory: &Memory, plan: Plan, front_end: Output) -> Result<Finished, Refusal> {
+    let Plan { options, source, object, mut diagnostics, .. } = plan;
     diagnostics.extend(front_end.stderr);
     match front_end.status.code() {
         Some(0) => {}

@@ -58,6 +58,11 @@ impl Compiler {
         Some((&*self.name, Stamp::of(program)?)).filter(|_| magic == *b"\x7fELF")
     }
 
+    /// Whether `program` is the compiler itself, and so nothing wraps it.
+    pub fn is(&self, program: &Path) -> bool {
+        self.program.is_some() && program.canonicalize().ok() == self.program
+    }
+
     pub fn command(&self) -> Command {
         Command::new(&self.name)
     }

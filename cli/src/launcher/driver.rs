@@ -65,8 +65,12 @@ pub fn ask(compiler: &Compiler, arguments: &[OsString]) -> Result<Answer, Refusa
     }
     // The job goes on to the end, since an argument can hold a line break.
     let job = lines().skip_while(|line| !is_job(line)).collect::<Vec<_>>().concat();
-    let job = shlex::bytes::split(&job).ok_or_else(|| Reason::Driver.because("its answer to -### is garbled"))?;
-    Ok(Answer { version, diagnostics, job: job.into_iter().map(OsString::from_vec).collect() })
+    let job = split_job(&job).ok_or_else(|| Reason::Driver.because("its answer to -### is garbled"))?;
+    Ok(Answer { version, diagnostics, job })
+}
+
+pub fn split_job(line: &[u8]) -> Option<Vec<OsString>> {
+    Some(shlex::bytes::split(line)?.into_iter().map(OsString::from_vec).collect())
 }
 
 /// Whether the driver succeeded, and its standard error.

@@ -6,6 +6,7 @@
 mod allowed;
 mod compile;
 mod compiler;
+mod direct;
 mod driver;
 pub mod journal;
 mod memory;
@@ -22,6 +23,8 @@ use optd_daemon::instance::Instance;
 
 use self::compile::Finished;
 use self::compiler::Compiler;
+use self::direct::Precedent;
+use self::driver::Answer;
 use self::journal::{Entry, Journal};
 use self::memory::Memory;
 use self::plan::Plan;
@@ -98,27 +101,43 @@ fn attempt(
         return Err(Reason::NoCache.because(instance.cache.display()));
     }
 
-    // Only refusals are remembered. A stale one costs a hit, where a stale plan would give wrong code.
-    let memory = Memory::of(instance);
+    // A plan is never remembered. A stale refusal costs a hit, where a stale plan would give wrong code.
+    let memory = &Memory::of(instance);
     let question = compiler.identity().map(|identity| (identity, arguments.without_file_names()));
-    if let Some(refusal) = question.as_ref().and_then(|question| memory.recall(question)) {
-        return Err(refusal);
-    }
-    let plan = consult(instance, &memory, compiler, given).inspect_err(|refusal| {
-        if let Some(question) = question.filter(|_| refusal.reason.follows_from_options()) {
-            memory.remember(&question, refusal);
+    let known: Option<Result<(Precedent, String), Refusal>> = question.as_ref().and_then(|it| memory.recall(it));
+    let remember = |answer: Result<(Precedent, &str), &Refusal>| {
+        question.as_ref().inspect(|question| memory.remember(question, &answer));
+    };
+    let note_refusal = |refusal: &Refusal| {
+        if refusal.reason.follows_from_options() {
+            remember(Err(refusal));
         }
-    })?;
-    compile::compile(instance, &memory, plan)
+    };
+    let plan_for =
+        |answer| check_version(instance, memory, compiler, answer).and_then(Plan::new).inspect_err(note_refusal);
+
+    if let Some((precedent, version)) = known.transpose()?
+        && let Some(mut command) = precedent.command(compiler, given, arguments)
+    {
+        let mut output = compile::run_front_end(instance, memory, &mut command)?;
+        if let Some(answer) = direct::take_job(&mut output, arguments, version) {
+            return compile::finish(instance, memory, plan_for(answer)?, output);
+        }
+    }
+    let answer = driver::ask(compiler, given).inspect_err(note_refusal)?;
+    let (precedent, version) = (Precedent::of(compiler, arguments, &answer.job), answer.version.clone());
+    let mut plan = plan_for(answer)?;
+    precedent.into_iter().for_each(|precedent| remember(Ok((precedent, &version))));
+    let output = compile::run_front_end(instance, memory, &mut plan.front_end)?;
+    compile::finish(instance, memory, plan, output)
 }
 
-fn consult(instance: &Instance, memory: &Memory, compiler: &Compiler, given: &[OsString]) -> Result<Plan, Refusal> {
-    let answer = driver::ask(compiler, given)?;
+fn check_version(instance: &Instance, memory: &Memory, compiler: &Compiler, answer: Answer) -> Result<Answer, Refusal> {
     let ours = compile::llvm_version(instance, memory)?;
     if answer.version != ours {
         return Err(
             Reason::LlvmVersion.because(format!("{compiler} is clang {}, optd has LLVM {ours}", answer.version))
         );
     }
-    Plan::new(answer)
+    Ok(answer)
 }

@@ -13,6 +13,8 @@ use super::driver::Answer;
 use super::refusal::{self, Reason, Refusal};
 
 const LANGUAGES: [&str; 4] = ["c", "c++", "cpp-output", "c++-cpp-output"];
+/// The last action on the line is the one that counts. Jobs never see the order of uses, which takes a while to write.
+pub const FRONT_END_ONLY: [&str; 3] = ["-emit-llvm-bc", "-no-emit-llvm-uselists", "-disable-llvm-passes"];
 
 pub struct Plan {
     /// Writes unoptimized bitcode to standard output, and the dependency file to where it belongs.
@@ -50,8 +52,7 @@ impl Plan {
 
         let mut front_end = Command::new(program);
         front_end.arg(mode).args(flags);
-        // The last action on the line is the one that counts.
-        front_end.args(["-emit-llvm-bc", "-disable-llvm-passes", "-o", "-"]).args([dash_x, language, source]);
+        front_end.args(FRONT_END_ONLY).args(["-o", "-"]).args([dash_x, language, source]);
         Ok(Self { front_end, options, source: source.into(), object: object.into(), diagnostics })
     }
 }

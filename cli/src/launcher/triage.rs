@@ -76,6 +76,21 @@ impl Arguments {
         source.or_else(|| self.pairs().find(|(before, _)| *before == "-o")).map(|(_, word)| word)
     }
 
+    /// Whether an argument starts in this way.
+    pub fn has(&self, start: &str) -> bool {
+        self.words().any(|word| word.starts_with(start))
+    }
+
+    /// The file that `-o` names, if there is no doubt about it and a later `-o` would override it.
+    pub fn output(&self) -> Option<&str> {
+        let mut named = self.pairs().filter(|(before, _)| *before == "-o").map(|(_, word)| word);
+        // clang and Rust disagree on the extension of a name that starts with a dot.
+        let is_plain =
+            |file: &&str| !file.starts_with('-') && !file.rsplit('/').next().is_some_and(|name| name.starts_with('.'));
+        let file = named.next().filter(is_plain).filter(|file| !file.contains(char::REPLACEMENT_CHARACTER))?;
+        (named.next().is_none() && self.words().all(|word| word != "--")).then_some(file)
+    }
+
     /// What the compiles of one target have in common.
     pub fn without_file_names(&self) -> Vec<&str> {
         let options = self.pairs().filter(|(before, _)| !NAMES_OUTPUT.contains(before));

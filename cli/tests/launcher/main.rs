@@ -3,6 +3,7 @@
 mod build_systems;
 mod daemon;
 mod diagnostics;
+mod direct;
 mod files;
 mod modes;
 mod options;
