@@ -38,12 +38,16 @@ pub fn decode<T: Decode<()>>(bytes: &[u8]) -> Result<T, WireError> {
 
 /// Writes one frame: a 32-bit little-endian length, then the value.
 pub fn send(stream: &mut impl Write, value: &impl Encode) -> Result<(), WireError> {
-    let bytes = encode(value)?;
-    if bytes.len() > MAX_MESSAGE {
-        return Err(WireError::TooLarge(bytes.len()));
+    // In one write, so that the reader wakes once.
+    let mut frame = Vec::with_capacity(4096);
+    frame.extend([0; 4]);
+    let length = bincode::encode_into_std_write(value, &mut frame, format())
+        .map_err(|error| WireError::Malformed(error.to_string()))?;
+    if length > MAX_MESSAGE {
+        return Err(WireError::TooLarge(length));
     }
-    stream.write_all(&(bytes.len() as u32).to_le_bytes())?;
-    Ok(stream.write_all(&bytes)?)
+    frame[..4].copy_from_slice(&(length as u32).to_le_bytes());
+    Ok(stream.write_all(&frame)?)
 }
 
 pub fn receive<T: Decode<()>>(stream: &mut impl Read) -> Result<T, WireError> {

@@ -7,10 +7,19 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/TargetSelect.h"
 
 using namespace llvm;
 
 namespace optd {
+
+/// Setting up code generation for each function walks every registered pass, so only targets in use register theirs.
+static void initializeCodeGenerator(StringRef Name) {
+#define LLVM_TARGET(Each)                                                                                              \
+  if (Name == #Each)                                                                                                   \
+    LLVMInitialize##Each##Target();
+#include "llvm/Config/Targets.def"
+}
 
 std::unique_ptr<Machine> create_machine(const MachineOptions &Options, rust::String &Error) {
   Triple Name(view(Options.triple));
@@ -21,6 +30,7 @@ std::unique_ptr<Machine> create_machine(const MachineOptions &Options, rust::Str
     return nullptr;
   }
 
+  initializeCodeGenerator(Backend->getBackendName());
   std::unique_ptr<MCSubtargetInfo> Known(Backend->createMCSubtargetInfo(Name, "", ""));
   if (Known && !Options.cpu.empty() && !Known->isCPUStringValid(view(Options.cpu))) {
     Error = "LLVM knows no CPU named " + std::string(Options.cpu) + "; `llc-22 -mcpu=help` lists them";

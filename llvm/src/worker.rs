@@ -57,7 +57,6 @@ pub fn initialize() {
     unsafe {
         LLVMInstallFatalErrorHandler(Some(report_fatal_error));
         LLVM_InitializeAllTargetInfos();
-        LLVM_InitializeAllTargets();
         LLVM_InitializeAllTargetMCs();
         LLVM_InitializeAllAsmPrinters();
         LLVM_InitializeAllAsmParsers();
