@@ -2,42 +2,40 @@
 
 use std::path::Path;
 
-use optd_harness::programs::Program;
 use optd_harness::{Sandbox, run};
 
-use crate::edits::{self, Editor, Kind};
+use crate::edits::{Edit, Kind};
 use crate::launcher::rebuilt;
 use crate::measure::{Report, quantile, timed};
+use crate::project::{LANES, Workload};
 
 const LOWER_EDITS: usize = 9;
 const TOP_EDITS: usize = 3;
 
 pub fn measure(optd: &Path, report: &mut Report) {
-    let (sandbox, program) = (&Sandbox::new(optd), Program::sqlite());
-    let original = std::fs::read_to_string(&program.sources[0]).expect("the source");
-    let compile = |compiler: &[&str], source: &str, object: &str| {
-        sandbox.write("edited.c", source);
-        let mut command = sandbox.command(compiler[0]);
-        command.args(&compiler[1..]).args(["-O2", "-g", "-c", "edited.c", "-o", object]);
-        timed(|| run(&mut command)).1
+    let project = Workload::Sqlite.open(optd);
+    let (sandbox, file) = (&project.sandbox, &project.units[0]);
+    let original = project.text(file);
+    let compile = |launchers: &[&str], text: &str, object: &str| {
+        let mut command = project.compiler(LANES[0], launchers);
+        command.args(["-O2", "-g", "-c", file, "-o"]).arg(sandbox.path(object));
+        project.with_edit(LANES[0], file, text, || timed(|| run(&mut command)).1)
     };
-    let optd = |source: &str| compile(&["optd-cc", "clang-22"], source, "optd.o");
-    sandbox.write("support.c", edits::SUPPORT);
-    sandbox.shell("clang-22 -c support.c");
-    let results = |object: &str| program.results(sandbox, &[object.into(), "support.o".into()]);
+    let optd = |text: &str| compile(&["optd-cc"], text, "optd.o");
+    let results = |object: &str| project.results(&[object.into()]);
 
     let daemon = sandbox.daemon();
-    let clang = compile(&["clang-22"], &original, "clang.o");
+    let clang = compile(&[], &original, "clang.o");
     let cold = optd(&original);
     report.compare("-g: SQLite cold, CPU", "s", cold.cpu + daemon.cpu_seconds(), clang.cpu);
     report.compare("-g: SQLite cold, wall", "s", cold.wall, clang.wall);
-    let (expected, theirs) = (results("clang.o"), Quality::of_workload(sandbox));
+    let (expected, theirs) = (results("clang.o"), Quality::of_program(sandbox));
     let check = || {
         sandbox.shell("llvm-dwarfdump-22 --verify optd.o");
         assert_eq!(results("optd.o"), expected, "SQLite computes something else");
     };
     check();
-    let ours = Quality::of_workload(sandbox);
+    let ours = Quality::of_program(sandbox);
     report.compare("-g: variables' scopes covered by a location", "%", ours.coverage, theirs.coverage);
     report.compare("-g: call-site entries", "", ours.call_sites, theirs.call_sites);
     report.compare("-g: the linked program's debug sections", "KiB", ours.bytes / 1024.0, theirs.bytes / 1024.0);
@@ -60,11 +58,11 @@ pub fn measure(optd: &Path, report: &mut Report) {
         report.compare(format!("-g: lines added {label}, worst"), "s", quantile(&times, 1.0), clang.wall);
         report.state(format!("-g: lines added {label}, median rebuilt"), "functions", quantile(&counts, 0.5));
     };
-    let compiled = sandbox.shell("llvm-nm-22 --defined-only --just-symbol-name clang.o");
-    let mut editor = Editor::new(original.clone(), &compiled.lines().map(String::from).collect());
+    let mut editor = project.editor(&project.all_bitcode(LANES[0]));
     editor.skip(0.5);
     series("with a call, in the lower half", LOWER_EDITS, &mut |lines| {
-        editor.next(Kind::Call).replacen("{ extern int edit_flag", &format!("{lines}{{ extern int edit_flag"), 1)
+        let Edit { text, offset, .. } = editor.next(Kind::Call);
+        [&text[..offset], lines, &text[offset..]].concat()
     });
     series("at the top", TOP_EDITS, &mut |lines| format!("/* A comment. */{lines}{original}"));
     report.state("-g: peak memory of the daemon and its workers", "MiB", (daemon.peak_bytes() >> 20) as f64);
@@ -77,11 +75,11 @@ struct Quality {
 }
 
 impl Quality {
-    fn of_workload(sandbox: &Sandbox) -> Self {
+    fn of_program(sandbox: &Sandbox) -> Self {
         let statistics: serde_json::Value =
-            serde_json::from_str(&sandbox.shell("llvm-dwarfdump-22 --statistics workload")).expect("statistics");
+            serde_json::from_str(&sandbox.shell("llvm-dwarfdump-22 --statistics program")).expect("statistics");
         let figure = |name: &str| statistics[name].as_f64().unwrap_or_else(|| panic!("the statistics lack {name}"));
-        let bytes = sandbox.shell("size -A workload | awk '/^.debug_/ { sum += $2 } END { print sum }'");
+        let bytes = sandbox.shell("size -A program | awk '/^.debug_/ { sum += $2 } END { print sum }'");
         Self {
             coverage: 100.0 * figure("sum_all_variables(#bytes in parent scope covered by DW_AT_location)")
                 / figure("sum_all_variables(#bytes in parent scope)"),

@@ -1,54 +1,66 @@
-//! Source edits through `optd-cc`, against ccache.
+//! From source, through `optd-cc`: against the front end alone, ccache, and ThinLTO with its cache.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::Mutex;
 
-use optd_harness::programs::Program;
-use optd_harness::{Sandbox, run};
+use optd_harness::{Sandbox, UNOPTIMIZED, run};
 
-use crate::Arguments;
-use crate::edits::{self, Editor, KINDS, Kind};
-use crate::measure::{Cost, Report, quantile, timed};
+use crate::edits::{Edit, KINDS, Kind};
+use crate::measure::{Report, quantile, timed};
+use crate::project::{LANES, Project, Workload};
 
-/// Each edit is a miss for ccache and so a whole compile, whatever the edit. A few runs of it are enough.
-const SQLITE_PEER_EDITS: usize = 3;
-const SQLITE_EDITS: usize = 11;
-/// Every third file of LevelDB is edited.
-const LEVELDB_STRIDE: usize = 3;
+const EDITS: usize = 12;
+/// For a program of one file, each edit is a whole compile for the peers, whatever the edit.
+const PEER_EDITS_OF_ONE_FILE: usize = 1;
 /// How many files one side compiles before it is the other's turn.
-const BATCH: usize = 8;
+const BATCH: usize = 4;
 const PASS_THROUGH_RUNS: usize = 50;
+const LANE: &str = LANES[0];
+const THIN_LINK: [&str; 4] = ["-O2", "-flto=thin", "-fuse-ld=lld", "-Wl,--thinlto-cache-dir=thin-cache"];
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Way {
+    FrontEnd,
     Clang,
     Ccache,
+    ThinLto,
     Optd,
     OptdBehindCcache,
 }
 
 impl Way {
-    fn command(self, sandbox: &Sandbox, compiler: &str) -> Command {
-        let (launcher, prefix) = match self {
-            Self::Clang => return sandbox.command(compiler),
-            Self::Ccache => ("ccache", ""),
-            Self::Optd => ("optd-cc", ""),
-            Self::OptdBehindCcache => ("ccache", "optd-cc"),
+    fn ending(self) -> &'static str {
+        match self {
+            Self::FrontEnd => "bc",
+            Self::Clang | Self::Ccache => "clang.o",
+            Self::ThinLto => "thin.o",
+            Self::Optd | Self::OptdBehindCcache => "o",
+        }
+    }
+
+    fn compile(self, project: &Project, unit: usize) -> Command {
+        let (launchers, flags): (&[&str], &[&str]) = match self {
+            Self::FrontEnd => (&[], &UNOPTIMIZED),
+            Self::Clang => (&[], &[]),
+            Self::ThinLto => (&[], &["-flto=thin"]),
+            Self::Ccache | Self::OptdBehindCcache => (&["ccache"], &[]),
+            Self::Optd => (&["optd-cc"], &[]),
         };
-        let mut command = sandbox.command(launcher);
-        command.arg(compiler).env("CCACHE_PREFIX", prefix).env("CCACHE_DIR", sandbox.path(format!("ccache{prefix}")));
+        let prefix = if self == Self::OptdBehindCcache { "optd-cc" } else { "" };
+        let mut command = project.compiler(LANE, launchers);
+        command.env("CCACHE_PREFIX", prefix).env("CCACHE_DIR", project.sandbox.path(format!("ccache{prefix}")));
+        command.args(flags).args(["-O2", "-c", &project.units[unit], "-o", &format!("../{unit}.{}", self.ending())]);
         command
     }
 
-    fn compile(self, sandbox: &Sandbox, program: &Program, source: &Path) -> Command {
-        let mut command = self.command(sandbox, program.compiler);
-        command.args(&program.flags).args(["-O2", "-c"]).arg(source);
-        command
+    fn time(self, project: &Project, unit: usize) -> f64 {
+        timed(|| run(&mut self.compile(project, unit))).1.wall
     }
 
-    fn time(self, sandbox: &Sandbox, program: &Program, source: &Path) -> Cost {
-        timed(|| run(&mut self.compile(sandbox, program, source))).1
+    fn time_link(self, project: &Project) -> f64 {
+        let flags: &[&str] = if self == Self::ThinLto { &THIN_LINK } else { &["-fuse-ld=lld"] };
+        timed(|| project.link(&project.files(self.ending()), flags)).1.wall
     }
 }
 
@@ -59,127 +71,118 @@ pub fn rebuilt(sandbox: &Sandbox) -> u64 {
     entry["rebuilt"].as_u64().unwrap_or_else(|| panic!("a compile left the fast path: {line}"))
 }
 
-pub fn measure_leveldb(optd: &Path, report: &mut Report) {
-    leveldb(&Sandbox::new(optd), report);
-}
-
-pub fn measure(optd: &Path, arguments: &Arguments, report: &mut Report) {
+pub fn measure(optd: &Path, report: &mut Report) {
     pass_through(&Sandbox::new(optd), report);
-    sqlite(&Sandbox::new(optd), arguments.edits.clamp(1, SQLITE_EDITS), report);
+    for workload in [Workload::Sqlite, Workload::Lua, Workload::Leveldb] {
+        edits(&workload.open(optd), report);
+    }
 }
 
 fn pass_through(sandbox: &Sandbox, report: &mut Report) {
     sandbox.write("empty.c", "");
     for (label, option) in [("by its arguments", "-O0"), ("by a remembered answer", "-fveclib=libmvec")] {
-        let time =
-            |way: Way| timed(|| run(way.command(sandbox, "clang-22").args(["-O2", option, "-c", "empty.c"]))).1.wall;
-        let extra: Vec<f64> = (0..PASS_THROUGH_RUNS).map(|_| 1e3 * (time(Way::Optd) - time(Way::Clang))).collect();
+        let time = |words: &[&str]| {
+            timed(|| run(sandbox.command(words[0]).args(&words[1..]).args(["-O2", option, "-c", "empty.c"]))).1.wall
+        };
+        let extra: Vec<f64> =
+            (0..PASS_THROUGH_RUNS).map(|_| 1e3 * (time(&["optd-cc", "clang-22"]) - time(&["clang-22"]))).collect();
         report.state(format!("optd-cc: added to a command refused {label}"), "ms", quantile(&extra, 0.5));
     }
 }
 
-fn leveldb(sandbox: &Sandbox, report: &mut Report) {
-    let program = Program::leveldb();
-    let copy = |source: &PathBuf| {
-        let name = PathBuf::from(source.file_name().expect("a file name"));
-        sandbox.write(&name, std::fs::read(source).expect("the source"));
-        name
-    };
-    let sources: Vec<PathBuf> = program.sources.iter().map(copy).collect();
-    let objects: Vec<String> = sources.iter().map(|source| source.with_extension("o").display().to_string()).collect();
-    let results = {
-        sources.iter().for_each(|source| _ = Way::Clang.time(sandbox, &program, source));
-        program.results(sandbox, &objects)
-    };
-    let daemon = sandbox.daemon();
+pub fn cold_leveldb(optd: &Path, report: &mut Report) {
     for width in [1, 2] {
-        sandbox.shell("optd invalidate --all && optd status --zero");
-        let (mut clang, mut optd) = (0.0, -daemon.cpu_seconds());
+        let project = &Workload::Leveldb.open(optd);
+        let daemon = project.sandbox.daemon();
+        let (mut clang, mut ours) = (0.0, 0.0);
         // The two take turns, because the machine's speed drifts.
-        for batch in sources.chunks(BATCH) {
+        for batch in (0..project.units.len()).collect::<Vec<_>>().chunks(BATCH) {
             let build = |way: Way| {
-                let next = AtomicUsize::new(0);
-                let compile_some = || {
-                    while let Some(source) = batch.get(next.fetch_add(1, Relaxed)) {
-                        run(&mut way.compile(sandbox, &program, source));
-                    }
-                };
+                let units = Mutex::new(batch.iter());
+                let next = || units.lock().expect("the lock").next();
+                let compile_some = || std::iter::from_fn(next).for_each(|&unit| _ = way.time(project, unit));
                 timed(|| std::thread::scope(|scope| (0..width).for_each(|_| _ = scope.spawn(compile_some)))).1.cpu
             };
             clang += build(Way::Clang);
-            optd += build(Way::Optd);
+            ours += build(Way::Optd);
         }
-        optd += daemon.cpu_seconds();
-        assert_eq!(sandbox.json(&["status"])["launcher"]["per_function"], sources.len());
-        assert_eq!(program.results(sandbox, &objects), results, "LevelDB computes something else");
-        report.compare(format!("optd-cc: LevelDB from source, cold, -j{width}, CPU, against clang"), "s", optd, clang);
-    }
-
-    let (mut ccache, mut alone, mut behind) = (Vec::new(), Vec::new(), Vec::new());
-    for source in sources.iter().step_by(LEVELDB_STRIDE) {
-        let original = String::from_utf8(sandbox.read(source)).expect("UTF-8");
-        let Some(body) = last_function_body(&original) else { continue };
-        let time = |way: Way, value: u32| {
-            let edit = format!("static volatile int edit_sink; edit_sink = {value};");
-            sandbox.write(source, [&original[..body], &edit, &original[body..]].concat());
-            way.time(sandbox, &program, source).wall
-        };
-        ccache.push(time(Way::Ccache, 1));
-        alone.push(time(Way::Optd, 1));
-        assert!(rebuilt(sandbox) > 0, "the edit to {} changed nothing", source.display());
-        behind.push(time(Way::OptdBehindCcache, 2));
-    }
-    assert_eq!(program.results(sandbox, &objects), results, "LevelDB computes something else");
-    for (label, times) in [("", alone), (" behind ccache", behind)] {
-        let name = format!("optd-cc{label}: LevelDB edit, median of {}", times.len());
-        report.compare(name, "s", quantile(&times, 0.5), quantile(&ccache, 0.5));
+        ours += daemon.cpu_seconds();
+        assert_eq!(project.sandbox.json(&["status"])["launcher"]["per_function"], project.units.len());
+        assert_eq!(project.results(&project.files("o")), project.results(&project.files("clang.o")));
+        report.compare(format!("optd-cc: LevelDB from source, cold, -j{width}, CPU, against clang"), "s", ours, clang);
     }
 }
 
-/// The offset just inside the last function whose whole head is on one unindented line.
-fn last_function_body(source: &str) -> Option<usize> {
-    let mut ends = source.rmatch_indices(") {\n").map(|(offset, text)| offset + text.len() - 1);
-    ends.find(|&end| source[..end].lines().next_back().is_some_and(|line| line.starts_with(char::is_alphabetic)))
+/// Seconds for one edit.
+struct Times {
+    optd: f64,
+    link: f64,
+    front_end: f64,
+    /// ccache, and ThinLTO with its link.
+    peers: Option<(f64, f64)>,
 }
 
-fn sqlite(sandbox: &Sandbox, count: usize, report: &mut Report) {
-    let program = Program::sqlite();
-    let (source, objects) = (Path::new("edited.c"), ["edited.o".to_owned(), "support.o".to_owned()]);
-    let original = std::fs::read_to_string(&program.sources[0]).expect("the source");
-    program.emit_bitcode(sandbox);
-    let compiled = sandbox.shell("llvm-nm-22 --defined-only --just-symbol-name sqlite3.bc");
-    sandbox.write("support.c", edits::SUPPORT);
-    sandbox.shell("clang-22 -c support.c");
-    sandbox.write(source, &original);
-    Way::Optd.time(sandbox, &program, source);
-    let results = program.results(sandbox, &objects);
+fn edits(project: &Project, report: &mut Report) {
+    let (name, units) = (project.name, 0..project.units.len());
+    let is_one_file = units.len() == 1;
+    for unit in units {
+        let ways: &[Way] =
+            if is_one_file { &[Way::FrontEnd, Way::Optd] } else { &[Way::FrontEnd, Way::Optd, Way::ThinLto] };
+        ways.iter().for_each(|way| _ = way.time(project, unit));
+    }
+    if !is_one_file {
+        Way::ThinLto.time_link(project);
+    }
+    let results = project.results(&project.files("o"));
+    let original: Vec<_> = project.files("bc").iter().map(|file| project.sandbox.read(file)).collect();
+    let mut editor = project.editor(&original);
 
-    let mut editor = Editor::new(original, &compiled.lines().map(String::from).collect());
-    let mut edit = |way: Way, kind: Kind| loop {
-        sandbox.write(source, editor.next(kind));
-        let (output, cost) = timed(|| way.compile(sandbox, &program, source).output().expect("a launcher"));
-        // An edit that does not compile, or that lies in code which is compiled out, is no edit.
-        if output.status.success() && rebuilt(sandbox) > 0 {
-            break cost.wall;
+    let mut all: Vec<Times> = Vec::new();
+    let mut behind = Vec::new();
+    while all.len() < EDITS {
+        // A changed constant comes last, so that the peers' one edit is of a kind whose results can be checked.
+        let kind = KINDS[(all.len() + 1) % KINDS.len()];
+        let Edit { file, text, .. } = editor.next(kind);
+        let (unit, with_peers) = (project.unit_of(&file), !is_one_file || all.len() < PEER_EDITS_OF_ONE_FILE);
+        let check = || assert!(kind == Kind::Constant || project.run() == results, "{name} computes something else");
+        let times = project.with_edit(LANE, &file, &text, || {
+            let (output, front_end) = timed(|| Way::FrontEnd.compile(project, unit).output().expect("clang"));
+            // An edit that does not compile, or that lies in code which is compiled out, is no edit.
+            if !output.status.success() || project.sandbox.read(format!("{unit}.bc")) == original[unit] {
+                return None;
+            }
+            let (optd, link) = (Way::Optd.time(project, unit), Way::Optd.time_link(project));
+            rebuilt(&project.sandbox);
+            check();
+            let thin = || Way::ThinLto.time(project, unit) + Way::ThinLto.time_link(project);
+            let peers = with_peers.then(|| (Way::Ccache.time(project, unit), thin())).inspect(|_| check());
+            Some(Times { optd, link, front_end: front_end.wall, peers })
+        });
+        if times.is_some() && all.len() % KINDS.len() == 0 {
+            // Another number makes the edit new to both caches.
+            let again = text.replacen("\"edit ", "\"again ", 1);
+            behind.push(
+                project.with_edit(LANE, &file, &again, || Way::OptdBehindCcache.time(project, unit))
+                    / times.as_ref().map_or(1.0, |times| times.optd),
+            );
         }
-    };
-    let check = |kind: Kind| match kind {
-        Kind::Constant => program.link(sandbox, &objects, "workload"),
-        _ => assert_eq!(program.results(sandbox, &objects), results, "SQLite computes something else"),
-    };
-    let (mut ccache, mut alone, mut behind) = (Vec::new(), Vec::new(), Vec::new());
-    for kind in KINDS.into_iter().cycle().take(count) {
-        alone.push(edit(Way::Optd, kind));
-        check(kind);
-        if ccache.len() < SQLITE_PEER_EDITS {
-            ccache.push(Way::Ccache.time(sandbox, &program, source).wall);
-            check(kind);
-            behind.push(edit(Way::OptdBehindCcache, kind));
-            check(kind);
+        all.extend(times);
+        if !is_one_file {
+            [Way::Optd, Way::ThinLto].into_iter().for_each(|way| _ = way.time(project, unit));
         }
     }
-    for (label, times) in [("", alone), (" behind ccache", behind)] {
-        let name = format!("optd-cc{label}: SQLite edit, median of {} (ccache: {})", times.len(), ccache.len());
-        report.compare(name, "s", quantile(&times, 0.5), quantile(&ccache, 0.5));
-    }
+
+    let median =
+        |figure: &dyn Fn(&Times) -> Option<f64>| quantile(&all.iter().filter_map(figure).collect::<Vec<_>>(), 0.5);
+    let optd = median(&|times| Some(times.optd));
+    report.compare(
+        format!("optd-cc: {name} edit, against the front end alone"),
+        "s",
+        optd,
+        median(&|times| Some(times.front_end)),
+    );
+    report.compare(format!("optd-cc: {name} edit, against ccache"), "s", optd, median(&|times| Some(times.peers?.0)));
+    let (ours, thin) = (median(&|times| Some(times.optd + times.link)), median(&|times| Some(times.peers?.1)));
+    report.compare(format!("optd-cc: {name} edit and link, against ThinLTO"), "s", ours, thin);
+    report.state(format!("optd-cc: {name} edit behind ccache, over optd-cc alone"), "times", quantile(&behind, 0.5));
 }

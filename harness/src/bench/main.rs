@@ -1,28 +1,34 @@
 //! `./dev bench`: every figure is a ratio against a peer that ran in the same run, with the output checked.
 
+mod bitcode;
+mod chart;
 mod debug;
 mod edits;
 mod launcher;
 mod load;
 mod measure;
 mod modes;
-mod programs;
+mod project;
 mod shared;
+mod solver;
 
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
 
 use crate::measure::Report;
+use crate::project::Workload;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Section {
     Sqlite,
     Lua,
     Leveldb,
+    Rust,
     Launcher,
     LauncherLeveldb,
     Debug,
+    Solver,
     Analyses,
     Growth,
     Load,
@@ -34,10 +40,10 @@ enum Section {
 pub struct Arguments {
     /// What to measure [default: everything]
     sections: Vec<Section>,
-    /// How many edits to time in SQLite
-    #[arg(long, default_value_t = 40)]
-    pub edits: usize,
-    /// Where to write the figures
+    /// How many edits to time in SQLite; the other programs get a quarter as many, rounded up to whole sets of four
+    #[arg(long, default_value_t = 200)]
+    edits: usize,
+    /// Where to write the figures; the chart goes beside them, as .svg
     #[arg(long, default_value = "target/bench.json")]
     json: PathBuf,
 }
@@ -46,20 +52,24 @@ fn main() -> std::io::Result<()> {
     let arguments = Arguments::parse();
     let optd = std::env::current_exe()?.with_file_name("optd");
     let mut report = Report::default();
+    let fewer = arguments.edits.div_ceil(16) * 4;
     for &section in if arguments.sections.is_empty() { Section::value_variants() } else { &arguments.sections } {
         match section {
-            Section::Sqlite => programs::sqlite(&optd, &arguments, &mut report),
-            Section::Lua => programs::lua(&optd, &mut report),
-            Section::Leveldb => programs::leveldb(&optd, &mut report),
+            Section::Sqlite => bitcode::measure(&optd, Workload::Sqlite, arguments.edits, &mut report),
+            Section::Lua => bitcode::measure(&optd, Workload::Lua, fewer, &mut report),
+            Section::Leveldb => bitcode::measure(&optd, Workload::Leveldb, fewer, &mut report),
+            Section::Rust => bitcode::measure(&optd, Workload::Rust, fewer, &mut report),
             Section::Growth => load::growth(&optd, &mut report),
             Section::Load => load::daemon(&optd, &mut report),
             Section::Modes => modes::measure(&optd, &mut report),
-            Section::Analyses => programs::analyses(&optd),
+            Section::Analyses => solver::analyses(&optd),
+            Section::Solver => solver::measure(&optd, &mut report),
             Section::Shared => shared::measure(&optd, &arguments, &mut report),
-            Section::LauncherLeveldb => launcher::measure_leveldb(&optd, &mut report),
+            Section::LauncherLeveldb => launcher::cold_leveldb(&optd, &mut report),
             Section::Debug => debug::measure(&optd, &mut report),
-            Section::Launcher => launcher::measure(&optd, &arguments, &mut report),
+            Section::Launcher => launcher::measure(&optd, &mut report),
         }
+        std::fs::write(&arguments.json, serde_json::to_vec_pretty(&report)?)?;
     }
-    std::fs::write(&arguments.json, serde_json::to_vec_pretty(&report)?)
+    chart::draw(&report).map_or(Ok(()), |svg| std::fs::write(arguments.json.with_extension("svg"), svg))
 }

@@ -23,7 +23,12 @@ pub fn timed<T>(action: impl FnOnce() -> T) -> (T, Cost) {
 pub fn quantile(samples: &[f64], fraction: f64) -> f64 {
     let mut sorted = samples.to_vec();
     sorted.sort_by(f64::total_cmp);
-    sorted[((sorted.len() as f64 * fraction).ceil() as usize).clamp(1, sorted.len()) - 1]
+    sorted[rank(sorted.len(), fraction)]
+}
+
+/// Where that value is among so many sorted samples.
+pub fn rank(count: usize, fraction: f64) -> usize {
+    ((count as f64 * fraction).ceil() as usize).clamp(1, count) - 1
 }
 
 /// Counted by valgrind, so it does not depend on what else the machine is doing.
@@ -60,6 +65,11 @@ impl Report {
         let inverse = if ratio < 0.5 { format!(" = 1/{:.1}", 1.0 / ratio) } else { String::new() };
         println!("{name:<62}{optd:>10.3} against {peer:>10.3} {unit:<8} ratio {ratio:.4}{inverse}");
         self.0.push(Row { name, unit, optd, peer: Some(peer), ratio: Some(ratio) });
+    }
+
+    /// optd's figure and the peer's.
+    pub fn figures(&self, name: &str) -> Option<(f64, f64)> {
+        self.0.iter().find(|row| row.name == name).and_then(|row| Some((row.optd, row.peer?)))
     }
 
     /// For a count or a size that has no peer.

@@ -9,7 +9,7 @@ use optd_harness::servers::{self, Server};
 use optd_harness::{Sandbox, UNOPTIMIZED, run};
 
 use crate::Arguments;
-use crate::edits::{Editor, KINDS};
+use crate::edits::{Editor, KINDS, Language};
 use crate::measure::{Report, quantile, timed};
 
 /// Each is also built from nothing, to compare the bytes.
@@ -52,9 +52,10 @@ fn versions(sandbox: &Sandbox, edits: usize) -> Vec<Version> {
     let source = std::fs::read_to_string(&Program::sqlite().sources[0]).expect("the source");
     let mut versions = vec![emit(source.clone()).expect("SQLite to compile")];
     let names = sandbox.shell("llvm-nm-22 --defined-only --just-symbol-name sqlite3.bc");
-    let mut editor = Editor::new(source, &names.lines().map(String::from).collect());
+    let mut editor =
+        Editor::new(Language::C, vec![("sqlite3.c".into(), source)], &names.lines().map(String::from).collect());
     while versions.len() <= edits {
-        let edited = emit(editor.next(KINDS[versions.len() % KINDS.len()]));
+        let edited = emit(editor.next(KINDS[versions.len() % KINDS.len()]).text);
         versions.extend(edited.filter(|edited| edited.bitcode != versions[0].bitcode));
     }
     versions
