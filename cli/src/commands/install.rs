@@ -55,7 +55,8 @@ pub fn install_service(instance: &Instance) -> Result<()> {
         files::write_output(&path, unit.as_bytes())?;
         say!("wrote {}", harmless(path.display()));
     }
-    say!("now run: optd stop; systemctl --user daemon-reload; systemctl --user enable --now optd.socket");
+    say!("now run:\n  optd stop\n  systemctl --user daemon-reload");
+    say!("  systemctl --user enable --now optd.socket optd.service");
     Ok(())
 }
 

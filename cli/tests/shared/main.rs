@@ -2,6 +2,7 @@
 
 mod archives;
 mod faults;
+mod real;
 mod reuse;
 mod settings;
 

@@ -1,7 +1,5 @@
 //! What one instance gets from another, and what that costs.
 
-use optd_harness::programs::Program;
-
 use crate::*;
 
 #[test]
@@ -152,21 +150,4 @@ fn webdav_folders_are_created_where_the_server_wants_that() {
     Machine::new(&url).publish(CHAIN);
     assert!(server.path("files/strict/our team/v1").is_dir());
     assert!(Machine::new(&url).build(CHAIN).rebuilt.is_empty());
-}
-
-#[test]
-fn a_real_program_arrives_in_three_round_trips() {
-    let server = Server::redis();
-    let [first, second] = [(); 2].map(|()| Machine::new(&server.url));
-    let builds = [&first, &second].map(|machine| {
-        let program = if optd_harness::effort(0, 1) == 0 { Program::lua(machine) } else { Program::sqlite() };
-        let name = program.emit_bitcode(machine).remove(0);
-        let built = machine.0.build(&format!("{name}.bc"), "real.o", &["--strict"]);
-        assert_eq!(machine.wait_for_uploads(), "");
-        built.rebuilt.len()
-    });
-    assert!(builds[0] > 500 && builds[1] == 0, "{builds:?}");
-    assert!(first.read("real.o") == second.read("real.o"));
-    // Only the piece that holds the source's path can be new.
-    assert!(second.count("round_trips") == 3 && second.count("entries_uploaded") <= 1, "{}", second.remote());
 }
