@@ -63,6 +63,10 @@ impl Parameters {
 }
 
 fn redis(url: &Url, host: &str, parameters: &mut Parameters) -> Result<Service, String> {
+    if host.starts_with('[') {
+        // OpenDAL would look the brackets up as a name.
+        return Err("name a Redis server by a host name or an IPv4 address".into());
+    }
     let database = match url.path().trim_matches('/') {
         "" => 0,
         number => number.parse().map_err(|_| "the path of a Redis URL is a database's number; try ?prefix=NAME")?,
@@ -151,7 +155,7 @@ mod tests {
         let address: Address = "s3://KEY:a%2Fb@bucket/team?token=c+d&region=eu-west-1".parse().unwrap();
         assert_eq!([&address.user, &address.password, &address.token, &address.root], ["KEY", "a/b", "c+d", "/team"]);
         assert_eq!(address.to_string(), "s3://bucket/team?region=eu-west-1");
-        assert_eq!("redis://:word@[::1]:7/2".parse::<Address>().unwrap().to_string(), "redis://[::1]:7/2");
+        assert_eq!("redis://:word@host:7/2".parse::<Address>().unwrap().to_string(), "redis://host:7/2");
         assert_eq!("https://me:word@host/a?token=word".parse::<Address>().unwrap().to_string(), "https://host/a");
     }
 
@@ -172,6 +176,7 @@ mod tests {
             ("ftp://me:hunter2@host", "expected redis://"),
             ("http://me:12/hunter2@host/", "percent-encoded"),
             ("redis://host:6379#hunter2@host", "percent-encoded"),
+            ("redis://:hunter2@[::1]", "host name"),
             ("redis://host/hunter2", "database's number"),
             ("redis://host?password=hunter2", "prefix=VALUE, ttl=VALUE"),
             ("redis://host?ttl=hunter2", "30d"),

@@ -259,6 +259,7 @@ fn describe(error: &opendal::Error, secrets: &[String]) -> Fault {
             let s3_code = error.message().split_once("code: \"").and_then(|(_, rest)| rest.split_once('"'));
             format!("the server answered {status}{}", s3_code.map_or(String::new(), |(code, _)| format!(" ({code})")))
         }
+        (None, Some(cause)) if error.message().is_empty() => cause.to_string(),
         (None, Some(cause)) => format!("{}: {cause}", error.message()),
         (None, None) => error.message().into(),
     };
