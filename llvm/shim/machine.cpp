@@ -31,6 +31,9 @@ std::unique_ptr<Machine> create_machine(const MachineOptions &Options, rust::Str
   }
 
   initializeCodeGenerator(Backend->getBackendName());
+  // Some back ends go by another name than their library, as PPC does.
+  if (!Backend->hasTargetMachine())
+    InitializeAllTargets();
   std::unique_ptr<MCSubtargetInfo> Known(Backend->createMCSubtargetInfo(Name, "", ""));
   if (Known && !Options.cpu.empty() && !Known->isCPUStringValid(view(Options.cpu))) {
     Error = "LLVM knows no CPU named " + std::string(Options.cpu) + "; `llc-22 -mcpu=help` lists them";

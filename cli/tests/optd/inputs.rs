@@ -235,9 +235,12 @@ fn aarch64_is_split_and_runs() {
 fn other_targets_are_compiled_whole_and_cached() {
     let sandbox = sandbox();
     sandbox.write("unit.c", "double half(double x) { return x / 2; }");
-    for (target, format) in
-        [("riscv64-linux-gnu", "elf64-littleriscv"), ("arm64-apple-macos", "Mach-O"), ("x86_64-windows-msvc", "COFF")]
-    {
+    for (target, format) in [
+        ("powerpc64le-linux-gnu", "elf64-powerpc"),
+        ("riscv64-linux-gnu", "elf64-littleriscv"),
+        ("arm64-apple-macos", "Mach-O"),
+        ("x86_64-windows-msvc", "COFF"),
+    ] {
         emit_ir(&sandbox, "unit.c", &[&format!("--target={target}")], "unit.bc");
         let built = sandbox.build("unit.bc", "unit.o", &[]);
         assert_eq!((built.fallback.as_deref(), &built.rebuilt[..]), (Some("target"), &["half".to_owned()][..]));
@@ -245,6 +248,6 @@ fn other_targets_are_compiled_whole_and_cached() {
         assert!(sandbox.build("unit.bc", "again.o", &[]).rebuilt.is_empty());
         assert_fails(sandbox.try_optd(&["build", "unit.bc", "-o", "strict.o", "--strict"]), 1, &["unit.bc", "target"]);
     }
-    assert_eq!(sandbox.json(&["status"])["fallbacks"]["target"], 6);
+    assert_eq!(sandbox.json(&["status"])["fallbacks"]["target"], 8);
     assert!(!sandbox.path("strict.o").exists());
 }
