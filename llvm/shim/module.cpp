@@ -120,13 +120,16 @@ static bool isSourcePosition(const GlobalVariable &Variable) {
 }
 
 Traits traits(GlobalValue *Global) {
-  auto *F = dyn_cast<Function>(Global);
   auto *Variable = dyn_cast<GlobalVariable>(Global);
   // A job that saw a position's value would be redone whenever a line is added above it.
   bool PlainData = Variable && Variable->hasDefinitiveInitializer() && !Variable->hasSection() &&
                    !Variable->hasImplicitSection() && !isSourcePosition(*Variable);
-  bool Inlinable = F && !F->isDeclaration() && isInlineViable(*F).isSuccess();
-  return {Global->isInterposable(), Global->hasExactDefinition(), PlainData, Inlinable};
+  return {Global->isInterposable(), Global->hasExactDefinition(), PlainData};
+}
+
+bool can_be_inlined(GlobalValue *Global) {
+  auto *F = dyn_cast<Function>(Global);
+  return F && !F->isDeclaration() && isInlineViable(*F).isSuccess();
 }
 
 /// Folds decided branches and drops what is then unreachable or unused, and nothing more.

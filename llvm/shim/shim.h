@@ -57,6 +57,7 @@ rust::Vec<rust::String> inline_assembly(const llvm::Module &M);
 void infer_library_attributes(llvm::Module &M);
 void retain(llvm::Module &M, rust::Slice<const Handle> Globals, bool ByLinker);
 Traits traits(llvm::GlobalValue *Global);
+bool can_be_inlined(llvm::GlobalValue *Global);
 void remove_dead_code(llvm::GlobalValue *Global);
 rust::String comdat_name(llvm::GlobalValue *Global);
 bool is_dso_local(llvm::GlobalValue *Global);

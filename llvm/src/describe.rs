@@ -16,8 +16,8 @@ pub struct Describer<'ir> {
     /// Numbered, but not yet described.
     pending: Vec<Global<'ir>>,
     next: u32,
-    /// Whether bodies are going to be stored.
-    compress: bool,
+    /// A job's results are stored and imported. An input's bodies are neither.
+    is_result: bool,
     catalog: Option<&'ir Catalog<'ir>>,
 }
 
@@ -32,7 +32,7 @@ impl<'ir> Describer<'ir> {
     /// For a unit, some of whose members may have been deleted. Numbers past theirs go to what passes created.
     pub fn of_unit(members: &[Option<Global<'ir>>]) -> Self {
         let numbers = members.iter().zip(0..).filter_map(|(member, number)| Some(((*member)?, number))).collect();
-        Self { numbers, pending: Vec::new(), next: members.len() as u32, compress: true, catalog: None }
+        Self { numbers, pending: Vec::new(), next: members.len() as u32, is_result: true, catalog: None }
     }
 
     fn number(&mut self, global: Global<'ir>) -> u32 {
@@ -86,11 +86,11 @@ impl<'ir> Describer<'ir> {
             plain_data: traits.plain_data,
             thread_local: global.is_thread_local(),
             scalar: global.scalar(),
-            definition: if with_definition { self.definition(global, traits.inlinable)? } else { None },
+            definition: if with_definition { self.definition(global)? } else { None },
         })
     }
 
-    pub fn definition(&mut self, global: Global<'ir>, inlinable: bool) -> Result<Option<Definition>, Fallback> {
+    pub fn definition(&mut self, global: Global<'ir>) -> Result<Option<Definition>, Fallback> {
         let Some((encoded, mentioned)) = global.encode_body(self.catalog) else { return Ok(None) };
         let Encoded { bytes, mentions, cost, assembly, origins, refusal } = encoded;
         if !refusal.is_empty() {
@@ -105,10 +105,10 @@ impl<'ir> Describer<'ir> {
             references: references.collect(),
             origins,
             size: if global.kind() == Kind::Function { cost } else { u32::try_from(bytes.len()).unwrap_or(u32::MAX) },
-            body: if self.compress { Blob::compressed(&bytes) } else { Blob::new(bytes) },
+            body: if self.is_result { Blob::compressed(&bytes) } else { Blob::new(bytes) },
             inlining: match () {
                 () if global.has_attribute("alwaysinline") => Inlining::Always,
-                () if !inlinable || global.has_attribute("noinline") => Inlining::Never,
+                () if global.has_attribute("noinline") || self.is_result && !global.can_be_inlined() => Inlining::Never,
                 () if global.has_attribute("inlinehint") => Inlining::Hinted,
                 () => Inlining::Allowed,
             },

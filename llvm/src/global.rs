@@ -83,6 +83,11 @@ impl<'ir> Global<'ir> {
         unsafe { shim::traits(self.0.cast()) }
     }
 
+    pub fn can_be_inlined(self) -> bool {
+        // SAFETY: the global is live.
+        unsafe { shim::can_be_inlined(self.0.cast()) }
+    }
+
     pub fn binding(self) -> Binding {
         // SAFETY: the global is live, and only a variable is asked whether it is constant.
         unsafe {

@@ -72,7 +72,7 @@ fn machine_options(ir: &Ir, options: &Options) -> MachineOptions {
     }
     // Targets such as RISC-V and AMDGPU put the CPU in the object's header, and only functions say what it is.
     let first_function = (!shim::is_splittable_target(&triple))
-        .then(|| ir.globals().find(|global| global.kind() == Kind::Function && global.is_defined()))
+        .then(|| ir.globals().find(|global| global.has_body()))
         .flatten();
     let inherited = |key| first_function.and_then(|function| function.string_attribute(key));
     let baseline =

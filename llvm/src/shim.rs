@@ -58,7 +58,6 @@ mod bridge {
         interposable: bool,
         exact: bool,
         plain_data: bool,
-        inlinable: bool,
     }
 
     #[derive(Default)]
@@ -225,6 +224,7 @@ mod bridge {
         fn infer_library_attributes(module: Pin<&mut Module>);
         fn retain(module: Pin<&mut Module>, globals: &[Handle], by_linker: bool);
         unsafe fn traits(global: *mut GlobalValue) -> Traits;
+        unsafe fn can_be_inlined(global: *mut GlobalValue) -> bool;
         unsafe fn remove_dead_code(function: *mut GlobalValue);
         unsafe fn comdat_name(global: *mut GlobalValue) -> String;
         unsafe fn is_dso_local(global: *mut GlobalValue) -> bool;

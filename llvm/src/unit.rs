@@ -97,7 +97,7 @@ pub fn harvest(ir: &Ir, unit: &Unit, analyze: bool) -> Result<Optimized, Failure
     for subject in &members[..unit.subjects as usize] {
         let lost = || refused("a pass deleted the symbol that it was given");
         let subject = subject.ok_or_else(lost)?;
-        let definition = describer.definition(subject, subject.traits().inlinable).map_err(Failure::Refused)?;
+        let definition = describer.definition(subject).map_err(Failure::Refused)?;
         subjects.push((describe::header(subject).map_err(Failure::Refused)?, definition.ok_or_else(lost)?));
     }
     let mut may_have_loop = false;
