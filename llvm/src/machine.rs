@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use cxx::UniquePtr;
 use llvm_sys::target_machine::LLVMGetDefaultTargetTriple;
-use optd_jobs::{Emit, Failure, Fallback, Kind, Level, Options, Relocation, Step};
+use optd_jobs::{Emit, Failure, Fallback, Level, Options, Relocation, Step};
 use optd_passes::{Polyhedral, Uniformity};
 use rustc_hash::FxHashMap;
 
@@ -71,9 +71,8 @@ fn machine_options(ir: &Ir, options: &Options) -> MachineOptions {
         triple = String::from_utf8_lossy(&unsafe { take_message(LLVMGetDefaultTargetTriple()) }).into_owned();
     }
     // Targets such as RISC-V and AMDGPU put the CPU in the object's header, and only functions say what it is.
-    let first_function = (!shim::is_splittable_target(&triple))
-        .then(|| ir.globals().find(|global| global.has_body()))
-        .flatten();
+    let first_function =
+        (!shim::is_splittable_target(&triple)).then(|| ir.globals().find(|global| global.has_body())).flatten();
     let inherited = |key| first_function.and_then(|function| function.string_attribute(key));
     let baseline =
         || if triple.starts_with("x86_64") && !acts_as_opt(options) { "x86-64".to_owned() } else { String::new() };

@@ -158,12 +158,11 @@ fn edits(project: &Project, report: &mut Report) {
             let peers = with_peers.then(|| (Way::Ccache.time(project, unit), thin())).inspect(|_| check());
             Some(Times { optd, link, front_end: front_end.wall, peers })
         });
-        if times.is_some() && all.len() % KINDS.len() == 0 {
-            // Another number makes the edit new to both caches.
+        if let Some(times) = times.as_ref().filter(|_| kind == Kind::String) {
+            // Another string makes the edit new to both caches.
             let again = text.replacen("\"edit ", "\"again ", 1);
             behind.push(
-                project.with_edit(LANE, &file, &again, || Way::OptdBehindCcache.time(project, unit))
-                    / times.as_ref().map_or(1.0, |times| times.optd),
+                project.with_edit(LANE, &file, &again, || Way::OptdBehindCcache.time(project, unit)) / times.optd,
             );
         }
         all.extend(times);

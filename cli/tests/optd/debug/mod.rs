@@ -36,8 +36,10 @@ fn stops(sandbox: &Sandbox, file: &str) -> Vec<(String, usize)> {
     text.lines().zip(1..).filter_map(|(line, number)| Some((line.split_once("// stop: ")?.1.into(), number))).collect()
 }
 
+type Change = fn(&str) -> String;
+
 /// Edits that change no code. Each applies to the result of the one before.
-const HARMLESS_EDITS: [(&str, fn(&str) -> String); 5] = [
+const HARMLESS_EDITS: [(&str, Change); 5] = [
     ("a comment at the top", |source| format!("// One.\n// Two.\n{source}")),
     ("a blank line inside each function", |source| source.replace(";\n  observe(", ";\n\n  observe(")),
     ("a renamed local", |source| source.replace("renamed", "called_something_else")),
