@@ -36,7 +36,7 @@ Expected<OpenPassManager> pipeline(const Machine &Host, Builder &Passes) {
     return OpenPassManager(defaultPipeline(Host, Passes));
   ModulePassManager Parsed;
   if (Error Problem = Passes.parsePassPipeline(Parsed, Host.Pipeline))
-    return std::move(Problem);
+    return Problem;
   return OpenPassManager(std::move(Parsed));
 }
 
