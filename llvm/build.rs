@@ -46,14 +46,20 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut sources = fs::read_dir("shim")?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     sources.retain(|path| path.extension().is_some_and(|extension| extension == "cpp"));
     sources.sort();
-    cxx_build::bridge("src/shim.rs")
+    println!("cargo::rerun-if-changed=shim");
+    println!("cargo::rerun-if-changed=src/shim.rs");
+    let mut build = cxx_build::bridge("src/shim.rs");
+    // clippy links nothing, and clang-tidy needs only the generated header.
+    println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
+    if env::var_os("CLIPPY_ARGS").is_some() {
+        return Ok(());
+    }
+    build
         .files(sources)
         .std("c++17")
         .flags(["-isystem", &headers, "-isystem", &polly.to_string_lossy(), "-fno-exceptions"])
         .define("NDEBUG", None)
         .define("RUST_CXX_NO_EXCEPTIONS", None)
         .compile("optd-shim");
-    println!("cargo::rerun-if-changed=shim");
-    println!("cargo::rerun-if-changed=src/shim.rs");
     Ok(())
 }
