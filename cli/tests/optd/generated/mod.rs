@@ -151,7 +151,7 @@ fn csmith(sandbox: &Sandbox, seed: u64, flavour: &Flavour, source: &str, object:
 /// They share one cache, where each meets the helpers of the others.
 #[test]
 fn csmith_programs_compute_what_clangs_do() {
-    let (seeds, warm, ended) = (seeds(16, 2400), sandbox(), AtomicU64::new(0));
+    let (seeds, warm, ended) = (seeds(16, 2800), sandbox(), AtomicU64::new(0));
     let _daemon = warm.daemon();
     each(&seeds, |&seed| {
         let flavour = Flavour { cxx: false, ..Flavour::of(seed + seed / 16) };
