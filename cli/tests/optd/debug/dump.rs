@@ -53,30 +53,34 @@ pub fn entries(sandbox: &Sandbox, object: &str) -> Vec<String> {
 
 /// Each sequence of the line table, with every flag of every row, and with files by name.
 ///
-/// Without key instructions, LLVM starts a statement wherever the bare line number changes. optd also starts one where
-/// two subprograms meet on one number, so `is_stmt` is then left out of rows that repeat a number.
-pub fn sequences(sandbox: &Sandbox, object: &str, key_instructions: bool) -> Vec<String> {
+/// LLVM places `is_stmt` by comparing bare line numbers, while in a job no two subprograms share one. So unless the
+/// comparison is `exact`, a run of rows with one number only says whether any of them has the flag.
+pub fn sequences(sandbox: &Sandbox, object: &str, exact: bool) -> Vec<String> {
     let text = sandbox.shell(&format!("llvm-dwarfdump-22 --debug-line {object}"));
     let file = |entry: &str| {
         let (index, rest) = entry.split_once("]:").unwrap();
         (index.trim().to_owned(), rest.split('"').nth(1).unwrap().to_owned())
     };
     let files: BTreeMap<String, String> = text.split("file_names[").skip(1).map(file).collect();
-    let (mut sequences, mut rows) = (Vec::new(), String::new());
-    let mut last_line = "";
+    let (mut sequences, mut rows) = (Vec::new(), Vec::<Vec<&str>>::new());
+    let mut run: Option<usize> = None;
     for row in text.lines().filter(|line| line.starts_with("0x")) {
         let mut fields: Vec<&str> = row.split_whitespace().collect();
         fields[3] = &files[fields[3]];
         // These mean nothing without a line.
         if fields[1] == "0" {
             fields[2..4].fill("-");
-        } else if std::mem::replace(&mut last_line, fields[1]) == fields[1] && !key_instructions {
-            fields.retain(|&field| field != "is_stmt");
+        } else if !exact {
+            let first = *run.insert(run.filter(|&first| rows[first][1] == fields[1]).unwrap_or(rows.len()));
+            if let Some(flag) = fields.iter().position(|&field| field == "is_stmt") {
+                fields.remove(flag);
+                rows.get_mut(first).unwrap_or(&mut fields)[6] = "statement";
+            }
         }
-        rows += &(fields.join(" ") + "\n");
+        rows.push(fields);
         if row.contains("end_sequence") {
-            last_line = "";
-            sequences.push(std::mem::take(&mut rows));
+            run = None;
+            sequences.push(rows.drain(..).map(|fields| fields.join(" ") + "\n").collect());
         }
     }
     sequences

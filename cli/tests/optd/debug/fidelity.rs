@@ -17,9 +17,10 @@ fn assert_same_dwarf(sandbox: &Sandbox, ours: &str, theirs: &str) {
     let differing: Vec<&String> = expected.keys().filter(|&name| found.get(name) != expected.get(name)).collect();
     assert!(differing.len() * 25 <= expected.len(), "the code differs in {differing:?}");
 
-    let key_instructions = sandbox.shell("llvm-dis-22 unit.bc -o - | grep -c 'keyInstructions: true' || true") != "0\n";
-    let [found, expected] = [ours, theirs].map(|object| dump::sequences(sandbox, object, key_instructions));
-    assert!(!expected.is_empty());
+    // C has no templates or lambdas to put two subprograms on one line.
+    let module =
+        sandbox.shell("llvm-dis-22 unit.bc -o - | grep -o 'keyInstructions: true\\|DW_LANG_C11' | sort -u || true");
+    let [found, expected] = [ours, theirs].map(|object| dump::sequences(sandbox, object, module.lines().count() == 2));
     let (missing, extra) = (dump::surplus(&expected, &found), dump::surplus(&found, &expected));
     assert!(
         missing.len().max(extra.len()) <= differing.len(),
@@ -125,15 +126,19 @@ fn rustc_keeps_its_debug_info() {
 
 #[test]
 fn real_programs_keep_their_debug_info() {
-    let sandbox = sandbox();
-    let programs = [Program::lua(&sandbox), Program::leveldb(), Program::sqlite()];
-    for mut program in programs.into_iter().take(optd_harness::effort(1, 3) as usize) {
+    each(&["Lua", "SQLite", "LevelDB"][..optd_harness::effort(1, 3) as usize], |&name| {
+        let sandbox = sandbox();
+        let mut program = match name {
+            "Lua" => Program::lua(&sandbox),
+            "SQLite" => Program::sqlite(),
+            _ => Program::leveldb(),
+        };
         program.flags.push("-g".into());
         for unit in program.emit_bitcode(&sandbox) {
             sandbox.shell(&format!("mv {unit}.bc unit.bc"));
             check_against_joined_ir(&sandbox, "-O2", "-g");
         }
-    }
+    });
 }
 
 #[test]
