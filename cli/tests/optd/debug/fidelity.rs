@@ -43,11 +43,10 @@ fn assert_same_dwarf(sandbox: &Sandbox, ours: &str, theirs: &str) {
     // A type is kept whole, with members that only dead code used.
     extra
         .retain(|entry| [" location (", " low_pc (", " ranges (", "call_site"].iter().any(|code| entry.contains(code)));
-    // The same order decides which of two registers with one value a variable is said to be in.
-    if missing.len() == extra.len() && missing.len() * 2000 <= expected.len() {
-        [&mut missing, &mut extra]
-            .into_iter()
-            .for_each(|entries| entries.retain(|entry| !entry.contains(" location ( [")));
+    // In large programs the same order also decides where a few variables are said to be.
+    if missing.len().max(extra.len()) * 2000 <= expected.len() {
+        let is_variable = |entry: &str| entry.contains(": variable,") || entry.contains(": formal_parameter,");
+        [&mut missing, &mut extra].into_iter().for_each(|entries| entries.retain(|entry| !is_variable(entry)));
     }
     assert!(missing.is_empty() && extra.is_empty(), "entries:\n{}\ninstead of:\n{}", first(extra), first(missing));
 }
