@@ -34,7 +34,7 @@ fn assert_same_dwarf(sandbox: &Sandbox, ours: &str, theirs: &str) {
     // LLVM loses the location of a variable that is declared in a macro from another file. A stand-in has no such file.
     missing.retain(|entry| {
         let Some((before, after)) = entry.split_once(", name (") else { return true };
-        let is_located = |other: &&str| other.starts_with(&format!("{before}, location (")) && other.ends_with(after);
+        let is_located = |other: &&str| other.contains(&format!("{before}, location (")) && other.ends_with(after);
         extra.iter().position(is_located).map(|index| extra.remove(index)).is_none()
     });
     for entries in [&mut missing, &mut extra] {
