@@ -4,21 +4,24 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
 
+use crate::Key;
 use crate::index::Entry;
-use crate::{Key, Parts};
+use crate::parts::Parts;
+use crate::turns::Turn;
 
 /// What an entry takes in a newly written index, and how many times over sled stores an attachment there.
 const INDEX_BYTES_PER_ENTRY: u64 = 200;
 const INDEX_GROWTH: u64 = 3;
 
 /// Goes well below the limit, so that the next few builds do not evict again.
-pub fn shrink(parts: &Parts, limit: u64) -> io::Result<()> {
-    retain(parts, limit / 10 * 7, limit / 10 * 8, limit)
+pub fn shrink(parts: &Parts, turn: &Turn, limit: u64) -> io::Result<()> {
+    retain(parts, turn, limit / 10 * 7, limit / 10 * 8, limit)
 }
 
 /// Keeps the most recently used `live_bytes`, and rewrites packs until the store takes at most `disk_bytes` or
-/// none has anything dead in it. The caller holds `parts.writing`.
-pub fn retain(parts: &Parts, live_bytes: u64, disk_bytes: u64, limit: u64) -> io::Result<()> {
+/// none has anything dead in it.
+pub fn retain(parts: &Parts, turn: &Turn, live_bytes: u64, disk_bytes: u64, limit: u64) -> io::Result<()> {
+    turn.begin_evicting();
     let uses = std::mem::take(&mut *parts.pending_uses.lock());
     let with_use = |(key, entry): (Key, Entry)| {
         let last_used = uses.get(&key).copied().unwrap_or(entry.last_used);

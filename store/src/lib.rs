@@ -15,8 +15,10 @@ mod disk;
 mod evict;
 mod index;
 mod pack;
+mod parts;
 mod record;
 mod sheets;
+mod turns;
 
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -26,11 +28,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
 
 use parking_lot::{Mutex, RwLock};
-use rustc_hash::FxHashMap;
 
-use crate::index::{Entry, Index};
-use crate::pack::Packs;
-use crate::sheets::Sheets;
+use crate::index::Entry;
+use crate::parts::Parts;
+use crate::turns::Turn;
 
 pub type Key = [u8; 20];
 
@@ -71,60 +72,8 @@ pub struct Store {
     damaged: AtomicU64,
 }
 
-/// An open store.
-struct Parts {
-    index: Index,
-    packs: Packs,
-    sheets: Sheets,
-    pending_uses: Mutex<FxHashMap<Key, u64>>,
-    /// Held to change the index, so that eviction sees every entry and moves none from under a writer.
-    writing: Mutex<()>,
-    /// How much may be added before the next look at the disk.
-    allowance: AtomicU64,
-}
-
 fn microseconds(time: SystemTime) -> u64 {
     time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_micros() as u64)
-}
-
-impl Parts {
-    fn open(directory: &Path, condemned: bool) -> io::Result<Self> {
-        disk::create_private(directory)?;
-        let packs = Packs::open(directory.join("packs"))?;
-        let sheets = Sheets::open(directory.join("sheets"))?;
-        let index = Index::open(directory, condemned)?;
-        if index.is_empty()? {
-            packs.scan(|key, place| index.insert(key, Entry { place, last_used: 0 }))?;
-            index.flush()?;
-        }
-        let (pending_uses, writing, allowance) = Default::default();
-        Ok(Self { index, packs, sheets, pending_uses, writing, allowance })
-    }
-
-    fn bytes(&self) -> u64 {
-        self.packs.bytes() + self.sheets.bytes() + self.index.bytes()
-    }
-
-    /// The caller holds `writing`.
-    fn keep_to(&self, limit: u64) -> io::Result<()> {
-        // Even an empty index takes some room, which no eviction can free.
-        let holds_anything = self.packs.bytes() + self.sheets.bytes() > 0;
-        if self.bytes() > limit && holds_anything { evict::shrink(self, limit) } else { Ok(()) }
-    }
-
-    /// `Err` if the index has the key and the pack does not have its value.
-    fn read(&self, key: &Key) -> io::Result<Result<Option<Vec<u8>>, ()>> {
-        Ok(self.index.get(key)?.map(|entry| self.packs.read(key, entry.place).ok_or(())).transpose())
-    }
-
-    /// The caller holds `writing`.
-    fn record_uses(&self) -> io::Result<()> {
-        let uses = std::mem::take(&mut *self.pending_uses.lock());
-        uses.into_iter().try_for_each(|(key, last_used)| match self.index.get(&key)? {
-            Some(entry) => self.index.insert(&key, Entry { last_used, ..entry }),
-            None => Ok(()),
-        })
-    }
 }
 
 impl Store {
@@ -167,7 +116,7 @@ impl Store {
     }
 
     /// After an I/O error sled stays broken until it is reopened, so any error closes the store.
-    fn attempt<T>(&self, action: impl FnOnce(&Parts) -> io::Result<T>) -> Option<T> {
+    fn attempt<T>(&self, action: impl FnOnce(&Arc<Parts>) -> io::Result<T>) -> Option<T> {
         let parts = self.parts.read().clone()?;
         let outcome = action(&parts);
         let is_current = || self.parts.read().as_ref().is_some_and(|current| Arc::ptr_eq(current, &parts));
@@ -183,21 +132,23 @@ impl Store {
     }
 
     /// Like `attempt`, for changes.
-    fn change<T>(&self, action: impl FnOnce(&Parts) -> io::Result<T>) -> Option<T> {
-        self.attempt(|parts| {
-            let _writing = parts.writing.lock();
-            action(parts)
-        })
+    fn change<T>(&self, action: impl FnOnce(&Arc<Parts>, Turn) -> io::Result<T>) -> Option<T> {
+        self.attempt(|parts| action(parts, parts.turns.wait()))
     }
 
-    /// Like `change`, for additions, which must fit the disk and then the limit.
+    /// Like `change`, for those that a build can do without.
+    fn change_unless_evicting(&self, action: impl FnOnce(&Arc<Parts>, Turn) -> io::Result<()>) {
+        self.attempt(|parts| parts.turns.wait_briefly().map_or(Ok(()), |turn| action(parts, turn)));
+    }
+
+    /// Additions must fit the disk and then the limit.
     fn add(&self, length: usize, action: impl FnOnce(&Parts, u64) -> io::Result<()>) {
         let (limit, length) = (self.limit.load(Relaxed), length as u64);
-        self.change(|parts| {
+        self.change_unless_evicting(|parts, turn| {
             if length <= limit / 2 && self.has_room(parts, length, limit)? {
                 action(parts, limit)?;
             }
-            parts.keep_to(limit)
+            parts.keep_to(limit, turn)
         });
     }
 
@@ -230,14 +181,14 @@ impl Store {
             Ok((value, uses.len() > MAX_PENDING_USES))
         })?;
         if many_uses {
-            self.change(Parts::record_uses);
+            self.change_unless_evicting(|parts, turn| parts.record_uses(turn));
         }
         value
     }
 
     /// An entry that could not be read is either being moved by an eviction, or damaged.
     fn read_again(&self, parts: &Parts, key: &Key) -> io::Result<Option<Vec<u8>>> {
-        let _writing = parts.writing.lock();
+        let Some(_turn) = parts.turns.wait_briefly() else { return Ok(None) };
         parts.read(key)?.or_else(|()| {
             self.damaged.fetch_add(1, Relaxed);
             parts.index.remove(key).map(|_| None)
@@ -260,7 +211,7 @@ impl Store {
 
     /// Whether there was such an entry.
     pub fn remove(&self, key: &Key) -> bool {
-        self.change(|parts| parts.index.remove(key)).unwrap_or(false)
+        self.change(|parts, _turn| parts.index.remove(key)).unwrap_or(false)
     }
 
     pub fn get_sheet(&self, key: &Key) -> Option<Vec<u8>> {
@@ -291,17 +242,18 @@ impl Store {
 
     pub fn set_limit(&self, limit: u64) {
         self.limit.store(limit, Relaxed);
-        self.change(|parts| parts.keep_to(limit));
+        self.change(|parts, turn| parts.keep_to(limit, turn));
     }
 
     /// Evicts down to `size` and gives back the space of everything removed or replaced.
     pub fn collect(&self, size: u64) {
-        self.change(|parts| evict::retain(parts, size, 0, self.limit.load(Relaxed)));
+        self.change(|parts, turn| evict::retain(parts, &turn, size, 0, self.limit.load(Relaxed)));
     }
 
     /// Removes every entry, but no sheet. Returns how many there were.
     pub fn clear(&self) -> usize {
-        let cleared = self.change(|parts| {
+        let cleared = self.change(|parts, turn| {
+            turn.begin_evicting();
             let entries = parts.index.entries()?.len();
             evict::keep_only(parts, Vec::new(), 0, self.limit.load(Relaxed)).map(|()| entries)
         });
@@ -310,25 +262,29 @@ impl Store {
 
     /// Makes what has been stored survive the death of this process, though not a loss of power.
     pub fn commit(&self) {
-        self.attempt(|parts| {
-            parts.index.flush()?;
-            // Whoever is writing will see to the limit.
-            parts.writing.try_lock().map_or(Ok(()), |_writing| parts.keep_to(self.limit.load(Relaxed)))
-        });
+        self.attempt(|parts| parts.index.flush());
+        self.change_unless_evicting(|parts, turn| parts.keep_to(self.limit.load(Relaxed), turn));
     }
 
     /// Like [`Self::commit`], and also saves when each entry was last used.
     pub fn flush(&self) {
-        self.change(Parts::record_uses);
+        self.change_unless_evicting(|parts, turn| parts.record_uses(turn));
         self.commit();
     }
 
+    /// An eviction that is cut short loses the entries that it has moved.
+    pub fn wait_for_eviction(&self) {
+        self.change(|_, _| Ok(()));
+    }
+
     pub fn usage(&self) -> Usage {
+        let parts = self.parts.read();
+        let is_evicting = parts.as_ref().is_some_and(|parts| parts.turns.is_overdue());
         Usage {
-            bytes: self.parts.read().as_ref().map_or(0, |parts| parts.bytes()),
+            bytes: parts.as_ref().map_or(0, |parts| parts.bytes()),
             limit: self.limit.load(Relaxed),
             damaged: self.damaged.load(Relaxed),
-            problem: self.problem.lock().clone(),
+            problem: self.problem.lock().clone().or(is_evicting.then(|| "it is busy evicting old results".into())),
         }
     }
 }

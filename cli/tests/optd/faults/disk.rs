@@ -128,3 +128,37 @@ fn a_cache_on_a_file_system_without_locks_is_warned_of_and_done_without() {
     sandbox.optd(&["stop"]);
     assert!(sandbox.build("a.ll", "a.o", &[]).rebuilt.is_empty(), "the index was taken for corrupt");
 }
+
+#[test]
+fn an_eviction_that_takes_long_holds_up_no_build() {
+    let sandbox = sandbox().with("OPTD_CACHE_SIZE", "150KB");
+    sandbox.write(
+        "slow.c",
+        r#"#include <stdlib.h>
+        #include <string.h>
+        #include <sys/syscall.h>
+        #include <unistd.h>
+        int mkdir(const char *path, unsigned mode) {
+            while (strstr(path, "/v1/index-") && !access(getenv("SLOW_WHILE"), F_OK)) usleep(10000);
+            return syscall(SYS_mkdirat, -100, path, mode);
+        }"#,
+    );
+    sandbox.shell(
+        "cc -shared -fPIC slow.c -o slow.so; touch slow; SLOW_WHILE=$PWD/slow LD_PRELOAD=$PWD/slow.so optd start",
+    );
+    let problem = || sandbox.json(&["status"])["cache"]["problem"].as_str().unwrap_or_default().to_owned();
+    let build = |number: usize| {
+        sandbox.write("a.ll", chain(12).replace("sub i32 ", &format!("sub i32 {number}00")));
+        sandbox.build("a.ll", "a.o", &["--strict"]).rebuilt.len()
+    };
+    let overdue = (1..40).find(|&number| build(number) > 0 && problem().contains("evicting")).expect("an eviction");
+    for _ in 0..2 {
+        assert!(build(overdue + 1) >= 12);
+        assert!(sandbox.read("a.o") == cold_object(sandbox.read("a.ll")));
+    }
+
+    sandbox.shell("rm slow");
+    eventually("the eviction is over", || problem().is_empty());
+    assert_eq!((build(overdue + 1) >= 12, build(overdue + 1)), (true, 0));
+    assert_eq!(sandbox.json(&["status"])["cache"]["damaged_entries"], 0);
+}
