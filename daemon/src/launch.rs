@@ -29,9 +29,10 @@ const NOT_INHERITED: [&str; 10] = [
 pub fn start(instance: &Instance, lifetime: Lifetime) -> Result<(u32, bool)> {
     Config::load(&instance.config)?;
     instance.prepare()?;
-    // Of many clients that find no daemon, the first starts one and the others find it.
+    // Of many clients that find no daemon, the first starts one and the others find it. Where there are no locks
+    // each starts one, and all but one of those leave at once.
     let turn = instance.lock_file("start.lock")?;
-    turn.lock().context(|| format!("cannot lock a file in {}", instance.state.display()))?;
+    _ = turn.lock();
     if let Some(client) = Client::connect(instance)? {
         return Ok((client.pid(), false));
     }
@@ -53,10 +54,11 @@ pub fn start(instance: &Instance, lifetime: Lifetime) -> Result<(u32, bool)> {
 
     let begun = Instant::now();
     while begun.elapsed() < START_LIMIT {
+        let ended = daemon.try_wait();
         if let Some(client) = Client::connect(instance)? {
-            return Ok((client.pid(), true));
+            return Ok((client.pid(), client.pid() == daemon.id()));
         }
-        if let Ok(Some(status)) = daemon.try_wait() {
+        if let Ok(Some(status)) = ended {
             let log = fs::read_to_string(&log_path).unwrap_or_default();
             return Err(Error(format!(
                 "the daemon ended with {status}: {}",

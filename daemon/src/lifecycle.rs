@@ -43,7 +43,10 @@ pub fn run(instance: Instance, lifetime: Lifetime) -> Result<()> {
     let log = Log::start(config.log_level);
 
     instance.prepare()?;
-    let _lock = lock(&instance, activated.is_some())?;
+    let lock = lock(&instance, activated.is_some())?;
+    let owns_socket = activated.is_none();
+    // Without a lock, having the socket is what makes this the one daemon.
+    let early = if lock.is_none() && owns_socket { Some(listen_if_alone(&instance)?) } else { activated };
     let (stop, stopped) = bounded(1);
     ctrlc::set_handler(move || _ = stop.try_send(())).context(|| "cannot handle signals".into())?;
     _ = std::env::set_current_dir("/");
@@ -58,8 +61,7 @@ pub fn run(instance: Instance, lifetime: Lifetime) -> Result<()> {
     let (activity, active) = Activity::new();
     let watcher = Watcher::start(engine.clone(), activity.clone(), instance.state.join("watches.json"), &config)?;
 
-    let owns_socket = activated.is_none();
-    let listener = activated.map_or_else(|| listen(&instance), Ok)?;
+    let listener = early.map_or_else(|| take_over_socket(&instance), Ok)?;
     let server = Server::start(listener, instance.clone(), engine.clone(), watcher, activity, &config, log);
     tracing::info!(pid = std::process::id(), socket = %instance.socket.display(), "ready");
     _ = sd_notify::notify(&[NotifyState::Ready]);
@@ -80,6 +82,7 @@ pub fn run(instance: Instance, lifetime: Lifetime) -> Result<()> {
     }
     server.stop();
     save();
+    engine.store().wait_for_eviction();
     tracing::info!("stopped");
     Ok(())
 }
@@ -104,34 +107,50 @@ fn idle(server: &Server, lifetime: Lifetime, stopped: &Receiver<()>, active: &Re
     }
 }
 
-fn lock(instance: &Instance, socket_is_ours: bool) -> Result<File> {
+/// `None` on a file system that has no locks.
+fn lock(instance: &Instance, socket_is_ours: bool) -> Result<Option<File>> {
     let file = instance.lock_file(LOCK)?;
     let begun = Instant::now();
     loop {
         match file.try_lock() {
-            Ok(()) => return Ok(file),
+            Ok(()) => return Ok(Some(file)),
             Err(TryLockError::WouldBlock) => {}
             Err(TryLockError::Error(error)) => {
-                return Err(Error(format!(
-                    "cannot lock a file in {}: {error}; set OPTD_DIR to a local folder",
-                    instance.state.display()
-                )));
+                tracing::warn!("cannot lock a file in {}: {error}", instance.state.display());
+                return Ok(None);
             }
         }
         let running = if socket_is_ours { None } else { Client::connect(instance)? };
         if running.is_some() || begun.elapsed() > HANDOVER_LIMIT {
-            let which = running.map(|client| format!(" as process {}", client.pid())).unwrap_or_default();
-            return Err(Error(format!("a daemon is already running{which}; `optd stop` ends it")));
+            return Err(already_running(running));
         }
         std::thread::sleep(Duration::from_millis(10));
     }
 }
 
-/// The lock is held, so a socket that is already there is a dead daemon's.
-fn listen(instance: &Instance) -> Result<UnixListener> {
+fn already_running(daemon: Option<Client>) -> Error {
+    let which = daemon.map(|client| format!(" as process {}", client.pid())).unwrap_or_default();
+    Error(format!("a daemon is already running{which}; `optd stop` ends it"))
+}
+
+fn listen_if_alone(instance: &Instance) -> Result<UnixListener> {
+    let taken = instance.socket.exists();
+    match Client::connect(instance)? {
+        None if taken => take_over_socket(instance),
+        None => listen(instance),
+        running => Err(already_running(running)),
+    }
+}
+
+/// A socket that is already there is a dead daemon's.
+fn take_over_socket(instance: &Instance) -> Result<UnixListener> {
     if fs::remove_file(&instance.socket).is_ok() {
         tracing::warn!(fault = "daemon", "the daemon before this one was killed or crashed");
     }
+    listen(instance)
+}
+
+fn listen(instance: &Instance) -> Result<UnixListener> {
     let bound = instance.with_socket(|path| {
         let listener = UnixListener::bind(path)?;
         fs::set_permissions(path, Permissions::from_mode(0o600)).map(|()| listener)

@@ -69,7 +69,22 @@ pub fn finish(instance: &Instance, memory: &Memory, plan: Plan, front_end: Outpu
     }
     files::replace(&object, &built.output)
         .map_err(|error| Reason::Output.because(format!("{}: {error}", object.display())))?;
+    // autoconf can take a warning for a failed check.
+    let is_check = source.file_stem().is_some_and(|stem| stem == "conftest");
+    if let Some(problem) = built.health.problem.as_ref().filter(|it| !is_check && is_news(instance, memory, it)) {
+        diagnostics.extend(format!("optd-cc: warning: the cache is keeping nothing: {problem}\n").bytes());
+    }
     Ok(Finished { diagnostics, built: Some(built) })
+}
+
+/// Keeps a build from repeating a problem for every file.
+fn is_news(instance: &Instance, memory: &Memory, problem: &str) -> bool {
+    let question = ("warned", Stamp::of(&instance.socket), problem);
+    let is_new = memory.recall::<bool>(&question).is_none();
+    if is_new {
+        memory.remember(&question, &true);
+    }
+    is_new
 }
 
 fn connect(instance: &Instance, memory: &Memory) -> Result<Client, Refusal> {

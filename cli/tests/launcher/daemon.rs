@@ -33,7 +33,7 @@ fn racing_clients_start_one_daemon_and_share_its_workers() {
     project.shell("seq 64 | xargs -P64 -I{} optd-cc clang-22 -O2 -Dmain=f{} -c a.c -o {}.o");
     let status = project.status();
     assert_eq!(status["launcher"]["per_function"], 64);
-    assert_eq!(project.text("instance/state/optd.log").matches("ready").count(), 1);
+    assert_eq!(project.text("instance/state/optd.log").matches(" ready ").count(), 1);
     let workers = project.shell(&format!("cat /proc/{}/task/*/children", status["pid"]));
     assert!((1..=2).contains(&workers.split_whitespace().count()), "{workers}");
 }
@@ -162,9 +162,20 @@ fn an_unusable_instance_costs_no_build_and_is_tried_again() {
 fn a_file_system_without_locks_costs_no_build() {
     let project = Project::new();
     project.write("nfs.c", "#include <errno.h>\nint flock(int file, int how) { errno = ENOLCK; return -1; }");
-    project.shell("clang-22 -shared -fPIC nfs.c -o nfs.so; LD_PRELOAD=$PWD/nfs.so optd-cc clang-22 -O2 -c a.c");
-    assert_eq!((project.outcome().as_str(), project.exit_status("a.o")), ("daemon", 42));
-    assert!(project.last()["detail"].as_str().unwrap().contains("cannot lock"));
+    project.shell("clang-22 -shared -fPIC nfs.c -o nfs.so; cp a.c conftest.c");
+    let without_locks = |script: &str| project.shell(&format!("export LD_PRELOAD=$PWD/nfs.so; {script} 2>&1"));
+    assert_eq!(without_locks("seq 8 | xargs -P8 -I{} optd-cc clang-22 -O2 -c conftest.c -o {}.o"), "");
+    assert!(project.log().iter().all(|entry| entry["outcome"] == "per-function"), "{:?}", project.log());
+    assert_eq!(project.text("instance/state/optd.log").matches(" ready ").count(), 1);
+
+    let warning = without_locks("optd-cc clang-22 -O2 -c a.c");
+    assert!(warning.starts_with("optd-cc: warning: the cache is keeping nothing") && warning.contains("lock"));
+    assert_eq!((without_locks("optd-cc clang-22 -O2 -c a.c").as_str(), project.exit_status("a.o")), ("", 42));
+
+    kill_process(pid(project.status()["pid"].as_u64().unwrap() as u32), Signal::KILL).unwrap();
+    eventually("it is gone", || project.status()["running"] == false);
+    without_locks("clang-22 -S -emit-llvm a.c; optd build a.ll -o b.o");
+    assert_eq!(project.exit_status("b.o"), 42);
 }
 
 #[test]
