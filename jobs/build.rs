@@ -1,13 +1,14 @@
-//! Fingerprints the source of everything that shapes a cached result.
-//!
-//! The fingerprint is in every key and in both handshakes, so no change to a pass, a rule or a message can meet
-//! bytes that another build wrote, and nobody has to remember to raise a version.
+//! Fingerprints the source, so that no change to a pass, a rule or a message can meet bytes that another build wrote,
+//! and nobody has to remember to raise a version.
 
 use std::path::Path;
 use std::{env, fs, io};
 
-const SOURCES: [&str; 7] =
-    ["remote/src", "passes/src", "jobs/src", "llvm/src", "llvm/shim", "engine/src", "daemon/src/protocol.rs"];
+/// What turns a job into a result, and a result into stored bytes. Which jobs there are is no part of that: a key is
+/// the hash of its job.
+const SHAPES_RESULTS: [&str; 6] =
+    ["passes/src", "jobs/src", "llvm/src", "llvm/shim", "remote/src", "engine/src/outcome.rs"];
+const SHAPES_THE_REST: [&str; 2] = ["engine/src", "daemon/src/protocol.rs"];
 
 fn absorb(path: &Path, hasher: &mut blake3::Hasher) -> io::Result<()> {
     if path.is_dir() {
@@ -21,12 +22,14 @@ fn absorb(path: &Path, hasher: &mut blake3::Hasher) -> io::Result<()> {
 }
 
 fn main() -> io::Result<()> {
-    let mut hasher = blake3::Hasher::new();
-    for source in SOURCES {
-        let path = Path::new("..").join(source);
-        println!("cargo::rerun-if-changed={}", path.display());
-        absorb(&path, &mut hasher)?;
-    }
     let directory = env::var_os("OUT_DIR").ok_or_else(|| io::Error::other("OUT_DIR is not set"))?;
-    fs::write(Path::new(&directory).join("source.digest"), &hasher.finalize().as_bytes()[..20])
+    let mut hasher = blake3::Hasher::new();
+    for (name, sources) in [("results.digest", &SHAPES_RESULTS[..]), ("source.digest", &SHAPES_THE_REST)] {
+        for path in sources.iter().map(|source| Path::new("..").join(source)) {
+            println!("cargo::rerun-if-changed={}", path.display());
+            absorb(&path, &mut hasher)?;
+        }
+        fs::write(Path::new(&directory).join(name), &hasher.finalize().as_bytes()[..20])?;
+    }
+    Ok(())
 }

@@ -202,7 +202,7 @@ impl Worker {
         let greeting: Greeting =
             line.receive().map_err(|error| cannot_start(line.post_mortem(&mut process, &error)))?;
         let worker = Self { process, socket, greeting, limits };
-        if worker.greeting.source != optd_jobs::SOURCE {
+        if worker.greeting.source != optd_jobs::RESULTS {
             let cause = format!("{} is from another build of optd; run `optd stop` and try again", program.display());
             return Err(Loss::certain(cause));
         }

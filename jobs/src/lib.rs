@@ -15,6 +15,9 @@ mod polly;
 mod unit;
 pub mod wire;
 
+/// Identifies the part of the source that shapes a job's result. It is in every key. See `build.rs`.
+pub static RESULTS: Digest = Digest(*include_bytes!(concat!(env!("OUT_DIR"), "/results.digest")));
+
 /// Identifies the source that this binary was built from. See `build.rs`.
 pub static SOURCE: Digest = Digest(*include_bytes!(concat!(env!("OUT_DIR"), "/source.digest")));
 

@@ -88,7 +88,7 @@ fn greeting() -> io::Result<Greeting> {
         _ => Digest::of_bytes(&fs::read(library)?),
     };
     Ok(Greeting {
-        source: optd_jobs::SOURCE,
+        source: optd_jobs::RESULTS,
         llvm_version: format!("{major}.{minor}.{patch}"),
         llvm_build,
         llvm_library: library.into(),

@@ -32,9 +32,14 @@ fn another_optd_takes_over_the_cache_the_watches_and_the_config() {
     let old_pack = sandbox.path("instance/cache/v1/packs/00000000.pack");
     let old_records = records(&fs::read(&old_pack).unwrap());
 
-    for program in ["optd", "optd-worker"] {
-        install_altered(&built, &built.binary(program), &format!("bin/{program}"), &optd_jobs::SOURCE.0[..8]);
-    }
+    // A release that leaves the workers as they are keeps every hit.
+    install_altered(&built, &built.binary("optd"), "bin/optd", &optd_jobs::SOURCE.0[..8]);
+    assert_eq!(sandbox.build("ir/a.ll", "new.o", &["--strict"]).rebuilt, [""; 0]);
+    assert!(sandbox.json(&["status"])["pid"] != before["pid"] && sandbox.read("new.o") == sandbox.read("old.o"));
+
+    install_altered(&built, &built.path("bin/optd"), "bin/optd", &optd_jobs::RESULTS.0[..8]);
+    install_altered(&built, &built.binary("optd-worker"), "bin/optd-worker", &optd_jobs::RESULTS.0[..8]);
+    sandbox.optd(&["stop"]);
     let results = sandbox.json(&["invalidate", "--all", "--dry-run"])["results"].as_u64().unwrap();
     assert!(old_results > 50 && results >= old_results, "{old_results} results became {results}");
     let report = sandbox.build("ir/a.ll", "new.o", &["--strict"]);
