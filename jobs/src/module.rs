@@ -31,7 +31,7 @@ pub struct Module {
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Split {
     pub settings: Settings,
-    /// What is emitted once per object: the source's name, module assembly and the other named metadata.
+    /// What is emitted once per object: the source's name, module assembly and all the named metadata.
     pub notes: Blob,
     pub assembly: String,
     pub symbols: Vec<Symbol>,

@@ -52,8 +52,11 @@ public:
     return {reinterpret_cast<const char *>(std::exchange(Next, Next + Length)), Length};
   }
 
+  /// A list takes the place of one with the same name.
   void namedMetadata() {
     for (StringRef Name = text(); !Name.empty(); Name = text()) {
+      if (NamedMDNode *Earlier = M.getNamedMetadata(Name))
+        M.eraseNamedMetadata(Earlier);
       NamedMDNode *List = M.getOrInsertNamedMetadata(Name);
       for (uint64_t Left = number(); Left; --Left)
         List->addOperand(cast<MDNode>(metadata()));

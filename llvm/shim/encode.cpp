@@ -24,19 +24,26 @@ public:
     Out.append(Text.begin(), Text.end());
   }
 
-  void namedMetadata(const Module &M, bool Shared) {
-    for (const NamedMDNode &List : M.named_metadata()) {
-      StringRef Name = List.getName();
-      if (Shared != (Name == "llvm.module.flags" || Name == "llvm.errno.tbaa") || Name.empty() || Name == "llvm.dbg.cu")
+  /// The module's flags and what else passes read, in an order that does not depend on the module's.
+  void sharedMetadata(const Module &M) {
+    for (StringRef Name : {"llvm.module.flags", "llvm.errno.tbaa"}) {
+      const NamedMDNode *List = M.getNamedMetadata(Name);
+      if (!List)
         continue;
-      text(Name);
-      number(List.getNumOperands());
-      for (const MDNode *Node : List.operands())
-        metadata(Node);
+      SmallVector<const MDNode *> Nodes(List->operands());
+      if (List == M.getModuleFlagsMetadata())
+        stable_sort(Nodes, [](const MDNode *A, const MDNode *B) { return flagName(A) < flagName(B); });
+      namedList(Name, Nodes);
     }
     text("");
-    if (!Result.mentions.empty())
-      refuse("named metadata that refers to a symbol");
+  }
+
+  /// Every list as the module has it, so that output keeps the input's order.
+  void allMetadata(const Module &M) {
+    for (const NamedMDNode &List : M.named_metadata())
+      if (!List.getName().empty() && List.getName() != "llvm.dbg.cu")
+        namedList(List.getName(), SmallVector<const MDNode *>(List.operands()));
+    text("");
   }
 
   void header(const GlobalValue &Global) {
@@ -90,6 +97,17 @@ public:
   void observed(const Value *V) override { value(isAtHand(V, 8) ? V : PoisonValue::get(V->getType())); }
 
 private:
+  static StringRef flagName(const MDNode *Flag) { return cast<MDString>(Flag->getOperand(1))->getString(); }
+
+  void namedList(StringRef Name, ArrayRef<const MDNode *> Nodes) {
+    text(Name);
+    number(Nodes.size());
+    for (const MDNode *Node : Nodes)
+      metadata(Node);
+    if (!Result.mentions.empty())
+      refuse("named metadata that refers to a symbol");
+  }
+
   bool isAtHand(const Value *V, unsigned Levels) {
     if (isa<ConstantData>(V) || Locals.contains(V) || Constants.contains(V))
       return true;
@@ -498,7 +516,7 @@ Encoded encode_settings(const Module &M) {
   E.text(M.getTargetTriple().str());
   E.text(M.getDataLayoutStr());
   encodeCompileUnit(E, M);
-  E.namedMetadata(M, /*Shared=*/true);
+  E.sharedMetadata(M);
   return E.finish();
 }
 
@@ -506,7 +524,7 @@ Encoded encode_notes(const Module &M) {
   Encoder E(M);
   E.text(M.getSourceFileName());
   E.text(M.getModuleInlineAsm());
-  E.namedMetadata(M, /*Shared=*/false);
+  E.allMetadata(M);
   return E.finish();
 }
 

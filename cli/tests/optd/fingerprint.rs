@@ -148,9 +148,14 @@ fn renumbering_and_reordering_change_no_key() {
                 None => items.push(line.into()),
             }
         }
-        // Numbered symbols must come in order and types before their use, and named metadata is a list.
+        for flags in items.iter_mut().filter(|item| item.starts_with("!llvm.module.flags")) {
+            let mut nodes: Vec<&str> = flags.split(['{', '}']).nth(1).unwrap().split(", ").collect();
+            random.shuffle(&mut nodes);
+            *flags = format!("!llvm.module.flags = !{{{}}}", nodes.join(", "));
+        }
+        // Numbered symbols must come in order, and types before their use.
         items.sort_by_cached_key(|item| match item.as_bytes() {
-            [b'%', ..] | [b'!', b'a'..=b'z', ..] | [b'@', b'0'..=b'9', ..] => 0,
+            [b'%', ..] | [b'@', b'0'..=b'9', ..] => 0,
             _ => random.u32(1..),
         });
         sandbox.write("shuffled.ll", format!("{header}\n{}\n", items.join("\n")));
