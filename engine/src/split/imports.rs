@@ -100,8 +100,11 @@ impl Rule<'_> {
             Inlining::Hinted => HINTED_LIMIT,
             Inlining::Allowed => DIRECT_LIMIT,
         };
-        let scale = if self.program.settings.gpu { GPU_SCALE } else { 1 };
-        (size <= limit * scale).then_some(Import::Shared)
+        self.fits(size, limit).then_some(Import::Shared)
+    }
+
+    fn fits(self, size: u32, limit: u32) -> bool {
+        size <= limit * if self.program.settings.gpu { GPU_SCALE } else { 1 }
     }
 
     /// Whether a call may rely on the body that this module has. LLVM forces inlining even of a replaceable one.
@@ -115,7 +118,7 @@ impl Rule<'_> {
     pub fn decide_in_cycle(self, callee: SymbolId, uses: Uses, site: Site) -> Option<Import> {
         let fits = |form, limits: [u32; 2]| {
             let definition = self.program[callee].at(form).map(|version| &version.definition);
-            definition.is_some_and(|it| it.size <= limits[usize::from(it.inlining == Inlining::Hinted)])
+            definition.is_some_and(|it| self.fits(it.size, limits[usize::from(it.inlining == Inlining::Hinted)]))
         };
         let has_outgrown = fits(Form::Solved, SURELY_INLINED) && !fits(Form::Simplified, [DIRECT_LIMIT, HINTED_LIMIT]);
         match self.decide(callee, uses, site, Form::Simplified) {
