@@ -105,6 +105,10 @@ impl<'a> Runner<'a> {
         }
     }
 
+    pub fn max_workers(&self) -> usize {
+        self.pool.load().max_workers
+    }
+
     /// Gives up on the jobs under way, so that another way of building can start afresh.
     pub fn abandon(&mut self) {
         std::mem::take(&mut self.abandoned).cancel();

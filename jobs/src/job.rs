@@ -10,7 +10,7 @@ use crate::{Blob, Content, DebugSource, Definition, Digest, Member, Module, Opti
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub enum Job {
-    /// Parses IR and takes it apart. Replies [`Reply::Module`].
+    /// Parses IR and takes it apart. Replies [`Reply::Module`], [`Reply::Share`] or [`Reply::Nothing`].
     /// For analysis alone any target will do, and debug info is dropped.
     Read { options: Options, input: Blob, for_analysis: bool, share: Share },
     /// Runs one step's passes on the subjects. Replies [`Reply::Optimized`].
@@ -28,7 +28,7 @@ pub enum Job {
     Whole { options: Options, input: Blob, directory: Option<Vec<u8>> },
     /// Has Polly look at the first subject. Replies [`Reply::Scops`].
     Scops { options: Options, unit: Unit },
-    /// Fails with [`Failure::Usage`] if the options are wrong for every target. Replies [`Reply::Checked`].
+    /// Fails with [`Failure::Usage`] if the options are wrong for every target. Replies [`Reply::Nothing`].
     Check { options: Options },
 }
 
@@ -56,8 +56,7 @@ impl Job {
     }
 }
 
-/// The bodies that one of several workers reads: those of the symbols whose number leaves `index` when divided by
-/// `count`. It may read more.
+/// The symbols that one of several workers reads: those whose number leaves `index` when divided by `count`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct Share {
     pub index: u32,
@@ -66,10 +65,6 @@ pub struct Share {
 
 impl Share {
     pub const ALL: Self = Self { index: 0, count: 1 };
-
-    pub fn includes(self, symbol: usize) -> bool {
-        symbol as u32 % self.count == self.index
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
@@ -105,11 +100,13 @@ impl fmt::Display for Step {
 #[derive(Clone, Debug, Encode, Decode)]
 pub enum Reply {
     Module(Module),
+    /// A module that has only the symbols of one share.
+    Share(Module),
     Optimized(Optimized),
     Piece(Piece),
     Compiled(Compiled),
     Scops(Polyhedral),
-    Checked,
+    Nothing,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -253,7 +250,7 @@ impl Reason {
 /// The first thing a worker says.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Greeting {
-    /// Identifies the source that the worker was built from. Comes first, so that any version can read it.
+    /// The worker's [`crate::RESULTS`]. Comes first, so that any version can read it.
     pub source: Digest,
     pub llvm_version: String,
     /// Identifies the very build of LLVM that is loaded.

@@ -5,6 +5,8 @@
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/AsmParser/Parser.h"
 #include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/Bitcode/LLVMBitCodes.h"
+#include "llvm/Bitstream/BitstreamReader.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/DiagnosticInfo.h"
@@ -48,6 +50,26 @@ rust::String materialize(Module &M) { return lossy(toString(M.materializeAll()))
 bool is_from_this_release(Bytes Data) {
   auto Producer = expectedToOptional(getBitcodeProducerString(MemoryBufferRef(view(Data), "")));
   return Producer && StringRef(*Producer).starts_with("LLVM" + std::to_string(LLVM_VERSION_MAJOR) + ".");
+}
+
+/// Steps over the blocks of bitcode, up to any damage.
+size_t bytes_in_bodies(Bytes Data) {
+  BitstreamCursor Cursor(view(Data));
+  constexpr unsigned MagicBits = 32;
+  size_t Bits = 0;
+  for (bool Failed = errorToBool(Cursor.Read(MagicBits).takeError()); !Failed;) {
+    std::optional<BitstreamEntry> Entry = expectedToOptional(Cursor.advance());
+    uint64_t Start = Cursor.GetCurrentBitNo();
+    if (Entry && Entry->Kind == BitstreamEntry::Record) {
+      Failed = errorToBool(Cursor.skipRecord(Entry->ID).takeError());
+    } else if (Entry && Entry->Kind == BitstreamEntry::SubBlock) {
+      Failed = errorToBool(Entry->ID == bitc::MODULE_BLOCK_ID ? Cursor.EnterSubBlock(Entry->ID) : Cursor.SkipBlock());
+      Bits += Entry->ID == bitc::FUNCTION_BLOCK_ID ? Cursor.GetCurrentBitNo() - Start : 0;
+    } else {
+      break;
+    }
+  }
+  return Bits / CHAR_BIT;
 }
 
 bool load_body(GlobalValue *Global) { return !errorToBool(Global->materialize()); }

@@ -49,6 +49,7 @@ llvm::Module *parse_text(llvm::LLVMContext &Context, Bytes Text, Diagnosis &Erro
 llvm::Module *parse_bitcode(llvm::LLVMContext &Context, Bytes Data, Diagnosis &Error);
 rust::String materialize(llvm::Module &M);
 bool is_from_this_release(Bytes Data);
+size_t bytes_in_bodies(Bytes Data);
 bool load_body(llvm::GlobalValue *Global);
 void drop_body(llvm::GlobalValue *Global);
 rust::String verify(llvm::Module &M, bool Forgiving);

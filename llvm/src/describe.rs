@@ -51,23 +51,25 @@ impl<'ir> Describer<'ir> {
 
     /// Describes every symbol that has been given a number here, and in turn those that they mention.
     ///
-    /// With a `share`, bodies are still in the bitcode. Reading each just before it is encoded, and dropping it just
-    /// after, keeps the work in the processor's cache.
+    /// With a `share` it describes only those of the share, whose bodies are still in the bitcode. Reading each just
+    /// before it is encoded, and dropping it just after, keeps the work in the processor's cache.
     pub fn symbols(mut self, share: Option<Share>) -> Result<Vec<Symbol>, Fallback> {
-        let mut symbols = Vec::with_capacity(self.pending.len());
-        while let Some(&global) = self.pending.get(symbols.len()) {
-            symbols.push(match share.filter(|_| global.has_body()) {
-                None => self.symbol(global, true)?,
-                Some(share) if !share.includes(symbols.len()) => self.symbol(global, false)?,
-                Some(_) => global
-                    .with_body(|| self.symbol(global, true))
-                    .ok_or_else(|| unknown(global, "a damaged body"))??,
+        let Share { index, count } = share.unwrap_or(Share::ALL);
+        let (mut symbols, known) = (Vec::new(), self.pending.len());
+        while let Some(&global) = self.pending.get(index as usize + symbols.len() * count as usize) {
+            symbols.push(if share.is_some() && global.has_body() {
+                global.with_body(|| self.symbol(global)).ok_or_else(|| unknown(global, "a damaged body"))??
+            } else {
+                self.symbol(global)?
             });
         }
-        Ok(symbols)
+        match self.pending.get(known).filter(|_| count > 1) {
+            Some(&added) => Err(unknown(added, "a number that the other shares do not know")),
+            None => Ok(symbols),
+        }
     }
 
-    fn symbol(&mut self, global: Global<'ir>, with_definition: bool) -> Result<Symbol, Fallback> {
+    fn symbol(&mut self, global: Global<'ir>) -> Result<Symbol, Fallback> {
         let traits = global.traits();
         let binding = global.binding();
         let name = str::from_utf8(global.name()).ok().filter(|name| !name.contains('\0'));
@@ -86,7 +88,7 @@ impl<'ir> Describer<'ir> {
             plain_data: traits.plain_data,
             thread_local: global.is_thread_local(),
             scalar: global.scalar(),
-            definition: if with_definition { self.definition(global)? } else { None },
+            definition: self.definition(global)?,
         })
     }
 

@@ -1,7 +1,7 @@
 //! The `read` step: parses an input and takes it apart into symbols.
 
 use optd_jobs::{
-    DebugInfo, Emit, Failure, Fallback, Level, Module, Options, Reason, Relocation, Settings, Share, Split,
+    DebugInfo, Emit, Failure, Fallback, Level, Module, Options, Reason, Relocation, Reply, Settings, Share, Split,
 };
 
 use crate::debug::Catalog;
@@ -16,25 +16,41 @@ const ALL_OPTNONE: &str = "every function is marked optnone, so nothing gets opt
     write the IR with `clang -O2 -Xclang -disable-llvm-passes -emit-llvm -c`";
 
 /// Also returns the parsed module, which takes a while to free: the reply should not wait for that.
+///
+/// What cannot be shared is read by the first share, and the others reply with nothing.
 pub fn read(
     machines: &mut Machines,
     options: &Options,
     input: &[u8],
     for_analysis: bool,
     share: Share,
-) -> Result<(Module, Ir), Failure> {
-    if let Some(ir) = (!for_analysis).then(|| input::load_lazily(input)).flatten() {
-        let module = describe(machines, options, &ir, false, Some(share))?;
+) -> Result<(Reply, Ir), Failure> {
+    let share = worthwhile(share, input);
+    let lazy = (!for_analysis && share.index < share.count).then(|| input::load_lazily(input)).flatten();
+    // Debug info is described in one go, and each body brings some of its own.
+    let is_shared = share.count > 1 && lazy.as_ref().is_some_and(|ir| !shim::has_debug_info(ir.native()));
+    if !is_shared && share.index > 0 {
+        return Ok((Reply::Nothing, lazy.unwrap_or_else(Ir::empty)));
+    }
+    if let Some(ir) = lazy {
+        let module = describe(machines, options, &ir, false, Some(if is_shared { share } else { Share::ALL }))?;
         // Whatever stands in the way of splitting is looked into with all the bodies at hand.
         if module.split.is_ok() {
-            return Ok((module, ir));
+            return Ok((if is_shared { Reply::Share(module) } else { Reply::Module(module) }, ir));
         }
     }
     let mut ir = input::load(input, if for_analysis { Verify::Everything } else { Verify::AllButBodies })?;
     if for_analysis {
         ir.strip_debug_info();
     }
-    Ok((describe(machines, options, &ir, for_analysis, None)?, ir))
+    Ok((Reply::Module(describe(machines, options, &ir, for_analysis, None)?), ir))
+}
+
+/// Every share parses all that is not a body. There are only so many shares that this at most doubles the work.
+fn worthwhile(share: Share, input: &[u8]) -> Share {
+    let bodies = if share.count > 1 { shim::bytes_in_bodies(input) } else { 0 };
+    let most = bodies / input.len().saturating_sub(bodies).max(1) + 1;
+    Share { count: most.min(share.count as usize) as u32, ..share }
 }
 
 fn describe(
@@ -91,14 +107,9 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, share: Option<Share>) ->
     }
 
     let catalog = Catalog::open(ir, options.level != Level::O0)?;
-    let symbols = match (&catalog, share) {
-        // Debug info is described in one go, and each body brings some of its own. So the first share takes it all.
-        (Some(_), Some(Share { index: 1.., .. })) => None,
-        (Some(_), Some(_)) => Some(Describer::of_module(ir.globals(), catalog.as_ref()).symbols(Some(Share::ALL))?),
-        _ => Some(Describer::of_module(ir.globals(), catalog.as_ref()).symbols(share)?),
-    };
+    let symbols = Describer::of_module(ir.globals(), catalog.as_ref()).symbols(share)?;
     let is_assembled = options.emit == Emit::Object && shim::is_splittable_target(&ir.triple());
-    let debug = match catalog.filter(|_| symbols.is_some()) {
+    let debug = match catalog {
         Some(catalog) if is_assembled => DebugInfo::Described(catalog.describe(machine)?),
         Some(_) => DebugInfo::LeftInInput,
         None => DebugInfo::Absent,
@@ -115,7 +126,7 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, share: Option<Share>) ->
         },
         notes: module_blob(shim::encode_notes(ir.native()))?,
         assembly: ir.assembly(),
-        symbols: symbols.unwrap_or_default(),
+        symbols,
         debug,
     })
 }

@@ -28,7 +28,6 @@ pub fn run(machines: &mut Machines, job: &Job) -> Result<(Reply, Ir), Failure> {
     match job {
         Job::Read { options, input, for_analysis, share } => {
             crate::read::read(machines, options, &expand(input)?, *for_analysis, *share)
-                .map(|(module, ir)| (Reply::Module(module), ir))
         }
         Job::Optimize { options, step, unit } => {
             optimize(machines, options, *step, unit).map(|(result, ir)| (Reply::Optimized(result), ir))
@@ -97,7 +96,7 @@ fn check(machines: &mut Machines, options: &Options) -> Result<(Reply, Ir), Fail
     for triple in TARGETS_WITH_PASSES {
         let ir = input::load(format!("target triple = \"{triple}\"").as_bytes(), Verify::Everything)?;
         match machines.for_module(&ir, &Options { cpu: None, features: None, ..options.clone() }) {
-            Ok(_) => return Ok((Reply::Checked, ir)),
+            Ok(_) => return Ok((Reply::Nothing, ir)),
             Err(failure) => _ = objection.get_or_insert(failure),
         }
     }

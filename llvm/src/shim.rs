@@ -216,6 +216,7 @@ mod bridge {
         fn parse_bitcode(context: Pin<&mut LLVMContext>, bytes: &[u8], error: &mut Diagnosis) -> *mut Module;
         fn materialize(module: Pin<&mut Module>) -> String;
         fn is_from_this_release(bytes: &[u8]) -> bool;
+        fn bytes_in_bodies(bytes: &[u8]) -> usize;
         unsafe fn load_body(function: *mut GlobalValue) -> bool;
         unsafe fn drop_body(function: *mut GlobalValue);
         fn verify(module: Pin<&mut Module>, forgiving: bool) -> String;

@@ -55,6 +55,27 @@ fn a_module_holds_many_functions() {
     println!("a chain of {count} functions was built and edited");
 }
 
+/// Dead statics that are all alike make the file large and cost one job.
+#[test]
+fn workers_that_share_a_large_file_read_what_one_does() {
+    let steps: String = (0..300).map(|n| format!("  %x{} = mul i64 %x{n}, {}\n", n + 1, (1u64 << 60) + n)).collect();
+    let ballast = |n| format!("define internal i64 @dead{n}(i64 %x0) {{\n{steps}  ret i64 %x300\n}}\n");
+    let text = chain(20) + &(0..800).map(ballast).collect::<String>();
+    let [one, three] = ["1", "3"].map(|workers| sandbox().with("OPTD_JOBS", workers));
+    for (last, fallback) in [("", None), ("@odd = global i8 0, partition \"apart\"\n", Some("unknown-ir"))] {
+        one.write("a.ll", text.clone() + last);
+        one.shell("llvm-as-22 a.ll");
+        let input = one.path("a.bc").display().to_string();
+        for (sandbox, shares) in [(&one, 1), (&three, 3)] {
+            assert_eq!(sandbox.build(&input, "a.o", &[]).fallback.as_deref(), fallback);
+            assert_eq!(sandbox.json(&["status"])["steps"]["read"]["misses"], shares);
+            sandbox.optd(&["status", "--zero"]);
+        }
+        assert!(one.read("a.o") == three.read("a.o"));
+        assert_eq!(output_of(&three, "a.o"), "20\n");
+    }
+}
+
 #[test]
 fn rebuilds_leave_nothing_behind() {
     let (limit, count) = (effort(400_000, 4_000_000), effort(200, 5000));
