@@ -1,5 +1,6 @@
 //! Writes an [`Object`] as a 64-bit relocatable ELF file.
 
+use gimli::leb128::write::Leb128;
 use object::elf;
 use object::write::elf::{FileHeader, Rel, SectionHeader, SectionIndex, Sym, Writer};
 
@@ -15,14 +16,6 @@ fn symbol_order(object: &Object) -> Vec<usize> {
         (object.symbols[index].binding != elf::STB_LOCAL, object.symbols[index].kind != elf::STT_FILE)
     });
     order
-}
-
-fn push_leb128(bytes: &mut Vec<u8>, mut value: u32) {
-    while value >= 0x80 {
-        bytes.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    bytes.push(value as u8);
 }
 
 pub fn write(object: &Object) -> object::write::Result<Vec<u8>> {
@@ -66,7 +59,7 @@ pub fn write(object: &Object) -> object::write::Result<Vec<u8>> {
         numbers[index] = writer.reserve_symbol_index(section_of(symbol));
         names.push((!symbol.name.is_empty()).then(|| writer.add_string(&symbol.name)));
         if symbol.address_significant && symbol.kind != elf::STT_TLS {
-            push_leb128(&mut significant, numbers[index].0);
+            significant.extend(Leb128::unsigned(numbers[index].0.into()).bytes());
         }
     }
     let symbol_table = writer.reserve_symtab_section_index();
