@@ -1,4 +1,4 @@
-//! Real programs, fetched from pinned crates that carry their sources, each with a workload of ours.
+//! Real programs, fetched from pinned crates that carry their sources, each with a workload of ours; and GCC's tests.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -10,12 +10,18 @@ fn workspace() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
 }
 
+/// A folder for a download, and a lock on it.
+fn download_folder(name: &str) -> (PathBuf, File) {
+    let folder = workspace().join("target/programs").join(name);
+    fs::create_dir_all(&folder).expect("a folder in target");
+    let turn = File::create(folder.join("lock")).expect("a lock file");
+    turn.lock().expect("the lock");
+    (folder, turn)
+}
+
 /// The folder into which cargo has unpacked a crate. Copy it before building in it.
 pub fn fetch(name: &str, version: &str) -> PathBuf {
-    let project = workspace().join(format!("target/programs/{name}-{version}"));
-    fs::create_dir_all(&project).expect("a folder in target");
-    let turn = File::create(project.join("lock")).expect("a lock file");
-    turn.lock().expect("the lock");
+    let (project, _turn) = download_folder(&format!("{name}-{version}"));
     let manifest = format!(
         "[workspace]\n[package]\nname = \"fetch\"\nedition = \"2021\"\n[lib]\npath = \"lock\"\n\
          [dependencies]\n{name} = {{ version = \"={version}\", default-features = false }}\n"
@@ -25,6 +31,24 @@ pub fn fetch(name: &str, version: &str) -> PathBuf {
     let metadata: serde_json::Value = serde_json::from_str(&metadata).expect("cargo's metadata");
     let package = metadata["packages"].as_array().into_iter().flatten().find(|package| package["name"] == name);
     Path::new(package.and_then(|package| package["manifest_path"].as_str()).expect("the crate")).with_file_name("")
+}
+
+/// The C and C++ tests in Debian's source of GCC 12.
+pub fn gcc_tests() -> PathBuf {
+    let (folder, _turn) = download_folder("gcc-12");
+    let unpack = "test -d tests && exit; rm -rf next; mkdir next; apt-get download -qq gcc-12-source
+        dpkg-deb --fsys-tarfile gcc-12-source*.deb | tar -xO --wildcards '*/gcc-12*.tar.xz' |
+            tar -xJ -C next --strip-components=3 --wildcards \
+            '*/gcc/testsuite/'{gcc.c-torture/execute,gcc.dg,g++.dg,g++.old-deja,c-c++-common}
+        mv next tests; rm gcc-12-source*.deb";
+    run(Command::new("bash").args(["-ec", unpack]).current_dir(&folder));
+    folder.join("tests")
+}
+
+/// What an object made from rustc's IR is linked with, as words for a shell.
+pub fn rust_libraries() -> String {
+    let folder = stdout(Command::new("rustc").args(["--print", "target-libdir"]));
+    format!("{0}/libstd-*.so {0}/libcompiler_builtins-*.rlib -Wl,-rpath,{0}", folder.trim())
 }
 
 pub fn sqlite_sources() -> PathBuf {

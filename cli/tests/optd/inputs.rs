@@ -194,8 +194,7 @@ fn rustc_ir_links_and_runs() {
             "rustc -C opt-level=2 -C no-prepopulate-passes -C codegen-units=1 -C prefer-dynamic --emit=llvm-bc app.rs",
         );
         let built = sandbox.build("app.bc", "app.o", &["--function-sections", "--data-sections", "--strict"]);
-        let link = "lib=$(rustc --print target-libdir); cc app.o $lib/libstd-*.so $lib/libcompiler_builtins-*.rlib -Wl,-rpath,$lib -o app";
-        sandbox.shell(link);
+        sandbox.shell(&format!("cc app.o {} -o app", optd_harness::programs::rust_libraries()));
         assert_eq!(
             sandbox.shell("./app"),
             format!("{{\"a\": {}, \"b\": {factor}, \"c\": {factor}}} true\n", factor * 2)

@@ -22,6 +22,7 @@ mod releases;
 mod solver;
 mod support;
 mod surroundings;
+mod torture;
 mod upgrades;
 mod verify;
 mod watch;

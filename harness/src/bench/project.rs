@@ -111,9 +111,8 @@ impl Workload {
                 (flags, "workload.o -lm -lpthread".to_owned())
             }
             None => {
-                let libraries = "$lib/libstd-*.so $lib/libcompiler_builtins-*.rlib -Wl,-rpath,$lib";
                 let flags = RUST_FEATURES.iter().map(|feature| format!("--cfg=feature=\"{feature}\"")).collect();
-                (flags, sandbox.shell(&format!("lib=$(rustc --print target-libdir); echo {libraries}")))
+                (flags, sandbox.shell(&format!("echo {}", programs::rust_libraries())))
             }
         };
         let libraries = libraries.split_whitespace().chain(["support.o"]).map(String::from).collect();

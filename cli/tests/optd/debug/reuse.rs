@@ -66,8 +66,7 @@ fn rust_panics_and_backtraces_follow_a_shift_that_rebuilds_nothing() {
         assert_eq!(sandbox.build("unit.bc", "ours.o", &["--strict"]).rebuilt, [""; 0]);
         assert_equals_cold(&sandbox);
 
-        let libraries = "$lib/libstd-*.so $lib/libcompiler_builtins-*.rlib -Wl,-rpath,$lib";
-        sandbox.shell(&format!("lib=$(rustc --print target-libdir); cc ours.o {libraries} -o program"));
+        sandbox.shell(&format!("cc ours.o {} -o program", optd_harness::programs::rust_libraries()));
         let output = sandbox.shell("RUST_BACKTRACE=1 ./program 2>&1 || true");
         let [(_, weigh), (_, main)] = stops(&sandbox, "tour.rs")[..] else { panic!() };
         assert_contains(&output, &["7\n2\n", &format!("panicked at tour.rs:{weigh}:12")]);
