@@ -80,7 +80,8 @@ public:
     return Result;
   }
 
-  /// Gives a symbol that debug info refers to a twin under its placeholder. Returns its subprogram's number, plus one.
+  /// Gives a symbol that debug info refers to a twin, named as `optd_jobs::placeholder` would name it. Returns its
+  /// subprogram's number, plus one.
   uint32_t symbol(GlobalValue &Global, size_t Index) {
     SmallVector<DIGlobalVariableExpression *, 1> Descriptions;
     if (auto *Variable = dyn_cast<GlobalVariable>(&Global))

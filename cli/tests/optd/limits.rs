@@ -41,6 +41,17 @@ fn a_message_over_the_limit_ends_the_connection() {
     assert!(daemon.peak_bytes() < 200 << 20 && sandbox.json(&["status"])["running"] == true);
 }
 
+/// Each piece is a few bytes, and the padding between them would be the daemon's to allocate.
+#[test]
+fn an_output_over_the_limit_is_refused() {
+    let sandbox = sandbox().with("OPTD_WORKER_MEMORY", "1GiB");
+    let daemon = sandbox.daemon();
+    let aligned = |number| format!("define void @f{number}() align 4294967296 {{\n  ret void\n}}\n");
+    sandbox.write("a.ll", (0..40).map(aligned).collect::<String>());
+    assert_fails(sandbox.try_optd(&["build", "a.ll", "-o", "a.o"]), 1, &["a.ll", "worker_memory"]);
+    assert!(daemon.peak_bytes() < 200 << 20 && sandbox.json(&["status"])["pid"] == daemon.process.id());
+}
+
 #[test]
 fn deep_nesting_is_built_up_to_the_limit_and_refused_beyond() {
     let sandbox = capped();

@@ -16,14 +16,18 @@ const FLAGS: [&[&str]; 5] = [&["-O2"], &["-O3", "-fPIC"], &["-Os", "-g"], &["-O1
 const SEMANTIC_OPTIONS: [&str; 8] =
     ["-std=", "-D", "-fwrapv", "-fno-strict-", "-fgnu89-inline", "-fexceptions", "-fshort-", "-fno-elide-"];
 
-/// Tests of what clang does not have, or that need a runtime or other files.
+/// Other files, and floating-point exception flags, which LLVM keeps only when asked to.
+const NEEDS: [&str; 2] = ["dg-additional-sources", "fenv_exceptions"];
+
+/// Folders that test what clang does not have, or that need a runtime.
 const LEFT_OUT: [&str; 9] = ["vect", "asan", "tsan", "ubsan", "gomp", "goacc", "graphite", "guality", "modules"];
 
 fn programs(root: &Path) -> Vec<(usize, PathBuf)> {
     let runs = |file: &PathBuf| {
         let text = String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned();
         let is_program = file.starts_with(root.join("gcc.c-torture")) || text.contains("dg-do run");
-        is_program && !file.strip_prefix(root).unwrap().iter().any(|part| LEFT_OUT.iter().any(|left| part == *left))
+        let is_left_out = file.strip_prefix(root).unwrap().iter().any(|part| LEFT_OUT.iter().any(|left| part == *left));
+        is_program && !is_left_out && !NEEDS.iter().any(|need| text.contains(need))
     };
     files(root, &["c", "C"]).into_iter().filter(runs).enumerate().collect()
 }
@@ -44,12 +48,13 @@ fn check_all(apart: bool) {
         let standard = if text.contains("co_") && compiler(file) != "clang-22" { "-std=gnu++20" } else { "" };
         let (compiler, level, name) = (compiler(file), flags[0], number.to_string());
         let front_end = format!(
-            "{compiler} -Wno-everything -Xclang -disable-llvm-passes -emit-llvm -c {standard} {} '{}' -o {name}.bc",
+            "timeout 20 {compiler} -Wno-everything -Xclang -disable-llvm-passes -emit-llvm -c {standard} {} '{}' -o {name}.bc",
             [flags, &own].concat().join(" "),
             file.display()
         );
         let hide = format!("opt-22 -passes=internalize -internalize-public-api-list=main {name}.bc -o {name}.bc");
-        let passes = format!("cc -fuse-ld=gold {name}.o -lstdc++ -lm -o {name}; timeout 20 ./{name} < /dev/null");
+        let passes =
+            format!("cc -fuse-ld=gold {name}.o -lstdc++ -lm -latomic -o {name}; timeout 20 ./{name} < /dev/null");
 
         let outcome =
             if !succeeds(&sandbox, &if apart { format!("{front_end} -fno-inline; {hide}") } else { front_end }) {
@@ -63,7 +68,7 @@ fn check_all(apart: bool) {
                 if built.fallback.is_some() { "pass in one piece" } else { "pass" }
             } else {
                 let under_clang = format!("clang-22 {level} -fPIC -c {name}.bc -o {name}.o; {passes}");
-                assert!(!succeeds(&sandbox, &under_clang), "it fails only under optd, with {flags:?}");
+                assert!(!succeeds(&sandbox, &under_clang), "{file:?} fails only under optd, with {flags:?}");
                 "fail under clang too"
             };
         *outcomes.lock().unwrap().entry(outcome).or_insert(0) += 1;

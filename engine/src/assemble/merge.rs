@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, Rela, SectionHeader, SectionTable, Sym, SymbolTable};
 use object::{Endianness, SectionIndex, SymbolIndex};
+use optd_jobs::wire::MAX_MESSAGE;
 use optd_jobs::{Fallback, Reason, split_placeholder};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -41,6 +42,8 @@ pub struct Merger<'a> {
     by_name: FxHashMap<Vec<u8>, usize>,
     groups: FxHashMap<Vec<u8>, usize>,
     frames: Frames,
+    /// How many more bytes the sections may take. Small pieces can ask for any amount of padding.
+    room: u64,
 }
 
 /// One piece, and where its parts have gone.
@@ -71,6 +74,7 @@ impl<'a> Merger<'a> {
             by_name: named.map(|(planned, index)| (planned.name.as_bytes().to_vec(), index)).collect(),
             groups: FxHashMap::default(),
             frames: Frames::default(),
+            room: MAX_MESSAGE as u64,
         }
     }
 
@@ -194,13 +198,16 @@ impl<'a> Merger<'a> {
                 return if repeats { Ok((index, 0)) } else { Err(unmergeable()) };
             }
         }
-        let offset = if size == 0 { section.size } else { section.size.next_multiple_of(align) };
+        let too_large = || malformed("it would be larger than the limit of 2 GiB");
+        let offset = section.size.checked_next_multiple_of(if size == 0 { 1 } else { align }).ok_or_else(too_large)?;
+        let end = offset.checked_add(size).ok_or_else(too_large)?;
         if *kind != elf::SHT_NOBITS {
+            self.room = self.room.checked_sub(end - section.size).ok_or_else(too_large)?;
             let is_x86_code = self.object.machine == elf::EM_X86_64 && flags & u64::from(elf::SHF_EXECINSTR) != 0;
             section.data.resize(offset as usize, if is_x86_code { 0x90 } else { 0 });
             section.data.extend_from_slice(data);
         }
-        section.size = offset + size;
+        section.size = end;
         Ok((index, offset))
     }
 

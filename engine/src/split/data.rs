@@ -1,6 +1,6 @@
 //! Compiles a module's variables, and hands all the pieces to [`crate::assemble`].
 
-use optd_jobs::{DebugInfo, Description, Job, Kind, Linkage, Reason, Uses, Visibility};
+use optd_jobs::{DebugInfo, Description, Digest, Job, Kind, Linkage, Reason, Uses, Visibility};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::compose::{Composer, Purpose};
@@ -76,7 +76,10 @@ impl Build<'_, '_> {
             runs[run].extend(&program[id].guests);
             let content =
                 program[id].at(Form::Input).ok_or_else(|| split_failed("a live variable has no initializer"))?;
-            if !first && content.definition.body.digest().abbreviated() % RUN_LENGTH == 0 && runs[run].len() >= 8 {
+            // A static's name can be a number that shifts. An exported one tells equal contents apart.
+            let name = (!program[id].is_local()).then_some(&program[id].symbol.name);
+            let ends_run = Digest::of(&(&content.definition.body, name)).abbreviated() % RUN_LENGTH == 0;
+            if !first && ends_run && runs[run].len() >= 8 {
                 runs.push(Vec::new());
             }
         }

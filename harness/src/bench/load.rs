@@ -35,6 +35,11 @@ fn huge_function(size: usize) -> String {
     format!("int note(int);\nint huge(int x) {{\n{}  return x;\n}}", lines(size, step))
 }
 
+fn huge_block(size: usize) -> String {
+    let step = |n| format!("  x = x * {} + y; y ^= x >> {};", n * 2 + 3, n % 7 + 1);
+    format!("unsigned huge(unsigned x, unsigned y) {{\n{}  return x + y;\n}}", lines(size, step))
+}
+
 fn table_of_numbers(size: usize) -> String {
     format!(
         "const int table[] = {{{}}};\nint get(int i) {{ return table[i]; }}",
@@ -72,6 +77,7 @@ pub fn growth(optd: &Path, report: &mut Report) {
         ("a call cycle", call_cycle, 500),
         ("a caller", many_callees, 1000),
         ("one function", huge_function, 400),
+        ("one block", huge_block, 1000),
         ("a table of numbers", table_of_numbers, 300_000),
         ("a table of pointers", table_of_pointers, 10_000),
     ];
