@@ -13,6 +13,7 @@ mod fuzz;
 mod generated;
 mod inputs;
 mod install;
+mod interface;
 mod limits;
 mod load;
 mod modes;

@@ -105,6 +105,22 @@ fn results_of_one_llvm_are_not_used_under_another() {
     assert_contains(&sandbox.optd(&["explain", "a.ll"]), &["another version of LLVM"]);
 }
 
+/// 0.1.0 wrote the cache, sled's files included, and exported it.
+#[test]
+fn a_cache_and_an_archive_of_format_1_open_whole() {
+    let (old, importer) = (sandbox(), sandbox());
+    old.shell(&format!("tar -xf '{}'", fixture("format-1.tar.xz").display()));
+    importer.optd(&["import", old.path("cache.archive").to_str().unwrap()]);
+    for sandbox in [old, importer] {
+        // It copies every record that passes its checksum.
+        sandbox.optd(&["export", "again.archive"]);
+        sandbox.shell("optd invalidate --all; optd import again.archive");
+        assert_eq!(sandbox.json(&["invalidate", "--all", "--dry-run"])["results"], 8);
+        let status = sandbox.json(&["status"]);
+        assert_eq!((&status["faults"], &status["cache"]["damaged_entries"]), (&serde_json::json!({}), &0.into()));
+    }
+}
+
 /// Written by 0.1.0, but for the folder's name.
 const WATCHES_1: &str = r#"{"version": 1, "watches": [{"dir": "ROOT/ir", "out": "ROOT/obj", "options": {"level": "3",
     "emit": "obj", "function_sections": true, "data_sections": false, "cpu": "haswell", "features": null,
