@@ -65,6 +65,8 @@ pub struct Symbol {
     /// Whether the program can only learn a variable's first value from its initializer.
     pub plain_data: bool,
     pub thread_local: bool,
+    /// Whether the program chose its section.
+    pub has_section: bool,
     /// A variable's initializer, if that is an integer or a null pointer.
     pub scalar: Option<optd_passes::Constant>,
     pub definition: Option<Definition>,

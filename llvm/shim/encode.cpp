@@ -32,7 +32,7 @@ public:
         continue;
       SmallVector<const MDNode *> Nodes(List->operands());
       if (List == M.getModuleFlagsMetadata())
-        stable_sort(Nodes, [](const MDNode *A, const MDNode *B) { return flagName(A) < flagName(B); });
+        sort(Nodes, [](const MDNode *A, const MDNode *B) { return flagName(A) < flagName(B); });
       namedList(Name, Nodes);
     }
     text("");

@@ -143,10 +143,10 @@ static bool isSourcePosition(const GlobalVariable &Variable) {
 
 Traits traits(GlobalValue *Global) {
   auto *Variable = dyn_cast<GlobalVariable>(Global);
+  bool HasSection = Global->hasSection() || (Variable && Variable->hasImplicitSection());
   // A job that saw a position's value would be redone whenever a line is added above it.
-  bool PlainData = Variable && Variable->hasDefinitiveInitializer() && !Variable->hasSection() &&
-                   !Variable->hasImplicitSection() && !isSourcePosition(*Variable);
-  return {Global->isInterposable(), Global->hasExactDefinition(), PlainData};
+  bool PlainData = Variable && Variable->hasDefinitiveInitializer() && !HasSection && !isSourcePosition(*Variable);
+  return {Global->isInterposable(), Global->hasExactDefinition(), PlainData, HasSection};
 }
 
 bool can_be_inlined(GlobalValue *Global) {

@@ -86,6 +86,7 @@ impl<'ir> Describer<'ir> {
             interposable: traits.interposable,
             exact: traits.exact,
             plain_data: traits.plain_data,
+            has_section: traits.has_section,
             thread_local: global.is_thread_local(),
             scalar: global.scalar(),
             definition: self.definition(global)?,

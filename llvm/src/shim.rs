@@ -58,6 +58,7 @@ mod bridge {
         interposable: bool,
         exact: bool,
         plain_data: bool,
+        has_section: bool,
     }
 
     #[derive(Default)]

@@ -79,19 +79,23 @@ impl<'a> Merger<'a> {
     }
 
     /// Returns what each of the piece's symbols has become, as [`Self::add_symbol`] does.
-    pub fn add(&mut self, planned: &PlannedPiece, data: &[u8]) -> Result<Vec<Option<(usize, i64)>>, Fallback> {
+    pub fn add(
+        &mut self,
+        planned: &PlannedPiece,
+        data: &[u8],
+        has_notes: bool,
+    ) -> Result<Vec<Option<(usize, i64)>>, Fallback> {
         let header = Elf::parse(data).map_err(malformed)?;
         let endian = header.endian().map_err(malformed)?;
         let sections = header.sections(endian, data).map_err(malformed)?;
         let symbols = sections.symbols(endian, data, elf::SHT_SYMTAB).map_err(malformed)?;
-        let is_first = self.object.machine == elf::EM_NONE;
         (self.object.endian, self.object.machine) = (endian, header.e_machine(endian));
         self.object.flags |= header.e_flags(endian);
         self.object.os_abi = self.object.os_abi.max(header.e_ident.os_abi);
 
         let mut input = Input { endian, data, planned, sections, symbols, placed: vec![None; sections.len()] };
         self.place_sections(&mut input)?;
-        let targets = (0..symbols.len()).map(|index| self.add_symbol(&input, SymbolIndex(index), is_first));
+        let targets = (0..symbols.len()).map(|index| self.add_symbol(&input, SymbolIndex(index), has_notes));
         let targets = targets.collect::<Result<Vec<_>, _>>()?;
         self.add_relocations(&input, &targets)?;
         Ok(targets)
@@ -149,13 +153,16 @@ impl<'a> Merger<'a> {
                 continue;
             }
             let link = input.placed.get(section.sh_link(endian) as usize).copied().flatten();
+            let flags = section.sh_flags(endian);
             let identity = Identity {
                 name: self.substitute(input, name).1.into_owned(),
                 kind,
-                flags: section.sh_flags(endian),
+                flags,
                 entry_size: section.sh_entsize(endian),
                 group: membership.get(&index).copied().flatten(),
                 link: link.map(|(linked, _)| linked),
+                // LLVM gives each retained symbol a section of its own, which fixes its place among the others.
+                unique: (flags & u64::from(elf::SHF_GNU_RETAIN) != 0).then_some(self.object.sections.len()),
             };
             let data = section.data(endian, input.data).map_err(malformed)?;
             input.placed[index] =
@@ -221,7 +228,7 @@ impl<'a> Merger<'a> {
         &mut self,
         input: &Input<'_>,
         index: SymbolIndex,
-        is_first: bool,
+        has_notes: bool,
     ) -> Result<Option<(usize, i64)>, Fallback> {
         let endian = input.endian;
         // The first entry of a symbol table is no symbol.
@@ -252,7 +259,7 @@ impl<'a> Merger<'a> {
             ..Symbol::default()
         };
         if symbol.binding == elf::STB_LOCAL {
-            let kept = place != Place::Undefined && (is_first || symbol.kind != elf::STT_FILE);
+            let kept = place != Place::Undefined && (has_notes || symbol.kind != elf::STT_FILE);
             return Ok(kept.then(|| (self.new_symbol(symbol), 0)));
         }
         let merged = placeholder.or_else(|| self.by_name.get(&symbol.name).copied()).unwrap_or_else(|| {

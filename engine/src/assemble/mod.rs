@@ -21,8 +21,9 @@ pub struct Plan {
     pub symbols: Vec<PlannedSymbol>,
     /// The module's own groups. Any other group is one that code generation repeats in every piece that needs it.
     pub comdats: Vec<Name>,
-    /// The first piece carries the module's notes.
     pub pieces: Vec<PlannedPiece>,
+    /// Which piece carries the module's notes.
+    pub with_notes: usize,
     pub debug: Option<DebugPlan>,
 }
 
@@ -52,7 +53,7 @@ pub fn assemble(plan: &Plan, objects: &[Blob]) -> Result<Vec<u8>, Fallback> {
     let mut dwarf = plan.debug.as_ref().map(dwarf::Joiner::new).transpose().map_err(malformed)?;
     for (index, (piece, object)) in plan.pieces.iter().zip(objects).enumerate() {
         let object = object.bytes().map_err(malformed)?;
-        let symbols = merger.add(piece, &object)?;
+        let symbols = merger.add(piece, &object, index == plan.with_notes)?;
         dwarf.iter_mut().try_for_each(|dwarf| dwarf.add(index, &object, &symbols)).map_err(malformed)?;
     }
     let mut object = merger.finish()?;

@@ -23,6 +23,8 @@ pub struct Identity {
     pub group: Option<usize>,
     /// The section that this one is ordered and discarded with.
     pub link: Option<usize>,
+    /// Tells apart the sections that must not become one.
+    pub unique: Option<usize>,
 }
 
 pub struct Section {

@@ -33,13 +33,15 @@ impl Build<'_, '_> {
         self.runner.timeline.end_phase("data");
         let debug = std::mem::replace(&mut self.program.debug, DebugInfo::Absent);
         let code = live.iter().filter_map(|id| self.code.get(id));
-        let pieces: Vec<&Compiled> = data.iter().map(|(_, piece)| piece).chain(code).collect();
-        let plan = self.plan(live, &pieces, debug);
+        // As in LLVM's own output, which shows where a function's assembly adds to a section of variables.
+        let pieces: Vec<&Compiled> = code.chain(data.iter().map(|(_, piece)| piece)).collect();
+        let plan = self.plan(live, &pieces, pieces.len() - data.len(), debug);
         let objects: Vec<_> = pieces.iter().map(|compiled| compiled.piece.object.clone()).collect();
         Ok((assemble::assemble(&plan, &objects)?, plan))
     }
 
-    /// The first run has the lists of constructors and destructors, even if it has nothing else.
+    /// The first run has the lists of constructors and destructors, even if it has nothing else. It also has the
+    /// variables in named sections, whose order and padding a program can see.
     fn runs(&self, live: &[SymbolId]) -> Result<Vec<Vec<SymbolId>>, Stop> {
         let program = &self.program;
         let is_data =
@@ -70,7 +72,7 @@ impl Build<'_, '_> {
 
         let mut runs = vec![Vec::new(), Vec::new()];
         for id in variables {
-            let first = is_list(id) || keys.contains(&id);
+            let first = is_list(id) || keys.contains(&id) || program[id].symbol.has_section;
             let run = if first { 0 } else { runs.len() - 1 };
             runs[run].push(id);
             runs[run].extend(&program[id].guests);
@@ -78,7 +80,7 @@ impl Build<'_, '_> {
                 program[id].at(Form::Input).ok_or_else(|| split_failed("a live variable has no initializer"))?;
             // A static's name can be a number that shifts. An exported one tells equal contents apart.
             let name = (!program[id].is_local()).then_some(&program[id].symbol.name);
-            let ends_run = Digest::of(&(&content.definition.body, name)).abbreviated() % RUN_LENGTH == 0;
+            let ends_run = Digest::of(&(&content.definition.body, name)).abbreviated().is_multiple_of(RUN_LENGTH);
             if !first && ends_run && runs[run].len() >= 8 {
                 runs.push(Vec::new());
             }
@@ -87,7 +89,7 @@ impl Build<'_, '_> {
         Ok(runs)
     }
 
-    fn plan(&self, live: &[SymbolId], pieces: &[&Compiled], debug: DebugInfo) -> Plan {
+    fn plan(&self, live: &[SymbolId], pieces: &[&Compiled], with_notes: usize, debug: DebugInfo) -> Plan {
         let program = &self.program;
         let mut escapes = vec![false; program.len()];
         for compiled in pieces {
@@ -145,6 +147,7 @@ impl Build<'_, '_> {
             debug,
             symbols: symbols.collect(),
             comdats,
+            with_notes,
             pieces: pieces
                 .iter()
                 .map(|piece| PlannedPiece { key: piece.key, statics: piece.members.iter().map(number).collect() })

@@ -124,6 +124,7 @@ pub fn add_sections(object: &mut Object, mut sections: Vec<(SectionId, Buffer)>)
             entry_size: has_strings.into(),
             group: None,
             link: None,
+            unique: None,
         };
         let place = Place::Section(object.sections.len());
         object.symbols.push(Symbol { kind: elf::STT_SECTION, place, ..Symbol::default() });
