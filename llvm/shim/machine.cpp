@@ -75,8 +75,18 @@ void adopt(const Machine &Host, Module &M) {
   M.setDataLayout(Host.Target->createDataLayout());
 }
 
+/// LLVM copies a function's fast-math attributes into the machine whenever it makes a subtarget or selects a DAG, and
+/// leaves them there for whatever runs before the next selection.
+static void forgetFastMath(TargetMachine &Target, const Module &M) {
+  for (const Function &F : M)
+    if (!F.isDeclarationForLinker())
+      Target.getSubtargetImpl(F);
+  Target.Options.NoInfsFPMath = Target.Options.NoNaNsFPMath = Target.Options.NoSignedZerosFPMath = false;
+}
+
 bool emit_code(const Machine &Host, Module &M, bool AsText, rust::Vec<uint8_t> &Code) {
   TargetMachine &Target = *Host.Target;
+  forgetFastMath(Target, M);
   TargetOptions &Tuning = Target.Options;
   auto IsFull = [](const DICompileUnit *Unit) { return Unit->getEmissionKind() == DICompileUnit::FullDebug; };
   Tuning.EmitCallSiteInfo = Host.Speed > 0 && any_of(M.debug_compile_units(), IsFull) &&

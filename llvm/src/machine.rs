@@ -26,19 +26,33 @@ pub struct Machine {
     fates: Result<Vec<Fate>, Fallback>,
 }
 
+/// All that a machine takes from the first module that it serves.
+#[derive(PartialEq, Eq, Hash)]
+struct MachineKey {
+    options: MachineOptions,
+    flags: Vec<String>,
+    /// X86 builds it into a subtarget, but leaves it out of the key under which it keeps that subtarget.
+    stack_alignment: Option<u64>,
+}
+
 /// Machines outlive jobs because each caches its subtargets, which take longer to build than a small job to run.
 #[derive(Default)]
-pub struct Machines(FxHashMap<(MachineOptions, Vec<String>), Rc<Machine>>);
+pub struct Machines(FxHashMap<MachineKey, Rc<Machine>>);
 
 impl Machines {
     /// The machine for a module, which also gets that machine's triple and data layout, as it would from clang.
     ///
     /// The [`Flags`](flags::Flags) of `options` must be set, since they shape the pipeline.
     pub fn for_module(&mut self, ir: &Ir, options: &Options) -> Result<Rc<Machine>, Failure> {
-        let machine = match self.0.entry((machine_options(ir, options), flags::of(options)?)) {
+        let key = MachineKey {
+            options: machine_options(ir, options),
+            flags: flags::of(options)?,
+            stack_alignment: ir.integer_flag("override-stack-alignment"),
+        };
+        let machine = match self.0.entry(key) {
             Entry::Occupied(known) => known.get().clone(),
             Entry::Vacant(slot) => {
-                let machine = Rc::new(Machine::new(&slot.key().0)?);
+                let machine = Rc::new(Machine::new(&slot.key().options)?);
                 slot.insert(machine).clone()
             }
         };
@@ -46,6 +60,13 @@ impl Machines {
             shim::adopt(&machine.native, ir.growing());
         }
         Ok(machine)
+    }
+
+    /// For generating a piece of an ELF object. A machine never forgets the addresses of what `llvm.used` lists, and
+    /// would retain the symbols of later modules that come to lie there.
+    pub fn for_piece(&mut self, ir: &Ir, options: &Options) -> Result<Rc<Machine>, Failure> {
+        let retains = ir.globals().any(|global| global.name() == b"llvm.used");
+        if retains { Self::unshared(ir, options) } else { self.for_module(ir, options) }
     }
 
     /// For generating the code of any target. Some keep state in the machine: NVPTX numbers its calls there.

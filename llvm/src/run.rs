@@ -130,7 +130,7 @@ fn optimize(machines: &mut Machines, options: &Options, step: Step, unit: &Unit)
 fn compile(machines: &mut Machines, options: &Options, unit: &Unit) -> Result<(Reply, Ir), Failure> {
     let (Optimized { subjects, created, mut warnings, .. }, mut ir) = optimize(machines, options, Step::Finish, unit)?;
     unit::name_callees(&ir, unit);
-    let object = machines.for_module(&ir, options)?.emit(&mut ir, Emit::Object)?;
+    let object = machines.for_piece(&ir, options)?.emit(&mut ir, Emit::Object)?;
     warnings.extend(ir.take_diagnostics()?);
 
     let emitted = subjects.iter().map(|(_, definition)| definition).chain(created.iter().flat_map(|s| &s.definition));

@@ -11,6 +11,7 @@ mod faults;
 mod fingerprint;
 mod fuzz;
 mod generated;
+mod history;
 mod inputs;
 mod install;
 mod interface;
