@@ -1,5 +1,8 @@
 //! A worker outlives its jobs. Nothing that one module leaves in it may show in the next.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use crate::support::*;
 
 /// Builds each variant of a C source in turn, forwards and backwards, in one worker, and each in a new one.
@@ -58,4 +61,25 @@ fn retention_stays_with_its_symbols() {
     let symbols = (0..60).map(|n| format!("KEPT int v{n} = {n}; KEPT const char *f{n}(void) {{ return \"{n}\"; }}\n"));
     let variants: [&[&str]; 2] = [&["-DKEPT=__attribute__((used, retain))"], &["-DKEPT="]];
     assert_order_does_not_matter(&symbols.collect::<String>(), &variants, "-O2");
+}
+
+/// They use targets and corners of LLVM that no source of ours does.
+#[test]
+fn llvms_own_tests_come_out_the_same_in_either_order() {
+    let Some(folder) = outside_data("llvm-tests") else { return };
+    let outputs = |files: &[PathBuf]| {
+        let sandbox = sandbox().with("OPTD_JOBS", "1");
+        let build = |file: &PathBuf| {
+            let built = sandbox.try_optd(&["build", file.to_str().unwrap(), "-o", "a.o"]).status.success();
+            (file.clone(), built.then(|| sandbox.read("a.o")))
+        };
+        files.iter().map(build).collect::<BTreeMap<_, _>>()
+    };
+    let mut files = files(&folder, &["ll"]);
+    let forwards = outputs(&files);
+    files.reverse();
+    let backwards = outputs(&files);
+    let differing: Vec<_> = files.iter().filter(|&file| forwards[file] != backwards[file]).collect();
+    assert!(differing.is_empty(), "{differing:#?}");
+    assert!(forwards.values().flatten().count() * 2 > files.len());
 }
