@@ -70,15 +70,20 @@ impl State {
     }
 
     pub(super) fn answer_waiters(&mut self) {
-        for waiter in self.waiters.extract_if(.., |waiter| waiter.pending.is_empty()) {
-            let mut waited = Waited { failures: waiter.problems, warnings: Vec::new() };
-            for output in &waiter.outputs {
-                if let Some(artifact) = self.artifacts.get_mut(output) {
-                    waited.failures.extend(artifact.failed(output));
-                    waited.warnings.append(&mut artifact.warnings);
-                }
-            }
-            _ = waiter.answer.send(waited);
+        let served: Vec<Waiter> = self.waiters.extract_if(.., |waiter| waiter.pending.is_empty()).collect();
+        for waiter in served {
+            self.at_length(|state| state.answer(waiter));
         }
+    }
+
+    fn answer(&mut self, waiter: Waiter) {
+        let mut waited = Waited { failures: waiter.problems, warnings: Vec::new() };
+        for output in &waiter.outputs {
+            if let Some(artifact) = self.artifacts.get_mut(output) {
+                waited.failures.extend(artifact.failed(output));
+                waited.warnings.append(&mut artifact.warnings);
+            }
+        }
+        _ = waiter.answer.send(waited);
     }
 }

@@ -149,7 +149,7 @@ impl State {
             }
             self.start_runs();
             if self.unsaved && self.running == 0 {
-                self.save().unwrap_or_else(|error| tracing::warn!("{error}"));
+                self.at_length(Self::save).unwrap_or_else(|error| tracing::warn!("{error}"));
             }
             self.answer_waiters();
         }

@@ -51,7 +51,8 @@ impl State {
 
 impl Artifact {
     pub(super) fn failed(&self, output: &Path) -> Option<Failed> {
+        let error = self.failure.as_ref()?.0.clone();
         let [input, output] = [&*self.sources.first()?.0, output].map(|path| path.to_string_lossy().into_owned());
-        Some(Failed { input, output, error: self.failure.as_ref()?.0.clone() })
+        Some(Failed { input, output, error })
     }
 }
