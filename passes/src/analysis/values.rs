@@ -90,7 +90,11 @@ impl<'a> Walk<'a> {
             self.inductions.push((id, value, node));
             evolution = Some(node);
             if self.body.type_of(value) == Type::Int(width) {
-                let start = self.join(width, arms);
+                // An entry that is still to come lies on an irreducible cycle. Nothing is known yet of the tests on
+                // the way there, so those before the other entries must not narrow the start either.
+                let is_entered_later = |&from: &BlockId| !is_behind(from) && !self.loops.contains(id, from);
+                let is_entered_later = tree.predecessors(block).iter().any(is_entered_later);
+                let start = if is_entered_later { recurrence.start } else { self.join(width, arms) };
                 return (self.table.recurrence(Recurrence { start, ..recurrence }), evolution);
             }
         }

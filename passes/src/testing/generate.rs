@@ -188,8 +188,10 @@ impl Generator<'_> {
         right_value
     }
 
-    /// Tested at the top, at the bottom or at both, with a counter and a value that is carried round.
+    /// Tested at the top, at the bottom or at both, with a counter and a value that is carried round. Some have a
+    /// second way in, which a test chooses and to which the loop's exit leads back.
     fn natural_loop(&mut self, start: &Operand, depth: u32) -> Operand {
+        let guard = (self.random.below(3) == 0).then(|| self.condition(start));
         let (from, initial, visible) = (self.writer.current(), self.operand(), self.values.len());
         let step =
             if self.random.below(5) == 0 { self.operand() } else { int(self.random.pick(&[1, 1, -1, 2, 3, -2, 4])) };
@@ -219,6 +221,17 @@ impl Generator<'_> {
                 Some(condition) => self.writer.branch(block, &condition, exit, onward),
                 None => self.writer.jump(block, onward),
             }
+        }
+        if let Some(guard) = guard {
+            let again = self.condition(&counter);
+            let (side, after) = (self.writer.block(), self.writer.block());
+            let restart = if self.random.below(4) == 0 { initial.clone() } else { start.clone() };
+            self.writer.add_incoming(&counter, side, &restart);
+            self.writer.add_incoming(&carried, side, &initial);
+            let [first, second] = self.random.pick(&[[header, side], [side, header]]);
+            self.writer.branch(from, &guard, first, second);
+            self.writer.jump(side, header);
+            self.writer.branch(exit, &again, side, after);
         }
         self.values.push(carried);
         counter
