@@ -1,7 +1,7 @@
 //! Finds one version of a function in the store, and puts what is known of it into a report.
 
 use bincode::{Decode, Encode};
-use optd_jobs::{Digest, Job, Name, Optimized, Options, Reply, Unit, split_placeholder, wire};
+use optd_jobs::{Digest, Job, Name, Optimized, Options, Reply, Unit, replace_placeholders, wire};
 use optd_passes::{FunctionReport, Inputs, Polyhedral, Record, Slot};
 use optd_store::Store;
 use rustc_hash::FxHashMap;
@@ -91,13 +91,8 @@ impl Version {
 struct Statics(FxHashMap<usize, Name>);
 
 impl Statics {
-    fn named_in(&self, mut text: &str) -> String {
-        let mut named = String::new();
-        while let Some((before, member, after)) = split_placeholder(text) {
-            named.extend([before, self.0.get(&member).map_or("static", |name| name)]);
-            text = after;
-        }
-        named + text
+    fn named_in(&self, text: &str) -> String {
+        replace_placeholders(text, |member| Some(self.0.get(&member).map_or("static", |name| name)))
     }
 }
 

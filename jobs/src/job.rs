@@ -142,6 +142,7 @@ impl Optimized {
             binding: symbol.binding,
             comdat: None,
             retained: false,
+            only_called: false,
             content: symbol.definition.map_or(Content::Foreign, content),
         }));
         unit
@@ -214,6 +215,7 @@ pub enum Reason {
     Target,
     DebugInfo,
     Profile,
+    Instrumentation,
     ModuleAsm,
     InlineAsm,
     AsmInclude,
@@ -233,6 +235,7 @@ impl Reason {
             Self::Target => "target",
             Self::DebugInfo => "debug-info",
             Self::Profile => "profile",
+            Self::Instrumentation => "instrumentation",
             Self::ModuleAsm => "module-asm",
             Self::InlineAsm => "inline-asm",
             Self::AsmInclude => "asm-include",

@@ -1,7 +1,8 @@
 //! What the engine asks of a worker and what it gets back, and the bytes both travel and are stored as.
 //!
 //! A [`Job`] is everything a worker sees, and its cache key is the hash of that same value. A dependency that the
-//! engine forgets is therefore missing from the job too: it can cost an optimization, never give stale code.
+//! engine forgets is therefore missing from the job too, and cannot give stale code. It can give wrong code: LLVM
+//! takes a job for the whole module, so all that it looks up there must be shown to it.
 //!
 //! Plain data only. May depend on `optd-passes`; never on LLVM, the store or the file system.
 
@@ -28,9 +29,9 @@ pub use job::{
     Analysis, Change, Compiled, Failure, Fallback, Greeting, Job, Optimized, Piece, Reason, Reply, Share, Step,
 };
 pub use module::{
-    Binding, Comdat, Definition, Inlining, Kind, Linkage, Module, Name, Reference, Settings, Split, Symbol, Uses,
-    Visibility, is_bitcode,
+    Binding, Comdat, Definition, InlineAssembly, Inlining, Kind, Linkage, Module, Name, Reference, Settings, Split,
+    Symbol, Syntax, Uses, Visibility, is_bitcode,
 };
 pub use options::{Emit, Gvn, Level, Options, Relocation};
 pub use polly::polly_option;
-pub use unit::{Content, Member, PLACEHOLDER_PREFIX, Unit, placeholder, split_placeholder};
+pub use unit::{Content, Member, PLACEHOLDER_PREFIX, Unit, placeholder, replace_placeholders, split_placeholder};

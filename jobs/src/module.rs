@@ -34,8 +34,17 @@ pub struct Split {
     /// What is emitted once per object: the source's name, module assembly and all the named metadata.
     pub notes: Blob,
     pub assembly: String,
+    /// `None` for a target whose code is never generated in pieces.
+    pub syntax: Option<Syntax>,
     pub symbols: Vec<Symbol>,
     pub debug: DebugInfo,
+}
+
+/// Whose assembler reads the module's assembly.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Syntax {
+    X86,
+    AArch64,
 }
 
 /// What every part of a module shares.
@@ -47,6 +56,10 @@ pub struct Settings {
     pub shared_library: bool,
     /// Whether the target is amdgcn or nvptx, whose code is generated for the whole module at once.
     pub gpu: bool,
+    /// Whether a function that an indirect branch may reach begins with `endbr64` or `bti`.
+    pub landing_pads: bool,
+    /// The library functions whose names the module has given to something else, sorted. No pass may call them.
+    pub shadowed: Vec<String>,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -64,9 +77,13 @@ pub struct Symbol {
     pub exact: bool,
     /// Whether the program can only learn a variable's first value from its initializer.
     pub plain_data: bool,
+    /// Whether it is a variable whose size is certain, as that of a declared or replaceable one is not.
+    pub sized: bool,
     pub thread_local: bool,
-    /// Whether the program chose its section.
-    pub has_section: bool,
+    /// The section that the program chose for it. `#pragma clang section` gives one for each kind of data.
+    pub sections: Vec<String>,
+    /// In bytes, or 0 if it is left to the target.
+    pub alignment: u64,
     /// A variable's initializer, if that is an integer or a null pointer.
     pub scalar: Option<optd_passes::Constant>,
     pub definition: Option<Definition>,
@@ -141,8 +158,14 @@ pub struct Definition {
     /// For a function, the instructions that the inliner would charge for. Otherwise, the encoded length.
     pub size: u32,
     pub inlining: Inlining,
-    /// The text of its inline assembly.
-    pub assembly: Vec<String>,
+    pub assembly: Vec<InlineAssembly>,
+}
+
+/// One `asm` statement, as IR has it.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct InlineAssembly {
+    pub template: String,
+    pub constraints: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
@@ -182,5 +205,8 @@ bitflags::bitflags! {
         const WHOLE = 1 << 6;
         /// An entry of `llvm.global_ctors` or `llvm.global_dtors` is keyed on it.
         const KEY = 1 << 7;
+
+        /// All that a direct call can be.
+        const CALLS = Self::CALLED.0 | Self::FORCED_INLINE.0;
     }
 }

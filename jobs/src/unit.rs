@@ -27,6 +27,8 @@ pub struct Member {
     pub comdat: Option<Comdat>,
     /// Listed in `llvm.used`, so the linker must keep its section.
     pub retained: bool,
+    /// A static function whose address nothing takes, so that it must not get a landing pad.
+    pub only_called: bool,
     pub content: Content,
 }
 
@@ -36,7 +38,7 @@ pub enum Content {
     Foreign,
     /// Defined in the module, but not shown.
     Hidden,
-    /// A mutable variable whose size is certain and whose value is not. `_FORTIFY_SOURCE` needs the difference.
+    /// A variable whose size is shown and whose value is not. `_FORTIFY_SOURCE` needs the difference.
     Sized,
     /// An encoded body, with the member that each of its references means and the index of each of its origins.
     Body(Blob, Vec<u32>, Vec<u32>),
@@ -55,4 +57,15 @@ pub fn split_placeholder(name: &str) -> Option<(&str, usize, &str)> {
     let (before, rest) = name.split_once(PLACEHOLDER_PREFIX)?;
     let (index, after) = rest.split_once('_')?;
     Some((before, index.parse().ok()?, after))
+}
+
+/// Puts a name in place of each placeholder that has one. What is put in is not searched again.
+pub fn replace_placeholders<'n>(text: &str, name: impl Fn(usize) -> Option<&'n str>) -> String {
+    let mut parts = text.split(PLACEHOLDER_PREFIX);
+    let mut replaced = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let named = part.split_once('_').and_then(|(index, rest)| Some([name(index.parse().ok()?)?, rest]));
+        replaced.extend(named.unwrap_or([PLACEHOLDER_PREFIX, part]));
+    }
+    replaced
 }

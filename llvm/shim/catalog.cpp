@@ -199,7 +199,7 @@ Described describe_debug_info(const Catalog &Source, const Machine &Host, Module
     Result.subprograms.push_back(Builder.symbol(*Symbols[Index].global, Index));
   Module &Skeleton = Builder.finish();
   Result.problem = verify(Skeleton, /*Forgiving=*/false);
-  if (Result.problem.empty() && !emit_code(Host, Skeleton, /*AsText=*/false, Result.skeleton))
+  if (Result.problem.empty() && !emit_code(Host, Skeleton, /*Shadowed=*/{}, /*AsText=*/false, Result.skeleton))
     Result.problem = "the target has no object format";
   return Result;
 }

@@ -346,7 +346,7 @@ private:
       text(Asm->getAsmString());
       text(Asm->getConstraintString());
       number(Asm->hasSideEffects() | Asm->isAlignStack() << 1 | Asm->canThrow() << 2 | Asm->getDialect() << 3);
-      Result.assembly.push_back(lossy(Asm->getAsmString()));
+      Result.assembly.push_back({lossy(Asm->getAsmString()), lossy(Asm->getConstraintString())});
     } else if (auto *Wrapped = dyn_cast<MetadataAsValue>(V)) {
       metadata(Wrapped->getMetadata());
     } else if (!isa<UndefValue, ConstantAggregateZero, ConstantPointerNull, ConstantTokenNone, ConstantTargetNone>(V)) {

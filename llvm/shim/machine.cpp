@@ -84,7 +84,7 @@ static void forgetFastMath(TargetMachine &Target, const Module &M) {
   Target.Options.NoInfsFPMath = Target.Options.NoNaNsFPMath = Target.Options.NoSignedZerosFPMath = false;
 }
 
-bool emit_code(const Machine &Host, Module &M, bool AsText, rust::Vec<uint8_t> &Code) {
+bool emit_code(const Machine &Host, Module &M, Names Shadowed, bool AsText, rust::Vec<uint8_t> &Code) {
   TargetMachine &Target = *Host.Target;
   forgetFastMath(Target, M);
   TargetOptions &Tuning = Target.Options;
@@ -95,7 +95,7 @@ bool emit_code(const Machine &Host, Module &M, bool AsText, rust::Vec<uint8_t> &
   raw_svector_ostream Out(Buffer);
   legacy::PassManager Passes;
   Passes.add(createTargetTransformInfoWrapperPass(Target.getTargetIRAnalysis()));
-  Passes.add(new TargetLibraryInfoWrapperPass(Target.getTargetTriple()));
+  Passes.add(new TargetLibraryInfoWrapperPass(libraryWithout(Target.getTargetTriple(), Shadowed)));
   Passes.add(new RuntimeLibraryInfoWrapper(Target.getTargetTriple(), Tuning.ExceptionModel, Tuning.FloatABIType,
                                            Tuning.EABIVersion, Tuning.MCOptions.ABIName));
   if (Target.addPassesToEmitFile(Passes, Out, nullptr,

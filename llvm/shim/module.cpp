@@ -1,7 +1,6 @@
 // Reading a module, and the properties of one that the C API does not expose.
 #include "optd-llvm/src/shim.rs.h"
 #include "llvm/Analysis/InlineCost.h"
-#include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Analysis/ValueTracking.h"
 #include "llvm/AsmParser/Parser.h"
 #include "llvm/Bitcode/BitcodeReader.h"
@@ -12,9 +11,9 @@
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/Verifier.h"
 #include "llvm/Support/SourceMgr.h"
-#include "llvm/Transforms/Utils/BuildLibCalls.h"
 #include "llvm/Transforms/Utils/Local.h"
 #include "llvm/Transforms/Utils/ModuleUtils.h"
 
@@ -108,16 +107,11 @@ rust::Vec<rust::String> inline_assembly(const Module &M) {
   return All;
 }
 
-/// LLVM's `inferattrs`, run while declarations can still be told from definitions that a job does not show.
-void infer_library_attributes(Module &M) {
-  TargetLibraryInfoImpl Library(M.getTargetTriple());
-  for (Function &F : M) {
-    if (!F.isDeclaration() || F.hasOptNone())
-      continue;
-    if (!F.hasFnAttribute(Attribute::NoBuiltin))
-      inferNonMandatoryLibFuncAttrs(F, TargetLibraryInfo(Library, &F));
-    inferAttributesFromOthers(F);
-  }
+/// Whether the code may depend on the result of a type test, as under `-fsanitize=cfi`, and not merely assume it.
+bool checks_types(const Module &M) {
+  const Function *Test = Intrinsic::getDeclarationIfExists(&M, Intrinsic::type_test);
+  auto IsOnlyAssumed = [](const User *Call) { return all_of(Call->users(), IsaPred<AssumeInst>); };
+  return Test && !(M.isMaterialized() && all_of(Test->users(), IsOnlyAssumed));
 }
 
 void retain(Module &M, rust::Slice<const Handle> Globals, bool ByLinker) {
@@ -141,12 +135,29 @@ static bool isSourcePosition(const GlobalVariable &Variable) {
          getConstantStringInfo(Fields->getOperand(0), File) && File.ends_with(".rs");
 }
 
+static rust::Vec<rust::String> chosenSections(const GlobalValue &Global) {
+  rust::Vec<rust::String> Sections;
+  if (Global.hasSection())
+    Sections.push_back(lossy(Global.getSection()));
+  if (auto *Variable = dyn_cast<GlobalVariable>(&Global); Variable && Variable->hasImplicitSection())
+    for (StringRef Key : {"bss-section", "data-section", "relro-section", "rodata-section"})
+      if (Variable->hasAttribute(Key))
+        Sections.push_back(lossy(Variable->getAttribute(Key).getValueAsString()));
+  return Sections;
+}
+
 Traits traits(GlobalValue *Global) {
-  auto *Variable = dyn_cast<GlobalVariable>(Global);
-  bool HasSection = Global->hasSection() || (Variable && Variable->hasImplicitSection());
-  // A job that saw a position's value would be redone whenever a line is added above it.
-  bool PlainData = Variable && Variable->hasDefinitiveInitializer() && !HasSection && !isSourcePosition(*Variable);
-  return {Global->isInterposable(), Global->hasExactDefinition(), PlainData, HasSection};
+  Traits Found{};
+  Found.interposable = Global->isInterposable();
+  Found.exact = Global->hasExactDefinition();
+  Found.sections = chosenSections(*Global);
+  if (auto *Variable = dyn_cast<GlobalVariable>(Global)) {
+    // A job that saw a position's value would be redone whenever a line is added above it.
+    Found.plain_data = Variable->hasDefinitiveInitializer() && Found.sections.empty() && !isSourcePosition(*Variable);
+    Found.sized = Variable->hasInitializer() && !Found.interposable;
+    Found.alignment = Variable->getAlign() ? Variable->getAlign()->value() : 0;
+  }
+  return Found;
 }
 
 bool can_be_inlined(GlobalValue *Global) {
@@ -175,6 +186,17 @@ bool is_splittable_target(rust::Str Name) {
   Triple Target(view(Name));
   bool Narrow = Target.isX32() || Target.getEnvironment() == Triple::GNUILP32;
   return Target.isOSBinFormatELF() && !Narrow && is_contained({Triple::x86_64, Triple::aarch64}, Target.getArch());
+}
+
+bool is_x86(rust::Str Name) { return Triple(view(Name)).isX86(); }
+
+bool emulates_tls(rust::Str Name) { return Triple(view(Name)).hasDefaultEmulatedTLS(); }
+
+/// Whether a `memory` attribute allows an access through an argument that it forbids through a global's own name.
+bool favors_argument_memory(uint64_t Encoded) {
+  MemoryEffects Effects = MemoryEffects::createFromIntValue(Encoded);
+  ModRefInfo ByName = Effects.getModRef(IRMemLocation::Other) & Effects.getModRef(IRMemLocation::ErrnoMem);
+  return (Effects.getModRef(IRMemLocation::ArgMem) | ByName) != ByName;
 }
 
 } // namespace optd

@@ -24,7 +24,9 @@ struct Builder : llvm::PassBuilder {
 };
 
 struct Analyses {
-  explicit Analyses(Builder &From) {
+  explicit Analyses(Builder &From, llvm::TargetLibraryAnalysis Library = {}) {
+    // The first analysis of a kind to be registered is the one that counts.
+    Functions.registerPass([&] { return std::move(Library); });
     From.registerModuleAnalyses(Modules);
     From.registerCGSCCAnalyses(Cycles);
     From.registerFunctionAnalyses(Functions);

@@ -93,7 +93,7 @@ rust::Vec<rust::String> describe_pipeline(const Machine &Host, rust::String &Err
 
 /// `Selected` has an entry for each line of `describe_pipeline`. `Skipped` names the classes of nested passes to
 /// leave out. No pass touches a `Frozen` function: it is optimized already and is only there to be inlined.
-void run_pipeline(const Machine &Host, Module &M, rust::Slice<const bool> Selected,
+void run_pipeline(const Machine &Host, Module &M, Names Shadowed, rust::Slice<const bool> Selected,
                   rust::Slice<const rust::Str> Skipped, rust::Slice<const Handle> Frozen) {
   DenseSet<const Function *> FrozenSet;
   for (Handle Each : Frozen)
@@ -101,7 +101,7 @@ void run_pipeline(const Machine &Host, Module &M, rust::Slice<const bool> Select
 
   PassInstrumentationCallbacks Callbacks;
   Builder Passes(Host, Callbacks);
-  Analyses All(Passes);
+  Analyses All(Passes, TargetLibraryAnalysis(libraryWithout(M.getTargetTriple(), Shadowed)));
   OptNoneInstrumentation OptNone(/*DebugLogging=*/false);
   OptNone.registerCallbacks(Callbacks);
   Callbacks.registerShouldRunOptionalPassCallback([&](StringRef Class, const Any &Unit) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "rust/cxx.h"
+#include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/IR/Module.h"
 #include "llvm/Target/TargetMachine.h"
 
@@ -17,6 +18,7 @@ struct Polyhedra;
 struct Traits;
 
 using Bytes = rust::Slice<const uint8_t>;
+using Names = rust::Slice<const rust::String>;
 
 inline llvm::StringRef view(rust::Str Text) { return {Text.data(), Text.size()}; }
 inline llvm::StringRef view(Bytes Data) { return {reinterpret_cast<const char *>(Data.data()), Data.size()}; }
@@ -55,7 +57,7 @@ void drop_body(llvm::GlobalValue *Global);
 rust::String verify(llvm::Module &M, bool Forgiving);
 bool has_debug_info(const llvm::Module &M);
 rust::Vec<rust::String> inline_assembly(const llvm::Module &M);
-void infer_library_attributes(llvm::Module &M);
+bool checks_types(const llvm::Module &M);
 void retain(llvm::Module &M, rust::Slice<const Handle> Globals, bool ByLinker);
 Traits traits(llvm::GlobalValue *Global);
 bool can_be_inlined(llvm::GlobalValue *Global);
@@ -64,6 +66,13 @@ rust::String comdat_name(llvm::GlobalValue *Global);
 bool is_dso_local(llvm::GlobalValue *Global);
 void set_dso_local(llvm::GlobalValue *Global, bool Local);
 bool is_splittable_target(rust::Str Triple);
+bool is_x86(rust::Str Triple);
+bool emulates_tls(rust::Str Triple);
+bool favors_argument_memory(uint64_t Effects);
+
+void infer_library_attributes(llvm::Module &M);
+rust::Vec<rust::String> shadowed_library_functions(const llvm::Module &M);
+llvm::TargetLibraryInfoImpl libraryWithout(const llvm::Triple &Target, Names Shadowed);
 
 struct Machine;
 
@@ -87,9 +96,9 @@ struct Machine {
 std::unique_ptr<Machine> create_machine(const MachineOptions &Options, rust::String &Error);
 bool has_layout(const llvm::Module &M);
 void adopt(const Machine &Host, llvm::Module &M);
-bool emit_code(const Machine &Host, llvm::Module &M, bool AsText, rust::Vec<uint8_t> &Code);
+bool emit_code(const Machine &Host, llvm::Module &M, Names Shadowed, bool AsText, rust::Vec<uint8_t> &Code);
 rust::Vec<rust::String> describe_pipeline(const Machine &Host, rust::String &Error);
-void run_pipeline(const Machine &Host, llvm::Module &M, rust::Slice<const bool> Selected,
+void run_pipeline(const Machine &Host, llvm::Module &M, Names Shadowed, rust::Slice<const bool> Selected,
                   rust::Slice<const rust::Str> Skipped, rust::Slice<const Handle> Frozen);
 
 bool set_flag(rust::Str Flag);

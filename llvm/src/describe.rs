@@ -1,13 +1,14 @@
 //! Describes live symbols as the plain data that the engine works with.
 
 use optd_jobs::{
-    Blob, Definition, Fallback, Inlining, Kind, PLACEHOLDER_PREFIX, Reason, Reference, Share, Symbol, Uses,
+    Blob, Definition, Fallback, InlineAssembly, Inlining, Kind, PLACEHOLDER_PREFIX, Reason, Reference, Share, Symbol,
+    Uses,
 };
 use rustc_hash::FxHashMap;
 
 use crate::debug::Catalog;
 use crate::global::Global;
-use crate::shim::Encoded;
+use crate::shim::{Assembly, Encoded};
 
 /// Numbers symbols in the order in which they are first seen.
 #[derive(Default)]
@@ -86,7 +87,9 @@ impl<'ir> Describer<'ir> {
             interposable: traits.interposable,
             exact: traits.exact,
             plain_data: traits.plain_data,
-            has_section: traits.has_section,
+            sized: traits.sized,
+            sections: traits.sections,
+            alignment: traits.alignment,
             thread_local: global.is_thread_local(),
             scalar: global.scalar(),
             definition: self.definition(global)?,
@@ -104,6 +107,7 @@ impl<'ir> Describer<'ir> {
             uses: Uses(mention.uses),
             calls: mention.calls,
         });
+        let statement = |Assembly { text, constraints }| InlineAssembly { template: text, constraints };
         Ok(Some(Definition {
             references: references.collect(),
             origins,
@@ -115,7 +119,7 @@ impl<'ir> Describer<'ir> {
                 () if global.has_attribute("inlinehint") => Inlining::Hinted,
                 () => Inlining::Allowed,
             },
-            assembly,
+            assembly: assembly.into_iter().map(statement).collect(),
         }))
     }
 }

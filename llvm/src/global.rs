@@ -189,23 +189,27 @@ impl<'ir> Global<'ir> {
         }
     }
 
+    pub fn has_string_attribute(self, key: &str) -> bool {
+        self.find_string_attribute(key).is_some()
+    }
+
+    /// Its value, unless that is empty.
     pub fn string_attribute(self, key: &str) -> Option<String> {
-        if self.kind() != Kind::Function {
-            return None;
-        }
-        let mut length = 0;
-        // SAFETY: the global is a live function, and its context owns the string.
+        let (found, mut length) = (self.find_string_attribute(key)?, 0);
+        // SAFETY: it is a string attribute, and the context owns the string.
         unsafe {
-            let found = LLVMGetStringAttributeAtIndex(
-                self.0,
-                LLVMAttributeFunctionIndex,
-                key.as_ptr().cast(),
-                key.len() as u32,
-            );
-            let start = (!found.is_null()).then(|| LLVMGetStringAttributeValue(found, &mut length))?;
+            let start = LLVMGetStringAttributeValue(found, &mut length);
             let bytes = (length > 0).then(|| std::slice::from_raw_parts(start.cast(), length as usize))?;
             Some(String::from_utf8_lossy(bytes).into_owned())
         }
+    }
+
+    fn find_string_attribute(self, key: &str) -> Option<LLVMAttributeRef> {
+        // SAFETY: the global is a live function, and the pointer and the length describe `key`.
+        let find = || unsafe {
+            LLVMGetStringAttributeAtIndex(self.0, LLVMAttributeFunctionIndex, key.as_ptr().cast(), key.len() as u32)
+        };
+        (self.kind() == Kind::Function).then(find).filter(|found| !found.is_null())
     }
 
     pub fn is_thread_local(self) -> bool {
@@ -265,10 +269,14 @@ impl<'ir> Global<'ir> {
         self.kind() == Kind::Function && self.is_defined()
     }
 
-    pub fn initialize_with_zeros(self) {
+    /// Defines a variable in such a way that passes learn its size and nothing of its value.
+    pub fn initialize_opaquely(self) {
         if self.kind() == Kind::Variable {
             // SAFETY: the global is a live variable.
-            unsafe { LLVMSetInitializer(self.0, LLVMConstNull(LLVMGlobalGetValueType(self.0))) }
+            unsafe {
+                LLVMSetInitializer(self.0, LLVMConstNull(LLVMGlobalGetValueType(self.0)));
+                LLVMSetExternallyInitialized(self.0, true.into());
+            }
         }
     }
 

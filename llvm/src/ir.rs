@@ -19,6 +19,8 @@ use crate::shim::{self, Diagnosis};
 pub struct Ir {
     context: Rc<Context>,
     module: LLVMModuleRef,
+    /// For a part of a module, that module's [`optd_jobs::Settings::shadowed`].
+    pub shadowed: Vec<String>,
 }
 
 /// Owns its modules.
@@ -78,7 +80,7 @@ impl Ir {
             LLVMContextSetDiagnosticHandler(context, Some(collect), ptr::from_ref(&*diagnostics).cast_mut().cast());
             context
         };
-        Self { context: Rc::new(Context { raw, diagnostics }), module: ptr::null_mut() }
+        Self { context: Rc::new(Context { raw, diagnostics }), module: ptr::null_mut(), shadowed: Vec::new() }
     }
 
     pub fn empty() -> Self {
@@ -89,7 +91,7 @@ impl Ir {
     pub fn sibling(&self) -> Self {
         // SAFETY: the context is live.
         let module = unsafe { LLVMModuleCreateWithNameInContext(c"".as_ptr(), self.context.raw) };
-        Self { context: self.context.clone(), module }
+        Self { context: self.context.clone(), module, shadowed: Vec::new() }
     }
 
     /// Parses text or bitcode. Bitcode's bodies wait for [`Self::materialize`].
@@ -177,6 +179,11 @@ impl Ir {
             let flag = LLVMGetModuleFlag(self.module, key.as_ptr().cast(), key.len());
             (!flag.is_null()).then(|| LLVMMetadataAsValue(self.context.raw, flag))
         }
+    }
+
+    pub fn has_named_metadata(&self, name: &str) -> bool {
+        // SAFETY: the module is live, and the pointer and the length describe `name`.
+        unsafe { !LLVMGetNamedMetadata(self.module, name.as_ptr().cast(), name.len()).is_null() }
     }
 
     pub fn has_flag(&self, key: &str) -> bool {

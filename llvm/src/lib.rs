@@ -10,6 +10,7 @@ mod findings;
 mod flags;
 mod global;
 mod input;
+mod instrumentation;
 mod ir;
 mod machine;
 mod nesting;

@@ -160,19 +160,24 @@ impl Machine {
     pub fn run_step(&self, ir: &mut Ir, step: Step, frozen: &[Handle]) -> Result<(), Failure> {
         let fates = self.fates().map_err(Failure::Refused)?;
         let selected: Vec<bool> = fates.iter().map(|&fate| fate == Fate::Runs(step)).collect();
-        shim::run_pipeline(&self.native, ir.changing(), &selected, &pipeline::SKIPPED_CLASSES, frozen);
+        self.run(ir, &selected, &pipeline::SKIPPED_CLASSES, frozen);
         Ok(())
     }
 
+    fn run(&self, ir: &mut Ir, selected: &[bool], skipped: &[&str], frozen: &[Handle]) {
+        let shadowed = ir.shadowed.clone();
+        shim::run_pipeline(&self.native, ir.changing(), &shadowed, selected, skipped, frozen);
+    }
+
     pub fn run_all(&self, ir: &mut Ir) {
-        shim::run_pipeline(&self.native, ir.changing(), &vec![true; self.passes.len()], &[], &[]);
+        self.run(ir, &vec![true; self.passes.len()], &[], &[]);
     }
 
     /// Repeats on a joined module the passes that did less for seeing one function at a time.
     pub fn run_joined(&self, ir: &mut Ir) {
         let selected: Vec<bool> = self.passes.iter().map(|it| pipeline::name(it) == pipeline::GPU_ATTRIBUTOR).collect();
         if selected.contains(&true) {
-            shim::run_pipeline(&self.native, ir.changing(), &selected, &[], &[]);
+            self.run(ir, &selected, &[], &[]);
         }
     }
 
@@ -210,11 +215,11 @@ impl Machine {
     pub fn emit(&self, ir: &mut Ir, emit: Emit) -> Result<Vec<u8>, Failure> {
         // PTX is the only code that LLVM has for these GPUs.
         let as_text = emit == Emit::Assembly || ir.triple().starts_with("nvptx");
-        let mut code = Vec::new();
+        let (shadowed, mut code) = (ir.shadowed.clone(), Vec::new());
         match emit {
             Emit::Bitcode => Ok(ir.to_bitcode()),
             Emit::Text => Ok(ir.to_text()),
-            _ if shim::emit_code(&self.native, ir.changing(), as_text, &mut code) => Ok(code),
+            _ if shim::emit_code(&self.native, ir.changing(), &shadowed, as_text, &mut code) => Ok(code),
             _ => Err(Failure::Llvm(format!("{} has no form for --emit {emit}; try --emit bc or ll", ir.triple()))),
         }
     }

@@ -2,15 +2,15 @@
 
 use optd_jobs::{
     DebugInfo, Emit, Failure, Fallback, Level, Module, Options, Reason, Relocation, Reply, Settings, Share, Split,
+    Syntax,
 };
 
 use crate::debug::Catalog;
 use crate::describe::{Describer, blob};
-use crate::flags;
 use crate::input::{self, Verify};
 use crate::ir::Ir;
 use crate::machine::{Machine, Machines, acts_as_opt, is_gpu};
-use crate::shim;
+use crate::{flags, instrumentation, shim};
 
 const ALL_OPTNONE: &str = "every function is marked optnone, so nothing gets optimized; \
     write the IR with `clang -O2 -Xclang -disable-llvm-passes -emit-llvm -c`";
@@ -72,7 +72,11 @@ fn describe(
     }
     warnings.extend(flags::idle(options, machine.is_gpu).map(str::to_owned));
 
-    let suitable = if for_analysis { Ok(()) } else { check_suitable(ir, options) };
+    let mut suitable = Ok(());
+    if !for_analysis {
+        warnings.extend(instrumentation::warnings(ir, options));
+        suitable = instrumentation::check_none_is_due(ir, options).and_then(|()| check_suitable(ir, options));
+    }
     let split = suitable.and_then(|()| split(ir, &machine, options, share));
     let includes_files = includes_files(ir, &split);
     Ok(Module {
@@ -90,6 +94,10 @@ fn check_suitable(ir: &Ir, options: &Options) -> Result<(), Fallback> {
             format!("{} is neither x86-64 or AArch64 ELF nor a GPU", ir.triple()),
         ));
     }
+    // Its code generator makes up two symbols for each such variable, wherever it sees a value or a size.
+    if shim::emulates_tls(&ir.triple()) && ir.globals().any(|global| global.is_thread_local() && global.is_defined()) {
+        return Err(Fallback::new(Reason::Target, format!("{} emulates thread-local storage", ir.triple())));
+    }
     if ir.has_flag("ProfileSummary") || ir.has_flag("CSProfileSummary") {
         return Err(Fallback::new(Reason::Profile, "the module carries a profile"));
     }
@@ -106,6 +114,9 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, share: Option<Share>) ->
         ir.globals().filter(|global| global.name() == b"printf").for_each(|printf| printf.add_attribute("nomerge"));
     }
 
+    let landing_pads = ir.has_flag("cf-protection-branch")
+        || ir.globals().any(|function| function.has_string_attribute("branch-target-enforcement"));
+
     let catalog = Catalog::open(ir, options.level != Level::O0)?;
     let symbols = Describer::of_module(ir.globals(), catalog.as_ref()).symbols(share)?;
     let is_assembled = options.emit == Emit::Object && shim::is_splittable_target(&ir.triple());
@@ -118,14 +129,20 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, share: Option<Share>) ->
     let module_blob =
         |encoded| blob(encoded).map_err(|what| Fallback::new(Reason::UnknownIr, format!("the module has {what}")));
     let executable = ir.integer_flag("PIE Level").is_some_and(|level| level > 0);
+    let mut shadowed = shim::shadowed_library_functions(ir.native());
+    shadowed.sort_unstable();
+    let syntax = if shim::is_x86(&ir.triple()) { Syntax::X86 } else { Syntax::AArch64 };
     Ok(Split {
         settings: Settings {
             encoded: module_blob(shim::encode_settings(ir.native()))?,
             shared_library: options.relocation != Some(Relocation::Static) && !executable,
             gpu: machine.is_gpu,
+            landing_pads,
+            shadowed,
         },
         notes: module_blob(shim::encode_notes(ir.native()))?,
         assembly: ir.assembly(),
+        syntax: shim::is_splittable_target(&ir.triple()).then_some(syntax),
         symbols,
         debug,
     })
@@ -139,7 +156,8 @@ fn includes_files(ir: &Ir, split: &Result<Split, Fallback>) -> bool {
     includes(&ir.assembly())
         || match split {
             Ok(split) => {
-                split.symbols.iter().flat_map(|symbol| &symbol.definition).flat_map(|d| &d.assembly).any(includes)
+                let definitions = split.symbols.iter().flat_map(|symbol| &symbol.definition);
+                definitions.flat_map(|definition| &definition.assembly).any(|statement| includes(&statement.template))
             }
             Err(_) => shim::inline_assembly(ir.native()).iter().any(includes),
         }

@@ -9,6 +9,7 @@ use crate::debug::build_restored;
 use crate::flags::{self, Flags};
 use crate::global::Global;
 use crate::input::{self, Verify};
+use crate::instrumentation::{self, When};
 use crate::ir::Ir;
 use crate::machine::Machines;
 use crate::unit::{self, expand, refused};
@@ -60,7 +61,10 @@ pub fn run(machines: &mut Machines, job: &Job) -> Result<(Reply, Ir), Failure> {
                 .map_err(|error| Failure::Llvm(format!("cannot enter {}: {error}", directory.display())))?;
             let mut ir = input::load(&expand(input)?, Verify::Everything)?;
             let machine = Machines::unshared(&ir, options)?;
+            let due = instrumentation::due(&ir, options)?;
+            due.add(When::BeforeOptimizing, &mut ir, options)?;
             machine.run_all(&mut ir);
+            due.add(When::AfterOptimizing, &mut ir, options)?;
             if options.passes.is_some() {
                 ir.verify().map_err(broken_by_passes)?;
             }
@@ -129,7 +133,7 @@ fn optimize(machines: &mut Machines, options: &Options, step: Step, unit: &Unit)
 
 fn compile(machines: &mut Machines, options: &Options, unit: &Unit) -> Result<(Reply, Ir), Failure> {
     let (Optimized { subjects, created, mut warnings, .. }, mut ir) = optimize(machines, options, Step::Finish, unit)?;
-    unit::name_callees(&ir, unit);
+    unit::prepare_for_code(&ir, unit);
     let object = machines.for_piece(&ir, options)?.emit(&mut ir, Emit::Object)?;
     warnings.extend(ir.take_diagnostics()?);
 

@@ -17,13 +17,18 @@ mod bridge {
         calls: u32,
     }
 
+    struct Assembly {
+        text: String,
+        constraints: String,
+    }
+
     #[derive(Default)]
     struct Encoded {
         bytes: Vec<u8>,
         mentions: Vec<Mention>,
         /// Instructions that the inliner would charge for.
         cost: u32,
-        assembly: Vec<String>,
+        assembly: Vec<Assembly>,
         /// The catalog's or the unit's index for each origin that it mentions.
         origins: Vec<u32>,
         /// What the encoding has no form for. Empty on success.
@@ -58,7 +63,9 @@ mod bridge {
         interposable: bool,
         exact: bool,
         plain_data: bool,
-        has_section: bool,
+        sized: bool,
+        sections: Vec<String>,
+        alignment: u64,
     }
 
     #[derive(Default)]
@@ -223,7 +230,7 @@ mod bridge {
         fn verify(module: Pin<&mut Module>, forgiving: bool) -> String;
         fn has_debug_info(module: &Module) -> bool;
         fn inline_assembly(module: &Module) -> Vec<String>;
-        fn infer_library_attributes(module: Pin<&mut Module>);
+        fn checks_types(module: &Module) -> bool;
         fn retain(module: Pin<&mut Module>, globals: &[Handle], by_linker: bool);
         unsafe fn traits(global: *mut GlobalValue) -> Traits;
         unsafe fn can_be_inlined(global: *mut GlobalValue) -> bool;
@@ -232,17 +239,31 @@ mod bridge {
         unsafe fn is_dso_local(global: *mut GlobalValue) -> bool;
         unsafe fn set_dso_local(global: *mut GlobalValue, local: bool);
         fn is_splittable_target(triple: &str) -> bool;
+        fn is_x86(triple: &str) -> bool;
+        fn emulates_tls(triple: &str) -> bool;
+        fn favors_argument_memory(effects: u64) -> bool;
+
+        // library.cpp
+        fn infer_library_attributes(module: Pin<&mut Module>);
+        fn shadowed_library_functions(module: &Module) -> Vec<String>;
 
         // machine.cpp and pipeline.cpp
         type Machine;
         fn create_machine(options: &MachineOptions, error: &mut String) -> UniquePtr<Machine>;
         fn has_layout(module: &Module) -> bool;
         fn adopt(machine: &Machine, module: Pin<&mut Module>);
-        fn emit_code(machine: &Machine, module: Pin<&mut Module>, as_text: bool, code: &mut Vec<u8>) -> bool;
+        fn emit_code(
+            machine: &Machine,
+            module: Pin<&mut Module>,
+            shadowed: &[String],
+            as_text: bool,
+            code: &mut Vec<u8>,
+        ) -> bool;
         fn describe_pipeline(machine: &Machine, error: &mut String) -> Vec<String>;
         fn run_pipeline(
             machine: &Machine,
             module: Pin<&mut Module>,
+            shadowed: &[String],
             selected: &[bool],
             skipped: &[&str],
             frozen: &[Handle],

@@ -1,7 +1,8 @@
 //! Builds a job's module from a [`Unit`], and reads the results back out of it.
 
 use optd_jobs::{
-    Analysis, Blob, Content, Failure, Fallback, Kind, Linkage, Optimized, Reason, Unit, placeholder, wire,
+    Analysis, Binding, Blob, Content, Failure, Fallback, Kind, Linkage, Optimized, Reason, Unit, Visibility,
+    placeholder, wire,
 };
 use rustc_hash::FxHashMap;
 
@@ -26,7 +27,8 @@ pub fn build(unit: &Unit) -> Result<Ir, Failure> {
     build_in(Ir::empty(), unit)
 }
 
-pub fn build_in(ir: Ir, unit: &Unit) -> Result<Ir, Failure> {
+pub fn build_in(mut ir: Ir, unit: &Unit) -> Result<Ir, Failure> {
+    ir.shadowed.clone_from(&unit.settings.shadowed);
     shim::decode_settings(ir.growing(), &expand(&unit.settings.encoded)?, unit.origins);
     if let Some(notes) = &unit.notes {
         shim::decode_notes(ir.growing(), &expand(notes)?);
@@ -42,7 +44,7 @@ pub fn build_in(ir: Ir, unit: &Unit) -> Result<Ir, Failure> {
         match member.content {
             // On a declaration, LLVM would take this to mean that it calls nothing in the module.
             Content::Hidden => global.remove_attribute("nocallback"),
-            Content::Sized => global.initialize_with_zeros(),
+            Content::Sized => global.initialize_opaquely(),
             Content::Foreign | Content::Body(..) => {}
         }
         globals.push(global);
@@ -72,10 +74,14 @@ pub fn members<'ir>(ir: &'ir Ir, unit: &Unit) -> Vec<Option<Global<'ir>>> {
     (0..unit.members.len()).map(|index| by_name.get(name(unit, index).as_bytes()).copied()).collect()
 }
 
-/// Lets the code generator describe the subjects' calls.
-pub fn name_callees(ir: &Ir, unit: &Unit) {
-    for (member, index) in members(ir, unit).into_iter().zip(0..) {
-        member.inspect(|member| member.name_as_callee(index));
+/// Tells the code generator what passes must not know: who the callees are, and that a subject is a static.
+pub fn prepare_for_code(ir: &Ir, unit: &Unit) {
+    for ((global, member), index) in members(ir, unit).into_iter().zip(&unit.members).zip(0..) {
+        let Some(global) = global else { continue };
+        global.name_as_callee(index);
+        if member.only_called {
+            global.bind(Binding { linkage: Linkage::Internal, visibility: Visibility::Default, ..global.binding() });
+        }
     }
 }
 

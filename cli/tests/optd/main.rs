@@ -1,6 +1,7 @@
 //! Tests through the real binaries, real LLVM and real linkers. Each has an instance of its own.
 
 mod access;
+mod assembly;
 mod commands;
 mod corpus;
 mod daemon;
@@ -14,9 +15,11 @@ mod generated;
 mod history;
 mod inputs;
 mod install;
+mod instrumentation;
 mod interface;
 mod limits;
 mod load;
+mod lookups;
 mod modes;
 mod programs;
 mod real;

@@ -78,10 +78,9 @@ fn programs_survive_section_collection_and_folding() {
 
 #[test]
 fn emitted_modules_behave_the_same() {
-    // A clash between pieces cannot arise in one module.
     each(&cases(), |case| {
         let sandbox = sandbox();
-        for emit in ["--emit=bc", "--emit=ll"].into_iter().filter(|_| !case.ends_with("asm-label.c")) {
+        for emit in ["--emit=bc", "--emit=ll"] {
             let [ours, theirs] = build(&sandbox, case, "2", &[emit]);
             assert_eq!(output_of(&sandbox, &ours), output_of(&sandbox, &theirs), "{emit}");
         }

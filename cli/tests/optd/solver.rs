@@ -149,3 +149,53 @@ fn random_programs_pass_their_checks_and_compute_what_clangs_do() {
     println!("{ran} programs ran to their end");
     assert!(ran * 2 > seeds.len() as u64);
 }
+
+#[test]
+fn a_function_that_may_write_only_through_its_arguments_keeps_them() {
+    let sandbox = sandbox();
+    sandbox.write(
+        "unit.cpp",
+        "extern \"C\" int printf(const char *, ...); struct Row { long first, second, third; }; volatile long base = 4;\n\
+         [[gnu::const]] static Row squares(long n) { return {n, n * n, n * n * n}; }\n\
+         Row row = squares(base);\n\
+         int main() { printf(\"%ld %ld %ld\", row.first, row.second, row.third); }",
+    );
+    emit_ir(&sandbox, "unit.cpp", &[], "unit.bc");
+    sandbox.build("unit.bc", "unit.o", &["--strict"]);
+    assert_eq!(output_of(&sandbox, "unit.o"), "4 16 64");
+
+    // The promise can stand on the function, on the call, or further up the stack.
+    for promised in ["callee", "call", "caller"] {
+        let promise = |place| if place == promised { "memory(argmem: readwrite)" } else { "" };
+        let [callee, call, caller] = ["callee", "call", "caller"].map(promise);
+        let bump = format!(
+            "@count = global i32 0\n\
+             define internal void @bump(ptr %p) noinline {callee} {{\n  store i32 7, ptr %p\n  ret void\n}}\n\
+             define internal void @relay(ptr %p) noinline {caller} {{\n  call void @bump(ptr %p) {call}\n  ret void\n}}\n"
+        );
+        let main = "store i32 1, ptr @count\n  call void @relay(ptr @count)\n  %n = load i32, ptr @count";
+        sandbox.write("unit.ll", bump + &printing(0).replace("%n = call i32 @number()", main));
+        sandbox.build("unit.ll", "unit.o", &["--strict"]);
+        assert_eq!(output_of(&sandbox, "unit.o"), "7\n", "{promised}");
+    }
+}
+
+#[test]
+fn a_test_before_one_way_into_a_loop_says_nothing_of_the_other() {
+    let sandbox = sandbox();
+    let source = "int printf(const char *, ...); volatile int again, redo, start = 3;\n\
+         __attribute__((noinline)) static void report(int n) { printf(\"%d %d,\", n, n > 20); }\n\
+         __attribute__((noinline)) static void climb(int from) {\n\
+           int n = from;\n\
+           if (from <= 20) goto second_way;\n\
+         body: printf(\"%d,\", n > 20); report(n);\n\
+           if (again) { n++; goto body; }\n\
+           if (!redo) return;\n\
+         second_way: redo = 0; n = from; goto body;\n\
+         }\n\
+         int main(void) { report(30); climb(START); }";
+    for start in ["3", "start"] {
+        build_c(&sandbox, &source.replace("START", start));
+        assert_eq!(output_of(&sandbox, "unit.o"), "30 1,0,3 0,", "{start}");
+    }
+}

@@ -30,7 +30,7 @@ impl Census {
     }
 
     pub fn all_callers_known(&self, program: &Program, id: SymbolId) -> bool {
-        self.is_only(program, id, Uses::CALLED | Uses::FORCED_INLINE)
+        self.is_only(program, id, Uses::CALLS)
     }
 
     /// Whether inlining its one call would leave the function dead.

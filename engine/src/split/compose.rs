@@ -202,28 +202,29 @@ impl<'p> Composer<'p> {
         let role = self.cast.roles[position];
         let symbol = &entry.symbol;
         let shown = self.shown(position);
+        let sized = self.program.sized_variable(self.cast.members[position]).filter(|_| self.optimizes());
         let content = match shown {
             Some(version) => Content::Body(
                 version.definition.body.clone(),
                 version.references().map(|(id, _)| self.positions[&id]).collect(),
                 version.definition.origins.iter().map(|origin| origins[origin]).collect(),
             ),
-            None if symbol.kind == Kind::Variable && symbol.plain_data && !entry.is_constant() && self.optimizes() => {
-                Content::Sized
-            }
+            None if sized.is_some() => Content::Sized,
             // The difference matters only for a function, and would keep files from sharing results.
             None if entry.is_function() => Content::Hidden,
             None => Content::Foreign,
         };
         let inferred = (role == Role::Settled).then(|| entry.at(Form::Simplified)).flatten();
+        let declared = sized.map_or(symbol, |variable| &self.program[variable].symbol);
         let emitted = role == Role::Subject && matches!(self.purpose, Purpose::Code | Purpose::Data | Purpose::Output);
         Member {
             name: (!entry.is_local() || self.purpose == Purpose::Output).then(|| symbol.name.clone()),
             kind: symbol.kind,
-            header: shown.or(inferred).map_or(&symbol.header, |version| &version.header).clone(),
+            header: shown.or(inferred).map_or(&declared.header, |version| &version.header).clone(),
             binding: self.binding(entry, role, &content),
             comdat: symbol.comdat.clone().filter(|_| emitted),
             retained: entry.retained && emitted && self.purpose != Purpose::Output,
+            only_called: entry.only_called && emitted,
             content,
         }
     }

@@ -72,7 +72,7 @@ impl Build<'_, '_> {
 
         let mut runs = vec![Vec::new(), Vec::new()];
         for id in variables {
-            let first = is_list(id) || keys.contains(&id) || program[id].symbol.has_section;
+            let first = is_list(id) || keys.contains(&id) || !program[id].symbol.sections.is_empty();
             let run = if first { 0 } else { runs.len() - 1 };
             runs[run].push(id);
             runs[run].extend(&program[id].guests);

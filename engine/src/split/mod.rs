@@ -8,6 +8,7 @@ mod census;
 mod compose;
 mod data;
 mod imports;
+mod landing_pads;
 mod optimize;
 mod order;
 mod pipeline;
@@ -15,7 +16,10 @@ mod program;
 mod solve;
 mod tracer;
 
-use optd_jobs::{Blob, Digest, Emit, Job, Level, Optimized, Options, Piece, Reply, Split, Step};
+use optd_jobs::{
+    Blob, Digest, Emit, Failure, Fallback, Job, Level, Name, Optimized, Options, Piece, Reply, Split, Step,
+    replace_placeholders,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::census::Census;
@@ -63,6 +67,21 @@ struct Build<'r, 'a> {
 }
 
 pub fn build(runner: &mut Runner<'_>, request: &Request, memo: &mut Memo, split: Split) -> Result<Built, Stop> {
+    run_steps(runner, request, memo, split).map_err(without_placeholders)
+}
+
+/// A job that fails is not known by its cast, so its statics cannot be named.
+fn without_placeholders(mut stop: Stop) -> Stop {
+    if let Stop::Failed(
+        Failure::Refused(Fallback { detail: text, .. }) | Failure::Llvm(text) | Failure::Crashed(text),
+    ) = &mut stop
+    {
+        *text = replace_placeholders(text, |_| Some("(static)"));
+    }
+    stop
+}
+
+fn run_steps(runner: &mut Runner<'_>, request: &Request, memo: &mut Memo, split: Split) -> Result<Built, Stop> {
     let options = &request.options;
     let mut build = Build::analyzed(runner, options, split)?;
     if options.passes.is_none() {
@@ -75,6 +94,7 @@ pub fn build(runner: &mut Runner<'_>, request: &Request, memo: &mut Memo, split:
     if options.structurize && build.program.settings.gpu {
         build.structurize(&live)?;
     }
+    build.correct_landing_pads(&live)?;
     build.runner.timeline.end_phase("optimize");
     let (output, recipe) = if build.is_piecewise() {
         build.object(&live).map(|(output, plan)| (output, Some(Recipe::Assemble(plan))))?
@@ -95,9 +115,9 @@ pub fn analyze(
     memo: &mut Memo,
     split: Split,
 ) -> Result<Trace, Stop> {
-    let mut build = Build::analyzed(runner, options, split)?;
+    let mut build = Build::analyzed(runner, options, split).map_err(without_placeholders)?;
     if build.program.settings.gpu && options.passes.is_none() {
-        build.solve_and_optimize(facts, memo)?;
+        build.solve_and_optimize(facts, memo).map_err(without_placeholders)?;
     } else {
         build.solve(memo)?;
     }
@@ -177,18 +197,8 @@ impl<'r, 'a> Build<'r, 'a> {
     }
 
     fn warn(&mut self, cast: &Cast, warnings: &[String]) {
-        for warning in warnings {
-            let mut text = warning.clone();
-            while let Some((before, member, after)) = optd_jobs::split_placeholder(&text)
-                && let Some(&id) = cast.members.get(member)
-            {
-                text = format!(
-                    "{before}{}{after}",
-                    self.program[id].symbol.name.replace(optd_jobs::PLACEHOLDER_PREFIX, "")
-                );
-            }
-            self.warnings.push(text);
-        }
+        let name = |member: usize| cast.members.get(member).map(|&id| &*self.program[id].symbol.name);
+        self.warnings.extend(warnings.iter().map(|warning| replace_placeholders(warning, name)));
     }
 
     /// Gives the subjects of an optimizing job their next form. Returns the definitions that passes created.
@@ -206,6 +216,17 @@ impl<'r, 'a> Build<'r, 'a> {
         let Reply::Piece(piece) = done.reply else { return Err(mismatched_reply()) };
         self.warn(&cast, &piece.warnings);
         Ok(Compiled { key: done.key, piece, members: cast.members, origins: cast.origins })
+    }
+
+    /// Waits for the code of all the functions that are being compiled.
+    fn collect_code(&mut self) -> Result<(), Stop> {
+        while let Some(done) = self.runner.next()? {
+            let cast = self.claim(&done)?;
+            let function = cast.members[0];
+            let code = self.compiled(done, cast)?;
+            self.code.insert(function, code);
+        }
+        Ok(())
     }
 
     /// What a symbol's final form refers to.
@@ -231,14 +252,13 @@ impl<'r, 'a> Build<'r, 'a> {
         let composer = Composer::new(&self.program, compose::Purpose::Output, Form::Finished, live);
         let (mut unit, cast) = composer.finish(Some(&self.program.notes))?;
         // A static that a pass created may have the name of something that has to keep it.
-        let exported: FxHashSet<_> = unit
-            .members
-            .iter()
-            .filter(|member| !member.binding.linkage.is_local())
-            .map(|member| member.name.clone())
-            .collect();
-        for member in unit.members.iter_mut().filter(|member| member.binding.linkage.is_local()) {
-            member.name = member.name.take().filter(|name| !exported.contains(&Some(name.clone())));
+        let (statics, others): (Vec<_>, Vec<_>) =
+            unit.members.iter_mut().partition(|member| member.binding.linkage.is_local());
+        let exported: FxHashSet<&Name> = others.iter().flat_map(|member| &member.name).collect();
+        for name in statics.into_iter().flat_map(|member| &mut member.name) {
+            while exported.contains(name) {
+                *name = format!("{name}.local").into();
+            }
         }
         let debug = self.program.debug_source(input, cast);
         let job = Job::Join { options: self.options.clone(), unit, debug };

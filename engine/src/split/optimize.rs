@@ -39,6 +39,7 @@ struct Schedule {
 impl Build<'_, '_> {
     pub(super) fn optimize(&mut self) -> Result<(), Stop> {
         let census = self.take_census(Form::Solved);
+        self.foresee_landing_pads(&census);
         let functions: Vec<SymbolId> =
             census.reachable.iter().copied().filter(|&id| self.program[id].is_function()).collect();
         let order = Order::new(self.rule(&census), &functions);
@@ -235,16 +236,20 @@ impl Build<'_, '_> {
         let references = self.program.references(function, Form::Devirtualized);
         schedule.wishes.extend(references.map(|(used, _)| used));
 
-        let job = if self.is_piecewise() {
-            let subjects = [&[function], &self.program[function].guests[..]].concat();
-            let (unit, cast) = self.simplified_unit(Purpose::Code, Form::Devirtualized, &subjects).finish(None)?;
-            (Job::Compile { options: self.options.clone(), unit }, cast)
-        } else {
-            let composer =
-                self.simplified_unit(Purpose::Optimization, Form::Devirtualized, &self.with_labels(function));
-            self.optimize_job(Step::Finish, composer)?
-        };
+        if self.is_piecewise() {
+            return self.compile(function);
+        }
+        let composer = self.simplified_unit(Purpose::Optimization, Form::Devirtualized, &self.with_labels(function));
+        let job = self.optimize_job(Step::Finish, composer)?;
         self.start(Stage::Finish, self.size(function), job);
+        Ok(())
+    }
+
+    /// Starts the job that makes a function's piece from its latest form.
+    pub(super) fn compile(&mut self, function: SymbolId) -> Result<(), Stop> {
+        let subjects = [&[function], &self.program[function].guests[..]].concat();
+        let (unit, cast) = self.simplified_unit(Purpose::Code, Form::Devirtualized, &subjects).finish(None)?;
+        self.start(Stage::Finish, self.size(function), (Job::Compile { options: self.options.clone(), unit }, cast));
         Ok(())
     }
 }

@@ -1,8 +1,9 @@
 //! The steps that an option adds: code for bodies that `--passes` has made, and `--structurize`.
 
-use optd_jobs::{Job, Reply, Step};
+use optd_jobs::{Reply, Step};
 
 use super::Build;
+use super::census::Census;
 use super::compose::{Composer, Purpose};
 use super::program::{Form, SymbolId};
 use crate::runner::{Stop, mismatched_reply};
@@ -18,22 +19,13 @@ impl Build<'_, '_> {
 
     /// Generates code for each function as `analyze` left it.
     pub(super) fn compile_analyzed(&mut self) -> Result<(), Stop> {
+        self.foresee_landing_pads(&Census::take(&self.program, &self.roots, Form::Analyzed));
         for function in self.definitions() {
-            let entry = &self.program[function];
-            if entry.is_function() && entry.is_emittable() {
-                let subjects = [&[function], &entry.guests[..]].concat();
-                let (unit, cast) =
-                    Composer::new(&self.program, Purpose::Code, Form::Analyzed, &subjects).finish(None)?;
-                self.start(Stage::Finish, 0, (Job::Compile { options: self.options.clone(), unit }, cast));
+            if self.program[function].is_function() && self.program[function].is_emittable() {
+                self.compile(function)?;
             }
         }
-        while let Some(done) = self.runner.next()? {
-            let cast = self.claim(&done)?;
-            let function = cast.members[0];
-            let code = self.compiled(done, cast)?;
-            self.code.insert(function, code);
-        }
-        Ok(())
+        self.collect_code()
     }
 
     /// Restructures those of `symbols` whose last stored body has a divergent branch. The record of `analyze` would

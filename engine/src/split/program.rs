@@ -71,6 +71,8 @@ pub struct Entry {
     pub retained: bool,
     /// A static variable that no code can change.
     pub never_written: bool,
+    /// A static function that is compiled without a landing pad.
+    pub only_called: bool,
 }
 
 impl Entry {
@@ -146,7 +148,7 @@ impl IndexMut<SymbolId> for Program {
 
 impl Program {
     pub fn new(split: Split) -> Result<Self, Fallback> {
-        let Split { settings, notes, assembly, symbols, debug } = split;
+        let Split { settings, notes, assembly, syntax, symbols, debug } = split;
         let (entries, exported, comdats, declared) = Default::default();
         let mut program = Self { settings, notes, debug, entries, exported, comdats, declared };
         for (symbol, rank) in symbols.into_iter().zip(0..) {
@@ -160,7 +162,7 @@ impl Program {
             program.add(symbol, vec![rank]);
         }
         program.pin_used();
-        assembly::check(&mut program, &assembly)?;
+        assembly::check(&mut program, &assembly, syntax)?;
         program.assign_hosts()?;
         Ok(program)
     }
@@ -170,8 +172,8 @@ impl Program {
         let header = symbol.header.clone();
         versions[0] =
             symbol.definition.take().map(|definition| Box::new(Version { header, definition, settled: vec![] }));
-        let (host, guests, pinned, retained, never_written) = Default::default();
-        self.entries.push(Entry { symbol, versions, rank, host, guests, pinned, retained, never_written });
+        let (host, guests, pinned, retained, never_written, only_called) = Default::default();
+        self.entries.push(Entry { symbol, versions, rank, host, guests, pinned, retained, never_written, only_called });
         SymbolId(self.entries.len() as u32 - 1)
     }
 
@@ -278,25 +280,27 @@ impl Program {
     ) -> Result<SymbolId, Fallback> {
         let rank = [&self[members[0]].rank[..], &[form as u32, ordinal]].concat();
         if symbol.definition.is_some() {
-            if let Some((before, member, after)) = optd_jobs::split_placeholder(&symbol.name)
-                && let Some(&member) = members.get(member)
-            {
-                symbol.name = format!("{before}{}{after}", self[member].symbol.name).into();
-            }
+            let name = |member: usize| members.get(member).map(|&member| &*self[member].symbol.name);
+            symbol.name = optd_jobs::replace_placeholders(&symbol.name, name).into();
             // Importers of its creator may need it where the creator's comdat has been discarded.
             symbol.comdat = None;
             return Ok(self.add(symbol, rank));
         }
+        let clash = || Fallback::new(Reason::NameClash, format!("@{} is also a library symbol", symbol.name));
         if let Some(id) = self.exported(&symbol.name) {
-            let clash = || Fallback::new(Reason::NameClash, format!("@{} is also a library symbol", symbol.name));
-            return if (self[id].symbol.kind == Kind::Variable) == (symbol.kind == Kind::Variable) {
-                Ok(id)
-            } else {
-                Err(clash())
-            };
+            let is_alike = (self[id].symbol.kind == Kind::Variable) == (symbol.kind == Kind::Variable);
+            return if is_alike { Ok(id) } else { Err(clash()) };
         }
         let key = (symbol.name.clone(), symbol.header.digest());
-        let id = self.declared.get(&key).copied().unwrap_or_else(|| self.add(symbol, vec![DECLARED_BY_PASS]));
+        if let Some(&id) = self.declared.get(&key) {
+            return Ok(id);
+        }
+        // In the whole module the pass would have found the static.
+        let is_namesake = |entry: &Entry| entry.symbol.name == symbol.name && entry.is_local() && !entry.is_created();
+        if !symbol.name.starts_with("llvm.") && self.entries.iter().any(is_namesake) {
+            return Err(clash());
+        }
+        let id = self.add(symbol, vec![DECLARED_BY_PASS]);
         self.declared.insert(key, id);
         Ok(id)
     }
@@ -344,6 +348,15 @@ impl Program {
             }
         }
         Err(self.refuse(Reason::UnknownIr, alias, "is an alias of something other than one definition"))
+    }
+
+    /// The variable whose size LLVM would take for this symbol's: itself, or what it is certain to be an alias of.
+    pub fn sized_variable(&self, mut id: SymbolId) -> Option<SymbolId> {
+        // `assign_hosts` has ruled out a cycle of aliases.
+        while self[id].symbol.kind == Kind::Alias && !self[id].symbol.interposable {
+            (id, _) = self.references(id, Form::Input).find(|(_, uses)| uses.contains(Uses::WHOLE))?;
+        }
+        self[id].symbol.sized.then_some(id)
     }
 
     /// The function whose labels this symbol holds.

@@ -73,6 +73,10 @@ impl Tracer {
                 symbols[function.index()].inputs.push((id.0, sight));
             }
         }
+        // Whether a static gets a landing pad is part of what it is shown of itself.
+        for id in program.ids().filter(|&id| program[id].only_called) {
+            symbols[id.index()].inputs.push((id.0, Sight::Declaration));
+        }
         for traced in &mut symbols {
             traced.inputs.sort_unstable();
             traced.inputs.dedup_by_key(|(symbol, _)| *symbol);

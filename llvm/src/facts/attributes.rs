@@ -3,9 +3,10 @@
 use std::sync::LazyLock;
 
 use llvm_sys::{LLVMAttributeFunctionIndex, LLVMAttributeReturnIndex};
-use optd_passes::ir::BinaryOp;
+use optd_passes::ir::{BinaryOp, Type};
 
 use super::raw::{Value, attribute_kind, intrinsic_id};
+use crate::shim;
 
 /// LLVM's numbers for them, which are the same in every context.
 struct Kinds {
@@ -13,6 +14,8 @@ struct Kinds {
     indirect: [u32; 4],
     /// The body must be left alone, or is not what will run.
     untouchable: [u32; 4],
+    memory: u32,
+    speculatable: u32,
     no_undef: u32,
     no_unwind: u32,
     will_return: u32,
@@ -26,6 +29,8 @@ struct Kinds {
 static KINDS: LazyLock<Kinds> = LazyLock::new(|| Kinds {
     indirect: ["byval", "inalloca", "preallocated", "swifterror"].map(attribute_kind),
     untouchable: ["optnone", "naked", "presplitcoroutine", "returns_twice"].map(attribute_kind),
+    memory: attribute_kind("memory"),
+    speculatable: attribute_kind("speculatable"),
     no_undef: attribute_kind("noundef"),
     no_unwind: attribute_kind("nounwind"),
     will_return: attribute_kind("willreturn"),
@@ -70,8 +75,21 @@ impl Attributes {
         self.function.map(Value::intrinsic).filter(|&id| id != 0)
     }
 
-    pub fn is_indirect(self, argument: u32) -> bool {
+    /// Whether the callee must not learn anything from what is passed here.
+    pub fn hides(self, argument: u32, ty: Type) -> bool {
         KINDS.indirect.iter().any(|&kind| self.has(argument + 1, kind))
+            // Such a call may be moved to where its arguments are others.
+            || self.is(KINDS.speculatable)
+            || matches!(ty, Type::Pointer(_)) && self.favors_argument_memory()
+    }
+
+    /// If so, a global in place of an argument would make the `memory` attribute false. LLVM's IPSCCP widens the
+    /// attribute instead, which here would change the declaration that every caller is keyed on.
+    fn favors_argument_memory(self) -> bool {
+        let (place, kind) = (LLVMAttributeFunctionIndex, KINDS.memory);
+        let at_call = self.call.and_then(|call| call.call_number(place, kind));
+        let declared = self.function.and_then(|function| function.function_number(place, kind));
+        at_call.into_iter().chain(declared).any(shim::favors_argument_memory)
     }
 
     pub fn is_argument_defined(self, argument: u32) -> bool {

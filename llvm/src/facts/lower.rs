@@ -33,7 +33,7 @@ pub fn lower(function: Value, slots: &[Value]) -> ir::Function {
     }
     let parameter = |(index, value): (u32, Value)| Parameter {
         ty: lowering.type_of(value),
-        opaque: attributes.is_indirect(index),
+        opaque: attributes.hides(index, lowering.type_of(value)),
         never_poison: attributes.is_argument_defined(index),
     };
     let parameters = (0..).zip(function.parameters()).map(parameter).collect();
@@ -199,7 +199,9 @@ impl Lowering {
         }
         let (callee, count) = (call.called(), call.argument_count());
         let argument = |index| Argument {
-            ty: if attributes.is_indirect(index) { Type::Other } else { self.type_of(call.operand(index)) },
+            ty: Some(self.type_of(call.operand(index)))
+                .filter(|&ty| !attributes.hides(index, ty))
+                .unwrap_or(Type::Other),
             value: operand(index),
             never_poison: attributes.is_argument_defined(index),
         };

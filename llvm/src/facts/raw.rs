@@ -47,6 +47,13 @@ fn block(raw: LLVMBasicBlockRef) -> Option<Block> {
     (!raw.is_null()).then_some(Block(raw))
 }
 
+/// # Safety
+/// `attribute` is null, or a live attribute of a kind that holds an integer.
+unsafe fn number(attribute: LLVMAttributeRef) -> Option<u64> {
+    // SAFETY: the caller's promise.
+    (!attribute.is_null()).then(|| unsafe { LLVMGetEnumAttributeValue(attribute) })
+}
+
 pub fn attribute_kind(name: &str) -> u32 {
     // SAFETY: the pointer and the length describe `name`.
     unsafe { LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()) }
@@ -87,6 +94,8 @@ impl Value {
         fn intrinsic(self) -> u32 = LLVMGetIntrinsicID(self.0);
         fn function_has(self, place: u32, kind: u32) -> bool =
             !LLVMGetEnumAttributeAtIndex(self.0, place, kind).is_null();
+        fn function_number(self, place: u32, kind: u32) -> Option<u64> =
+            number(LLVMGetEnumAttributeAtIndex(self.0, place, kind));
         fn data_layout(self) -> DataLayout = DataLayout(LLVMGetModuleDataLayout(LLVMGetGlobalParent(self.0)));
         fn data_layout_text(self) -> String =
             CStr::from_ptr(LLVMGetDataLayoutStr(LLVMGetGlobalParent(self.0))).to_string_lossy().into();
@@ -132,6 +141,8 @@ impl Value {
         fn argument_count(self) -> u32 = LLVMGetNumArgOperands(self.0);
         fn has_bundles(self) -> bool = LLVMGetNumOperandBundles(self.0) != 0;
         fn call_has(self, place: u32, kind: u32) -> bool = !LLVMGetCallSiteEnumAttribute(self.0, place, kind).is_null();
+        fn call_number(self, place: u32, kind: u32) -> Option<u64> =
+            number(LLVMGetCallSiteEnumAttribute(self.0, place, kind));
     }
 
     // Terminators.
