@@ -2,6 +2,7 @@
 //!
 //! Each seed that passes prints a line with its counts, so a run that is cut short still says how far it got.
 
+mod attributed;
 mod program;
 
 use std::collections::BTreeMap;
@@ -41,12 +42,13 @@ impl Flavour {
         [self.level, self.debug, self.code]
     }
 
+    fn options(&self) -> [&str; 2] {
+        [self.level, if self.code == "-fno-pic" { "--relocation=static" } else { "--relocation=pic" }]
+    }
+
+    /// Fails if the module is not split.
     fn build(&self, sandbox: &Sandbox, input: &str, output: &str) -> Built {
-        let relocation = if self.code == "-fno-pic" { "--relocation=static" } else { "--relocation=pic" };
-        let built = sandbox.build(input, output, &[self.level, relocation]);
-        let excused = self.debug == "-g" && built.fallback.as_deref() != Some("split-failed");
-        assert!(built.fallback.is_none() || excused, "{built:?}");
-        built
+        sandbox.build(input, output, &[&self.options()[..], &["--strict"]].concat())
     }
 
     /// Through gcc's driver, which starts in a tenth of the time of clang's.
@@ -69,7 +71,7 @@ fn build_cold(cold: &Sandbox, flavour: &Flavour, name: &str, input: &[u8]) -> Ve
     cold.write(name, input);
     flavour.build(cold, name, "cold.o");
     let steps = cold.json(&["status"])["steps"].take();
-    assert!(steps["analyze"]["misses"].as_u64() > Some(0) || steps["whole"]["misses"] == 1, "{steps}");
+    assert!(steps["analyze"]["misses"].as_u64() > Some(0), "{steps}");
     cold.optd(&["status", "--zero"]);
     cold.read("cold.o")
 }
@@ -90,7 +92,7 @@ fn after_each_edit_warm_equals_cold_and_behaves_as_clangs() {
         emit_ir(&warm, source, &flavour.flags(), "unit.bc");
         flavour.build(&warm, "unit.bc", "unit.o");
 
-        let (edits, mut kinds, mut reused, mut whole) = (effort(8, 25), BTreeMap::new(), 0, 0);
+        let (edits, mut kinds, mut reused) = (effort(8, 25), BTreeMap::new(), 0);
         for step in 0..edits {
             *kinds.entry(program.edit(&mut random)).or_insert(0) += 1;
             let text = program.source();
@@ -98,7 +100,6 @@ fn after_each_edit_warm_equals_cold_and_behaves_as_clangs() {
             emit_ir(&warm, source, &flavour.flags(), "unit.bc");
             let built = flavour.build(&warm, "unit.bc", "unit.o");
             reused += built.functions - built.rebuilt.len();
-            whole += u64::from(built.fallback.is_some());
             let from_nothing = build_cold(&cold, &flavour, &format!("{step}.bc"), &warm.read("unit.bc"));
             assert!(warm.read("unit.o") == from_nothing, "{flavour:?}, edit {step}: warm differs from cold\n{text}");
 
@@ -108,8 +109,8 @@ fn after_each_edit_warm_equals_cold_and_behaves_as_clangs() {
             assert!(ours == theirs, "{flavour:?}, edit {step}: it prints\n{ours}\nand not\n{theirs}\n{text}");
         }
         warm.build("unit.bc", "unit.o", &[flavour.level, "--verify"]);
-        assert!(reused > 0 || whole > 0);
-        println!("seed {seed} passed: {edits} edits, {whole} whole, {reused} functions reused, {flavour:?}, {kinds:?}");
+        assert!(reused > 0);
+        println!("seed {seed} passed: {edits} edits, {reused} functions reused, {flavour:?}, {kinds:?}");
     });
 }
 
@@ -170,10 +171,8 @@ fn csmith_programs_compute_what_clangs_do() {
                 assert!(build_cold(&cold, &flavour, &input, &warm.read(&input)) == warm.read(&object), "{flavour:?}");
             }
             ended.fetch_add(1, Relaxed);
-            let (functions, whole) = (built.functions, built.fallback.is_some());
-            println!(
-                "seed {seed} passed: {functions} functions, whole {whole}, compared with cold {compared}, {flavour:?}"
-            );
+            let functions = built.functions;
+            println!("seed {seed} passed: {functions} functions, compared with cold {compared}, {flavour:?}");
         }
         [source, input, object, program].iter().for_each(|name| _ = std::fs::remove_file(warm.path(name)));
     });
