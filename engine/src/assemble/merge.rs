@@ -258,7 +258,7 @@ impl<'a> Merger<'a> {
             size: raw.st_size(endian),
             ..Symbol::default()
         };
-        if symbol.binding == elf::STB_LOCAL {
+        if symbol.binding == elf::STB_LOCAL && (placeholder.is_none() || symbol.kind == elf::STT_FILE) {
             let kept = place != Place::Undefined && (has_notes || symbol.kind != elf::STT_FILE);
             return Ok(kept.then(|| (self.new_symbol(symbol), 0)));
         }
