@@ -61,7 +61,7 @@ impl<'a> Merger<'a> {
     pub fn new(plan: &'a Plan) -> Self {
         let symbols = plan.symbols.iter().map(|planned| Symbol {
             name: planned.name.as_bytes().to_vec(),
-            binding: if planned.local { elf::STB_LOCAL } else { elf::STB_WEAK },
+            binding: if planned.local { elf::STB_LOCAL } else { elf::STB_GLOBAL },
             address_significant: planned.address_significant,
             ..Symbol::default()
         });
@@ -264,7 +264,7 @@ impl<'a> Merger<'a> {
         }
         let merged = placeholder.or_else(|| self.by_name.get(&symbol.name).copied()).unwrap_or_else(|| {
             self.by_name.insert(symbol.name.clone(), self.object.symbols.len());
-            self.new_symbol(Symbol { name: symbol.name.clone(), binding: elf::STB_WEAK, ..Symbol::default() })
+            self.new_symbol(Symbol { name: symbol.name.clone(), binding: elf::STB_GLOBAL, ..Symbol::default() })
         });
         resolve(&mut self.object.symbols[merged], symbol)?;
         Ok(Some((merged, 0)))
@@ -372,13 +372,16 @@ impl<'a> Merger<'a> {
     }
 }
 
-/// Folds what one piece says about a symbol into what the others said. It starts out weak and undefined.
+/// Folds what one piece says about a symbol into what the others said. It starts out undefined.
 fn resolve(merged: &mut Symbol, seen: Symbol) -> Result<(), Fallback> {
     let is_static = merged.binding == elf::STB_LOCAL;
     match (merged.place, seen.place) {
         (Place::Undefined, Place::Undefined) if is_static => {}
         (Place::Undefined, Place::Undefined) => {
-            merged.binding = merged.binding.min(seen.binding);
+            // A piece does not see the module's `extern_weak` if only its code generator calls the function.
+            if seen.binding == elf::STB_WEAK {
+                merged.binding = elf::STB_WEAK;
+            }
             merged.kind = merged.kind.max(seen.kind);
             merged.other |= seen.other;
             // GNU ld rejects a hidden symbol that nobody defines, even if nothing uses it.
