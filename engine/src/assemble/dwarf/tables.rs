@@ -37,7 +37,7 @@ impl<'a> Strings<'a> {
 
     pub fn finish(self, version: u16) -> Vec<(SectionId, Buffer)> {
         let mut sections = vec![(SectionId::DebugStr, self.bytes)];
-        if version >= 5 {
+        if version >= 5 && !self.offsets.is_empty() {
             let mut table = Buffer::opened(version);
             table.fixed(0, 2);
             self.offsets.iter().for_each(|&offset| table.offset(SectionId::DebugStr, offset));
@@ -64,6 +64,9 @@ impl Addresses {
     }
 
     pub fn finish(self) -> (SectionId, Buffer) {
+        if self.known.is_empty() {
+            return (SectionId::DebugAddr, self.table);
+        }
         let mut section = opened_with_address_size();
         section.append(self.table);
         (SectionId::DebugAddr, section.closed())
@@ -107,7 +110,7 @@ impl Lists {
             if self.is_indexed() {
                 self.indexed_range(range, &mut base, addresses);
             } else {
-                self.plain_range(range);
+                self.plain_range(range, &mut base);
             }
             if let Some(expression) = expression {
                 let length = expression.bytes.len() as u64;
@@ -140,10 +143,15 @@ impl Lists {
         self.lists.unsigned(offset + length);
     }
 
-    /// A list with a base of its own would, once the linker has discarded its code, claim the lowest addresses.
-    fn plain_range(&mut self, Range { start, length }: Range) {
+    /// As LLVM has it, a list of locations names a base: GNU ld puts zeros for discarded code, and two would end the
+    /// list early. A list of ranges does not, or discarded code would claim the lowest addresses.
+    fn plain_range(&mut self, Range { start, length }: Range, base: &mut Option<Address>) {
+        if self.section == SectionId::DebugLoc && base.is_none_or(|base| base.symbol != start.symbol) {
+            self.lists.fixed(u64::MAX, 8);
+            self.lists.address(*base.insert(Address { offset: 0, ..start }));
+        }
         for offset in [start.offset, start.offset + length as i64] {
-            match self.base {
+            match *base {
                 Some(base) => self.lists.fixed(offset.abs_diff(base.offset), 8),
                 None => self.lists.address(Address { offset, ..start }),
             }
@@ -151,7 +159,7 @@ impl Lists {
     }
 
     pub fn finish(self) -> (SectionId, Buffer) {
-        if !self.is_indexed() {
+        if !self.is_indexed() || self.starts.is_empty() {
             return (self.section, self.lists);
         }
         let mut section = opened_with_address_size();

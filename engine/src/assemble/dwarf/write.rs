@@ -1,7 +1,7 @@
 //! Writes the joined unit into the object.
 
 use gimli::{DwForm, SectionId};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::buffer::{Buffer, add_sections};
 use super::lines::LineTable;
@@ -39,7 +39,9 @@ pub fn write(
 ) -> Result<()> {
     let (root, version) = (skeleton.root, skeleton.version);
     let indexed = version >= 5;
-    let base = describe_unit(&mut tree[root], code, indexed);
+    let base = describe_code(&mut tree[root], code);
+    let tables = if indexed { tables_in_use(&tree, root) } else { FxHashSet::default() };
+    point_at_tables(&mut tree[root], &tables);
     // Expressions are written with these entries' offsets.
     let base_types = tree.base_types.clone();
     tree[root].children.splice(..0, base_types);
@@ -73,7 +75,7 @@ pub fn write(
     let mut sections = vec![(SectionId::DebugInfo, info.closed()), (SectionId::DebugAbbrev, abbreviations)];
     sections.extend([ranges.finish(), locations.finish()]);
     sections.extend(strings.finish(version));
-    sections.extend(indexed.then(|| addresses.finish()));
+    sections.push(addresses.finish());
     sections.extend(lines.finish());
     if sections.iter().any(|(_, buffer)| buffer.bytes.len() > i32::MAX as usize) {
         return Err(unexpected("a section too large for 32-bit offsets"));
@@ -82,19 +84,42 @@ pub fn write(
     Ok(())
 }
 
-/// Points the unit's entry at its tables and its code. Returns its base address, unless that is 0.
-fn describe_unit(unit: &mut Entry, code: Vec<Range>, indexed: bool) -> Option<Address> {
-    unit.set(gimli::DW_AT_stmt_list, Value::Offset(SectionId::DebugLine, 0));
-    if indexed {
-        // Some readers need a base before the attributes that depend on it.
-        let bases = [
-            (gimli::DW_AT_str_offsets_base, Value::Offset(SectionId::DebugStrOffsets, TABLE_START)),
-            (gimli::DW_AT_addr_base, Value::Offset(SectionId::DebugAddr, TABLE_START)),
-            (gimli::DW_AT_rnglists_base, Value::Offset(SectionId::DebugRngLists, LISTS_START)),
-            (gimli::DW_AT_loclists_base, Value::Offset(SectionId::DebugLocLists, LISTS_START)),
-        ];
-        unit.attributes.splice(..0, bases);
+/// The tables of DWARF 5 that will have entries. Readers reject a unit that points at the end of an empty one.
+fn tables_in_use(tree: &Tree, root: Id) -> FxHashSet<SectionId> {
+    let (mut tables, mut stack) = (FxHashSet::default(), vec![root]);
+    while let Some(id) = stack.pop() {
+        stack.extend(&tree[id].children);
+        for (_, value) in &tree[id].attributes {
+            // A list counts from an address of its own or from the unit's.
+            let (table, has_address) = match value {
+                Value::Text(_) => (SectionId::DebugStrOffsets, false),
+                Value::Address(_) => (SectionId::DebugAddr, true),
+                Value::Ranges(ranges) => (SectionId::DebugRngLists, !ranges.is_empty()),
+                Value::Locations(locations) => (SectionId::DebugLocLists, !locations.is_empty()),
+                _ => continue,
+            };
+            tables.insert(table);
+            tables.extend(has_address.then_some(SectionId::DebugAddr));
+        }
     }
+    tables
+}
+
+fn point_at_tables(unit: &mut Entry, tables: &FxHashSet<SectionId>) {
+    unit.set(gimli::DW_AT_stmt_list, Value::Offset(SectionId::DebugLine, 0));
+    let bases = [
+        (gimli::DW_AT_str_offsets_base, SectionId::DebugStrOffsets, TABLE_START),
+        (gimli::DW_AT_addr_base, SectionId::DebugAddr, TABLE_START),
+        (gimli::DW_AT_rnglists_base, SectionId::DebugRngLists, LISTS_START),
+        (gimli::DW_AT_loclists_base, SectionId::DebugLocLists, LISTS_START),
+    ];
+    let bases = bases.into_iter().filter(|(_, table, _)| tables.contains(table));
+    // Some readers need a base before the attributes that depend on it.
+    unit.attributes.splice(..0, bases.map(|(name, table, start)| (name, Value::Offset(table, start))));
+}
+
+/// Returns the unit's base address, unless that is 0.
+fn describe_code(unit: &mut Entry, code: Vec<Range>) -> Option<Address> {
     match code[..] {
         [] => None,
         [Range { start, length }] => {
