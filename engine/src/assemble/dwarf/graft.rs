@@ -115,13 +115,19 @@ impl Grafts {
 
     /// Returns the functions that have code.
     pub fn finish(self, tree: &mut Tree, skeleton: &Skeleton) -> Result<Vec<Id>> {
+        let described_first = skeleton.described_first(tree);
         let mut absorber = Absorber { tree, skeleton, filled: FxHashSet::default() };
         let (mut functions, mut with_code) = (Vec::new(), FxHashMap::default());
         for (mut function, form) in self.functions {
             if self.instances[&form] == 1 {
                 function = absorber.absorb(function)?;
             } else {
-                absorber.tree[skeleton.root].children.push(function);
+                let tree = &mut *absorber.tree;
+                tree[skeleton.root].children.push(function);
+                // LLVM puts these here. From the abstract form they would hide globals in inlined frames too.
+                let own: Vec<Id> =
+                    tree[form].children.extract_if(.., |child| described_first.contains(child)).collect();
+                tree[function].children.splice(..0, own);
             }
             functions.push(function);
             with_code.insert(form, function);

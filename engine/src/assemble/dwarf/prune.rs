@@ -12,15 +12,10 @@ fn is_open(tag: DwTag) -> bool {
 
 /// Whether an entry is written for its own sake: a variable with static storage, or an import outside functions.
 fn is_root(tree: &Tree, skeleton: &Skeleton, id: Id, parent: Id) -> bool {
-    let parent = tree[parent].tag;
     match tree[id].tag {
-        gimli::DW_TAG_variable => {
-            let is_member =
-                matches!(parent, gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type);
-            !is_member && !skeleton.numbered_locals.contains(&id)
-        }
+        gimli::DW_TAG_variable => skeleton.is_static(tree, id),
         gimli::DW_TAG_imported_declaration | gimli::DW_TAG_imported_module | gimli::DW_TAG_imported_unit => {
-            is_open(parent)
+            is_open(tree[parent].tag)
         }
         _ => false,
     }

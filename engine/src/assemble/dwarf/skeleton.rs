@@ -7,6 +7,10 @@ use super::{Result, unexpected};
 
 const MARKER: u8 = 1;
 
+fn is_class(tag: gimli::DwTag) -> bool {
+    matches!(tag, gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type)
+}
+
 pub struct Skeleton {
     pub root: Id,
     pub version: u16,
@@ -61,6 +65,29 @@ impl Skeleton {
         }
         skeleton.parents = tree.parents(root);
         Ok(skeleton)
+    }
+
+    /// Whether the entry is a variable with static storage, and not a member that declares one.
+    pub fn is_static(&self, tree: &Tree, id: Id) -> bool {
+        let is_member = self.parents[id.index()].is_some_and(|parent| is_class(tree[parent].tag));
+        tree[id].tag == gimli::DW_TAG_variable && !is_member && !self.numbered_locals.contains(&id)
+    }
+
+    /// What LLVM describes before any function: statics, retained types, and the types that those are made of.
+    pub fn described_first(&self, tree: &Tree) -> FxHashSet<Id> {
+        let mut stack: Vec<Id> =
+            (0..self.parents.len() as u32).map(Id).filter(|&id| self.is_static(tree, id)).collect();
+        stack.extend(&self.retained);
+        let mut found = FxHashSet::default();
+        while let Some(id) = stack.pop() {
+            let entry = &tree[id];
+            if entry.tag == gimli::DW_TAG_subprogram || self.numbered_locals.contains(&id) || !found.insert(id) {
+                continue;
+            }
+            stack.extend(entry.references().chain(entry.children.iter().copied()));
+            stack.extend(self.parents[id.index()].filter(|&parent| is_class(tree[parent].tag)));
+        }
+        found
     }
 
     pub fn subprogram(&self, number: u32) -> Result<Id> {

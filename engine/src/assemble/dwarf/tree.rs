@@ -106,6 +106,10 @@ impl Entry {
         if let Value::Reference(id) = self.get(name)? { Some(*id) } else { None }
     }
 
+    pub fn references(&self) -> impl Iterator<Item = Id> {
+        self.attributes.iter().filter_map(|(_, value)| if let Value::Reference(id) = value { Some(*id) } else { None })
+    }
+
     pub fn is_local(&self) -> bool {
         matches!(self.tag, gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter | gimli::DW_TAG_label)
     }
