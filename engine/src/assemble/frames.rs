@@ -1,74 +1,87 @@
-//! Joins `.eh_frame` sections. Every piece repeats the same few CIEs, and the object keeps one of each.
+//! Joins tables of call frames record by record. Every piece repeats the same few CIEs, and the object keeps one of
+//! each. The records of code that has been left out are left out too.
 
 use object::{Endian, Endianness};
 use rustc_hash::FxHashMap;
 
 use super::model::{Relocation, Section};
 
-/// Where in its record a frame's description has the address of its code.
-pub const START_ADDRESS: u64 = 8;
+/// Where in its record a frame's description points to its CIE, and where to its code.
+const COMMON_POINTER: usize = 4;
+const START_ADDRESS: usize = 8;
 
+pub const DEBUG_FRAME: &[u8] = b".debug_frame";
+
+pub fn is_table(name: &[u8]) -> bool {
+    name == b".eh_frame" || name == DEBUG_FRAME
+}
+
+/// One table of the object.
 #[derive(Default)]
 pub struct Frames {
     /// Where each CIE is, by its bytes and relocations.
-    common: FxHashMap<(Vec<u8>, Vec<Relocation>), u32>,
-    /// The section and the offset of its last record.
-    last: Option<(usize, usize)>,
+    common: FxHashMap<(Vec<u8>, Vec<Relocation>), usize>,
+    /// The offset of the last record.
+    last: Option<usize>,
 }
 
 impl Frames {
-    /// `None` if `data` is not a sequence of 32-bit records. `is_orphan` says by its offset whether a record's code
-    /// has been left out.
+    /// `None` if `data` is not a sequence of 32-bit records. `orphans` are the places in it whose relocations have
+    /// lost their symbols.
     pub fn append(
         &mut self,
         endian: Endianness,
-        (index, section): (usize, &mut Section),
+        section: &mut Section,
         data: &[u8],
         relocations: &[Relocation],
-        is_orphan: impl Fn(u64) -> bool,
+        orphans: &[u64],
     ) -> Option<()> {
-        if self.last.is_some_and(|(other, _)| other != index) {
-            return None;
-        }
+        let is_for_debuggers = section.identity.name == DEBUG_FRAME;
         let word = |offset: usize| Some(endian.read_u32_bytes(*data.get(offset..)?.first_chunk()?));
         let mut moved_common = FxHashMap::default();
-        let mut start = 0;
-        while start < data.len() {
-            let end = start + 4 + word(start)? as usize;
-            let record = data.get(start..end).filter(|record| record.len() >= 8)?;
-            if is_orphan(start as u64) {
-                start = end;
+        let mut end = 0;
+        while end < data.len() {
+            let start = end;
+            end += 4 + word(start)? as usize;
+            let mut record = data.get(start..end).filter(|record| record.len() >= START_ADDRESS)?.to_vec();
+            let span = start as u64..end as u64;
+            if orphans.contains(&((start + START_ADDRESS) as u64)) {
                 continue;
             }
-            let inside = relocations.iter().filter(|relocation| (start..end).contains(&(relocation.offset as usize)));
-            let inside: Vec<_> = inside.map(|&r| Relocation { offset: r.offset - start as u64, ..r }).collect();
+            if orphans.iter().any(|orphan| span.contains(orphan)) {
+                return None;
+            }
+            let inside = relocations.iter().filter(|relocation| span.contains(&relocation.offset));
+            let mut inside: Vec<_> = inside.map(|&r| Relocation { offset: r.offset - span.start, ..r }).collect();
             let here = section.data.len();
 
-            let distance_to_common = word(start + 4)? as usize;
-            let is_new = distance_to_common != 0 || {
-                let kept = *self.common.entry((record.to_vec(), inside.clone())).or_insert(here as u32);
+            let pointer = word(start + COMMON_POINTER)?;
+            if pointer == if is_for_debuggers { u32::MAX } else { 0 } {
+                let kept = *self.common.entry((record.clone(), inside.clone())).or_insert(here);
                 moved_common.insert(start, kept);
-                kept == here as u32
-            };
-            if is_new {
-                section.data.extend_from_slice(record);
-                section.relocations.extend(inside.iter().map(|&r| Relocation { offset: r.offset + here as u64, ..r }));
-                self.last = Some((index, here));
+                if kept != here {
+                    continue;
+                }
+            } else if is_for_debuggers {
+                // There it counts from the start of the section, and in `.eh_frame` back from its own place.
+                let pointer = inside.iter_mut().find(|relocation| relocation.offset == COMMON_POINTER as u64)?;
+                pointer.addend = *moved_common.get(&(pointer.addend as usize))? as i64;
+            } else {
+                let common = moved_common.get(&(start + COMMON_POINTER).checked_sub(pointer as usize)?)?;
+                let distance = endian.write_u32_bytes((here + COMMON_POINTER - common) as u32);
+                record[COMMON_POINTER..START_ADDRESS].copy_from_slice(&distance);
             }
-            if distance_to_common != 0 {
-                let common = moved_common.get(&(start + 4).checked_sub(distance_to_common)?)?;
-                section.data[here + 4..here + 8].copy_from_slice(&endian.write_u32_bytes(here as u32 + 4 - common));
-            }
-            start = end;
+            section.data.extend(record);
+            section.relocations.extend(inside.iter().map(|&r| Relocation { offset: r.offset + here as u64, ..r }));
+            self.last = Some(here);
         }
         section.size = section.data.len() as u64;
         Some(())
     }
 
     /// Stretches the last record to the section's alignment. A linker's zero padding would end the table early.
-    pub fn finish(&self, endian: Endianness, sections: &mut [Section]) {
-        let Some((index, last)) = self.last else { return };
-        let section = &mut sections[index];
+    pub fn finish(&self, endian: Endianness, section: &mut Section) {
+        let Some(last) = self.last else { return };
         section.size = section.size.next_multiple_of(section.align);
         section.data.resize(section.size as usize, 0);
         let length = (section.data.len() - last - 4) as u32;

@@ -5,24 +5,32 @@
 
 mod dwarf;
 mod frames;
+mod groups;
+mod input;
+mod layout;
 mod merge;
 mod model;
+mod placeholders;
 mod write;
+
+use std::cmp::Ordering;
 
 use bincode::{Decode, Encode};
 use optd_jobs::{Blob, Digest, Fallback, Name};
 
 pub use self::dwarf::{DebugPlan, DescribedPiece};
+use self::input::{Input, Role};
+use self::placeholders::Statics;
 use crate::runner::split_failed;
 
 /// Everything besides the pieces themselves that determines the object.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Plan {
     pub symbols: Vec<PlannedSymbol>,
-    /// The module's own groups. Any other group is one that code generation repeats in every piece that needs it.
+    /// The module's own groups. Any other comes from code generation or from assembly.
     pub comdats: Vec<Name>,
     pub pieces: Vec<PlannedPiece>,
-    /// Which piece carries the module's notes.
+    /// Which piece carries the module's notes. Functions come before it, and only variables from it on.
     pub with_notes: usize,
     pub debug: Option<DebugPlan>,
 }
@@ -53,11 +61,22 @@ pub fn assemble(plan: &Plan, objects: &[Blob]) -> Result<Vec<u8>, Fallback> {
     let mut dwarf = plan.debug.as_ref().map(dwarf::Joiner::new).transpose().map_err(malformed)?;
     for (index, (piece, object)) in plan.pieces.iter().zip(objects).enumerate() {
         let object = object.bytes().map_err(malformed)?;
-        let symbols = merger.add(piece, &object, index == plan.with_notes)?;
-        dwarf.iter_mut().try_for_each(|dwarf| dwarf.add(index, &object, &symbols)).map_err(malformed)?;
+        let statics = Statics { symbols: &plan.symbols, members: &piece.statics };
+        let role = match index.cmp(&plan.with_notes) {
+            Ordering::Less => Role::Code,
+            Ordering::Equal => Role::Notes,
+            Ordering::Greater => Role::Data,
+        };
+        let input = Input::parse(index, role, statics, &object).map_err(malformed)?;
+        let symbols = merger.add(&input)?;
+        if let Some(dwarf) = &mut dwarf {
+            dwarf.add(index, &object, &symbols).map_err(malformed)?;
+        }
     }
     let mut object = merger.finish()?;
-    dwarf.into_iter().try_for_each(|dwarf| dwarf.finish(&mut object)).map_err(malformed)?;
+    if let Some(dwarf) = dwarf {
+        dwarf.finish(&mut object).map_err(malformed)?;
+    }
     write::write(&object).map_err(malformed)
 }
 

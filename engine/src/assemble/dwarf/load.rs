@@ -15,7 +15,7 @@ use super::{Result, unexpected};
 pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
 pub type Unit<'a> = gimli::UnitRef<'a, Reader<'a>>;
 
-/// `.debug_frame` is not among them: it describes code alone, so the pieces' can be laid end to end.
+/// `.debug_frame` is not among them: it describes code alone, so it is joined as `.eh_frame` is.
 pub const SECTIONS: [SectionId; 11] = [
     SectionId::DebugAbbrev,
     SectionId::DebugInfo,

@@ -1,0 +1,266 @@
+//! Lays the pieces' sections end to end as LLVM would have in one module, and fails where it cannot tell how.
+
+use std::borrow::Cow;
+
+use object::read::elf::SectionHeader;
+use object::{SectionIndex, elf};
+use optd_jobs::Fallback;
+use optd_jobs::wire::MAX_MESSAGE;
+use rustc_hash::FxHashMap;
+
+use super::groups::{Groups, Membership};
+use super::input::{Header, Holds, Input, Role};
+use super::model::{Identity, Object, Section};
+use super::write::SHT_LLVM_ADDRSIG;
+use super::{Plan, dwarf, frames, malformed};
+
+const SHT_LLVM_LINKER_OPTIONS: u32 = 0x6fff_4c01;
+const SHT_LLVM_DEPENDENT_LIBRARIES: u32 = 0x6fff_4c04;
+const SHT_AARCH64_ATTRIBUTES: u32 = 0x7000_0003;
+
+/// Section types that the writer makes anew.
+const REBUILT: [u32; 7] = [
+    elf::SHT_NULL,
+    elf::SHT_SYMTAB,
+    elf::SHT_SYMTAB_SHNDX,
+    elf::SHT_STRTAB,
+    elf::SHT_RELA,
+    elf::SHT_GROUP,
+    SHT_LLVM_ADDRSIG,
+];
+
+/// Section types whose contents can be laid end to end.
+const CONCATENATED: [u32; 9] = [
+    elf::SHT_PROGBITS,
+    elf::SHT_NOBITS,
+    elf::SHT_NOTE,
+    elf::SHT_INIT_ARRAY,
+    elf::SHT_FINI_ARRAY,
+    elf::SHT_PREINIT_ARRAY,
+    elf::SHT_X86_64_UNWIND,
+    SHT_LLVM_LINKER_OPTIONS,
+    SHT_LLVM_DEPENDENT_LIBRARIES,
+];
+
+/// What LLVM calls a section if the module does not say. It may add a dot and more, such as a symbol's name.
+const STEMS: [&str; 11] = [
+    ".text",
+    ".ltext",
+    ".rodata",
+    ".lrodata",
+    ".data",
+    ".ldata",
+    ".bss",
+    ".lbss",
+    ".tdata",
+    ".tbss",
+    ".gcc_except_table",
+];
+
+const STACK_NOTE: &[u8] = b".note.GNU-stack";
+const SPLIT_STACK_NOTE: &[u8] = b".note.GNU-split-stack";
+const NO_SPLIT_STACK_NOTE: &[u8] = b".note.GNU-no-split-stack";
+
+/// The merged section that one of a piece has gone to, and the offset in it.
+pub type Placed = (usize, u64);
+
+/// How LLVM looks a section up: by its name, its group and the section that it is ordered with.
+type Lookup = (Vec<u8>, Option<usize>, Option<usize>);
+
+/// The type, flags and entry size that a section had when it was first looked up.
+struct Opened {
+    kind: u32,
+    flags: u64,
+    entry_size: u64,
+    /// The last piece that looked it up.
+    piece: usize,
+}
+
+pub struct Layout<'a> {
+    rewrites_dwarf: bool,
+    groups: Groups<'a>,
+    sections: FxHashMap<Identity, usize>,
+    opened: FxHashMap<Lookup, Opened>,
+    /// Whether there is a function that does not split its stack.
+    has_plain_function: bool,
+    /// How many more bytes the sections may take. Small pieces can ask for any amount of padding.
+    room: u64,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(plan: &'a Plan) -> Self {
+        Self {
+            rewrites_dwarf: plan.debug.is_some(),
+            groups: Groups::new(&plan.comdats),
+            sections: FxHashMap::default(),
+            opened: FxHashMap::default(),
+            has_plain_function: false,
+            room: MAX_MESSAGE as u64,
+        }
+    }
+
+    /// Returns where each of the piece's sections has gone, or `None` if it was left out.
+    pub fn add(&mut self, object: &mut Object, input: &Input<'_>) -> Result<Vec<Option<Placed>>, Fallback> {
+        let endian = input.endian;
+        let memberships = self.groups.add(object, input)?;
+        let is_repeated = |index: usize| memberships.get(&index) == Some(&Membership::Repeated);
+        let mut placed: Vec<Option<Placed>> = vec![None; input.sections.len()];
+        let mut splits_stack = false;
+        // A section that is ordered with another needs that one placed first, and is left out with it.
+        let (linked, free): (Vec<_>, Vec<_>) =
+            input.sections.enumerate().partition(|(_, header)| header.sh_link(endian) != 0);
+        for (SectionIndex(index), header) in free.into_iter().chain(linked) {
+            let (kind, link) = (header.sh_type(endian), header.sh_link(endian) as usize);
+            if REBUILT.contains(&kind) || is_repeated(index) || is_repeated(link) {
+                continue;
+            }
+            let name = section_name(input, header)?;
+            if self.rewrites_dwarf && dwarf::is_rewritten(&name) {
+                continue;
+            }
+            splits_stack |= *name == *SPLIT_STACK_NOTE;
+            let linked = placed.get(link).copied().flatten().map(|(section, _)| section);
+            if link != 0 && linked.is_none() || header.sh_info(endian) != 0 {
+                return Err(refuse(&name, "refers to a table that is written anew"));
+            }
+            let flags = header.sh_flags(endian);
+            // LLVM gives each retained symbol a section of its own, which fixes its place among the others.
+            let is_unique = flags & u64::from(elf::SHF_GNU_RETAIN) != 0 && input.holds[index] >= Holds::Weak;
+            let identity = Identity {
+                // One function that needs an executable stack decides for all.
+                flags: if *name == *STACK_NOTE { 0 } else { flags },
+                name: name.into_owned(),
+                kind,
+                entry_size: header.sh_entsize(endian),
+                group: if let Some(&Membership::Of(group)) = memberships.get(&index) { Some(group) } else { None },
+                link: linked,
+                unique: is_unique.then_some(object.sections.len()),
+            };
+            let agrees = is_unique || self.open(&identity, input);
+            // Every piece starts in `.text`. Left unused, it would only add padding, or make code readable that is
+            // meant to be execute-only.
+            let is_unused = header.sh_size(endian) == 0 && input.holds[index] == Holds::Nothing;
+            if is_unused && identity.name == b".text" && identity.group.is_none() && input.number != 0 {
+                continue;
+            }
+            if !agrees {
+                return Err(refuse(&identity.name, "has other flags, another type or another entry size elsewhere"));
+            }
+            placed[index] = Some(self.append(object, identity, input, header)?);
+        }
+        self.has_plain_function |= input.has_function && !splits_stack;
+        Ok(placed)
+    }
+
+    /// False if one module would have put the contents into a section of other attributes, or refused them.
+    fn open(&mut self, identity: &Identity, input: &Input<'_>) -> bool {
+        let &Identity { kind, flags, entry_size, group, link, .. } = identity;
+        let opened = Opened { kind, flags, entry_size, piece: input.number };
+        let first = self.opened.entry((identity.name.clone(), group, link)).or_insert(opened);
+        let is_again = std::mem::replace(&mut first.piece, input.number) == input.number;
+        if (flags, entry_size) == (first.flags, first.entry_size) {
+            return kind == first.kind;
+        }
+        // A variable that does not fit the section that it names gets another of that name, in the same piece.
+        is_again
+    }
+
+    fn section(&mut self, object: &mut Object, identity: Identity) -> usize {
+        *self.sections.entry(identity).or_insert_with_key(|identity| {
+            let identity = identity.clone();
+            object.sections.push(Section {
+                identity,
+                align: 1,
+                data: vec![],
+                size: 0,
+                relocations: vec![],
+                symbol: None,
+            });
+            object.sections.len() - 1
+        })
+    }
+
+    fn append(
+        &mut self,
+        object: &mut Object,
+        identity: Identity,
+        input: &Input<'_>,
+        header: &Header,
+    ) -> Result<Placed, Fallback> {
+        let (align, size) = (header.sh_addralign(input.endian).max(1), header.sh_size(input.endian));
+        let data = header.data(input.endian, input.data).map_err(malformed)?;
+        let index = self.section(object, identity);
+        let section = &mut object.sections[index];
+        section.identity.flags |= header.sh_flags(input.endian);
+        section.align = section.align.max(align);
+
+        let Identity { name, kind, flags, .. } = &section.identity;
+        // Among variables, the same bytes are a string of the program's own.
+        if input.role == Role::Code
+            && let Some(spelled) = input.statics.spelled_in(data)
+        {
+            return Err(refuse(name, &format!("spells out the name of {}", spelled.name)));
+        }
+        if frames::is_table(name) {
+            return Ok((index, 0));
+        }
+        // These describe a whole object, so there can be only one. Every piece has those that module flags ask for.
+        let is_property = name == b".note.gnu.property" || *kind == SHT_AARCH64_ATTRIBUTES;
+        if section.size != 0 && (is_property || name.starts_with(b".llvm_") || !CONCATENATED.contains(kind)) {
+            let repeats = is_property && section.data == data && section.relocations.is_empty();
+            return if repeats { Ok((index, 0)) } else { Err(refuse(name, "is in several pieces")) };
+        }
+
+        let too_large = || malformed("it would be larger than the limit of 2 GiB");
+        let offset = section.size.checked_next_multiple_of(align).ok_or_else(too_large)?;
+        let end = offset.checked_add(size).ok_or_else(too_large)?;
+        // The alignment is that of the strictest variable, and LLVM would have padded only for the first.
+        if offset != section.size && input.role == Role::Notes && !has_stem(name) {
+            return Err(refuse(name, "would need padding between what functions add to it and its variables"));
+        }
+        if *kind != elf::SHT_NOBITS {
+            self.room = self.room.checked_sub(end - section.size).ok_or_else(too_large)?;
+            let is_code = flags & u64::from(elf::SHF_EXECINSTR) != 0;
+            pad(&mut section.data, offset as usize, is_code.then_some(object.machine));
+            section.data.extend_from_slice(data);
+        }
+        section.size = end;
+        Ok((index, offset))
+    }
+
+    /// A linker wants every function of an object that splits its stack to do so, unless a second note says otherwise.
+    pub fn finish(&mut self, object: &mut Object) {
+        let note = object.sections.iter().find(|section| section.identity.name == SPLIT_STACK_NOTE);
+        if let Some(note) = note.filter(|_| self.has_plain_function) {
+            let identity = Identity { name: NO_SPLIT_STACK_NOTE.into(), ..note.identity.clone() };
+            self.section(object, identity);
+        }
+    }
+}
+
+fn has_stem(name: &[u8]) -> bool {
+    STEMS.iter().any(|stem| matches!(name.strip_prefix(stem.as_bytes()), Some([] | [b'.', ..])))
+}
+
+fn section_name<'a>(input: &Input<'a>, header: &Header) -> Result<Cow<'a, [u8]>, Fallback> {
+    match input.statics.rename(input.sections.section_name(input.endian, header).map_err(malformed)?)? {
+        // It may as well be the program's own text that looks like a placeholder.
+        Cow::Owned(name) if !has_stem(&name) => Err(refuse(&name, "may be named after a static")),
+        name => Ok(name),
+    }
+}
+
+/// Code is padded with the machine's instruction that does nothing.
+fn pad(data: &mut Vec<u8>, length: usize, code_for: Option<u16>) {
+    let filler: &[u8] = match code_for {
+        Some(elf::EM_X86_64) => &[0x90],
+        Some(elf::EM_AARCH64) => &[0x1f, 0x20, 0x03, 0xd5],
+        _ => return data.resize(length, 0),
+    };
+    data.resize(data.len().next_multiple_of(filler.len()).min(length), 0);
+    data.extend(filler.iter().cycle().take(length - data.len()));
+}
+
+pub fn refuse(section: &[u8], problem: &str) -> Fallback {
+    malformed(format!("the section {} {problem}", String::from_utf8_lossy(section)))
+}
