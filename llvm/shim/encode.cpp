@@ -70,6 +70,8 @@ public:
     }
     auto &Object = cast<GlobalObject>(Global);
     text(Object.getSection());
+    if (Object.getSection().contains("__optd."))
+      refuse("a section with a reserved name");
     // A definition's attachments may name other symbols, so they belong to its body.
     attachments(Object.isDeclaration() ? &Object : nullptr);
     if (!Result.mentions.empty())
