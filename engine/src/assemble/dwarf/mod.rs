@@ -118,6 +118,10 @@ impl<'a> Joiner<'a> {
         let Self { mut tree, skeleton, grafts, lines, ranges, .. } = self;
         let functions = grafts.finish(&mut tree, &skeleton)?;
         prune::prune(&mut tree, &skeleton, functions);
+        // LLVM writes no unit that would say nothing.
+        if ranges.is_empty() && tree[skeleton.root].children.is_empty() {
+            return Ok(());
+        }
         let ranges = coalesce(ranges, object);
         write::write(tree, &skeleton, ranges, lines, object)
     }
