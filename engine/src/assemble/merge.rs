@@ -106,7 +106,12 @@ impl<'a> Merger<'a> {
             return Ok(None);
         }
 
-        let name = if is_file { given.into() } else { input.statics.rename(given)? };
+        let name = match input.statics.rename(given) {
+            _ if is_file => given.into(),
+            // A piece may still declare a static that has died.
+            Err(_) if place == Place::Undefined => return Ok(None),
+            renamed => renamed?,
+        };
         let (binding, kind, other, size) = (raw.st_bind(), raw.st_type(), raw.st_other(), raw.st_size(endian));
         let symbol = Symbol { name: name.into_owned(), binding, kind, other, place, value, size, ..Symbol::default() };
         // A piece may define a static as hidden or as local.

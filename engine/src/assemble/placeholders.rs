@@ -49,7 +49,9 @@ impl Statics<'_> {
     pub fn rename<'n>(&self, name: &'n [u8]) -> Result<Cow<'n, [u8]>, Fallback> {
         let (mut renamed, mut rest) = (Vec::new(), name);
         while let Some((place, member)) = find(rest) {
-            let symbol = self.of_member(member).ok_or_else(|| malformed("a name has a form that optd reserves"))?;
+            let symbol = self
+                .of_member(member)
+                .ok_or_else(|| malformed("a name looks like the placeholder of a static that is not there"))?;
             renamed.extend_from_slice(&rest[..place.start]);
             renamed.extend_from_slice(self.symbols[symbol].name.as_bytes());
             rest = &rest[place.end..];
