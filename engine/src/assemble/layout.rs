@@ -6,7 +6,7 @@ use object::read::elf::SectionHeader;
 use object::{SectionIndex, elf};
 use optd_jobs::Fallback;
 use optd_jobs::wire::MAX_MESSAGE;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::groups::{Groups, Membership};
 use super::input::{Header, Holds, Input, Role};
@@ -81,6 +81,8 @@ pub struct Layout<'a> {
     groups: Groups<'a>,
     sections: FxHashMap<Identity, usize>,
     opened: FxHashMap<Lookup, Opened>,
+    /// The named sections in which a function's piece has a variable, which can only be a table of its labels.
+    with_labels: FxHashSet<usize>,
     /// Whether there is a function that does not split its stack.
     has_plain_function: bool,
     /// How many more bytes the sections may take. Small pieces can ask for any amount of padding.
@@ -94,6 +96,7 @@ impl<'a> Layout<'a> {
             groups: Groups::new(&plan.comdats),
             sections: FxHashMap::default(),
             opened: FxHashMap::default(),
+            with_labels: FxHashSet::default(),
             has_plain_function: false,
             room: MAX_MESSAGE as u64,
         }
@@ -146,7 +149,16 @@ impl<'a> Layout<'a> {
             if !agrees {
                 return Err(refuse(&identity.name, "has other flags, another type or another entry size elsewhere"));
             }
-            placed[index] = Some(self.append(object, identity, input, header)?);
+            let is_named_data = !has_stem(&identity.name) && flags & u64::from(elf::SHF_EXECINSTR) == 0;
+            let (section, offset) = self.append(object, identity, input, header)?;
+            if is_named_data && input.role == Role::Code && input.holds[index] >= Holds::Weak {
+                self.with_labels.insert(section);
+            }
+            // LLVM would have put the table among the other variables.
+            if offset != 0 && self.with_labels.contains(&section) {
+                return Err(refuse(&object.sections[section].identity.name, "has a table of labels and more"));
+            }
+            placed[index] = Some((section, offset));
         }
         self.has_plain_function |= input.has_function && !splits_stack;
         Ok(placed)
