@@ -18,6 +18,7 @@ mod interface;
 mod limits;
 mod load;
 mod modes;
+mod objects;
 mod programs;
 mod real;
 mod releases;

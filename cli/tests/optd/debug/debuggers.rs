@@ -46,9 +46,7 @@ fn gdb_agrees_with_clangs_build_of_c() {
         let expressions = ["hidden", "per_thread", "greeting", "(enum colour)5"];
         let [ours, theirs] =
             ["ours", "theirs"].map(|side| transcript(&sandbox, side, "tour.c", &["leaf", "twice"], &expressions));
-        // LLVM shows a function's static only in its own frames, and optd also where it is inlined.
-        let without_static = |text: &str| text.replace("calls = 0\n", "").replace("calls = 1\n", "");
-        assert_eq!(without_static(&ours), without_static(&theirs));
+        assert_eq!(ours, theirs);
         assert_contains(
             &ours,
             &[
@@ -57,7 +55,7 @@ fn gdb_agrees_with_clangs_build_of_c() {
                 "squares = {0, 1, 4}",
                 "tally = {sum = 0}",
                 "first@entry=42",
-                "whole = 12\ncalls = 0",
+                "whole = 12\n8",
                 "calls = 1",
                 "narrow@entry=-5",
                 "\n8\n18\n",
@@ -82,6 +80,27 @@ fn gdb_agrees_with_clangs_build_of_cpp() {
             &["Guard::~Guard", "step=3", "thrower (code=2", "\n1\n3\n8\n", "side = 3", "Kind::Fancy"],
         );
     });
+}
+
+#[test]
+fn what_a_function_declares_hides_no_global_where_it_is_inlined() {
+    let sandbox = sandbox();
+    sandbox.write(
+        "unit.c",
+        "int limit = 1, count = 2; volatile int sink; struct pair { char whole[3]; } pair;
+         void step(int by) {
+           { enum { limit = 50 }; static volatile struct pair { long first; } count; count.first += limit; }
+           sink = by;
+         }
+         int main(int argc, char **argv) { step(argc); }",
+    );
+    emit_ir(&sandbox, "unit.c", &["-g"], "unit.bc");
+    sandbox.build("unit.bc", "ours.o", &["--strict"]);
+    let session = sandbox.shell(
+        "clang-22 ours.o -o ours && gdb -nx -batch -iex 'set debuginfod enabled off' -ex 'break 4' -ex run \
+         -ex 'info frame' -ex 'print limit' -ex 'print count' -ex 'print sizeof(struct pair)' ./ours",
+    );
+    assert_contains(&session, &["inlined into frame 1", "$1 = 1\n$2 = 2\n$3 = 3\n"]);
 }
 
 #[test]

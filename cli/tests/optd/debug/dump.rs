@@ -31,12 +31,10 @@ pub fn entries(sandbox: &Sandbox, object: &str) -> Vec<String> {
             .into_iter()
             .find_map(find)
             .unwrap_or_default();
-        // An instance of an abstract function can stand anywhere, and either of the two can hold its statics.
+        // An instance of an abstract function can stand anywhere.
         let is_instance = parts[0] == "subprogram" && find("abstract_origin ").is_some();
-        let has_no_code = find("location ").is_none_or(|location| location.contains("(DW_OP_addr"));
-        let is_static = parts[0] == "variable" && find("name ").is_some() && has_no_code && indentation.len() > 4;
         ancestors.truncate(indentation.len() / 2);
-        let path = ancestors.last().filter(|_| !is_instance && !is_static).cloned().unwrap_or_default();
+        let path = ancestors.last().filter(|_| !is_instance).cloned().unwrap_or_default();
         ancestors.push(if parts[0] == "compile_unit" { String::new() } else { format!("{path}/{} {name}", parts[0]) });
         if parts[0] == "compile_unit" {
             parts

@@ -4,9 +4,11 @@ mod debuggers;
 mod dump;
 mod fidelity;
 mod reuse;
+mod tables;
 
 use optd_harness::{Built, Sandbox};
 
+use crate::objects::complaints;
 use crate::support::*;
 
 const TOURS: [&str; 2] = ["tour.c", "tour.cpp"];
@@ -28,6 +30,7 @@ fn build(sandbox: &Sandbox, source: &str, flags: &str, options: &[&str]) -> Buil
 
 fn verify(sandbox: &Sandbox, object: &str) {
     sandbox.shell(&format!("llvm-dwarfdump-22 --verify {object}"));
+    assert_eq!(complaints(sandbox, object), "");
 }
 
 /// The number of the line that ends in `// stop: NAME`, for each name.
