@@ -21,6 +21,7 @@ mod limits;
 mod load;
 mod lookups;
 mod modes;
+mod objects;
 mod programs;
 mod real;
 mod releases;
