@@ -3,9 +3,12 @@
 
 use optd_jobs::{Emit, Failure, Fallback, Options, Reason};
 
+use crate::global::Global;
 use crate::ir::Ir;
 use crate::machine::Machines;
 use crate::{pipeline, shim};
+
+const NO_SAMPLES: &str = "the module expects a sample profile, and is optimized without; only clang can read one";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum When {
@@ -54,7 +57,7 @@ const fn beyond_optd(
     Instrumentation { name, request, results, passes, when: None }
 }
 
-const ALL: [Instrumentation; 11] = [
+static ALL: [Instrumentation; 11] = [
     Instrumentation {
         name: "profile counters (-fprofile-instr-generate)",
         request: SymbolPrefix("llvm.instrprof."),
@@ -110,9 +113,9 @@ const ALL: [Instrumentation; 11] = [
 ];
 
 impl Mark {
-    fn is_in(&self, ir: &Ir) -> bool {
+    fn is_in(&self, ir: &Ir, defined: &[Global<'_>]) -> bool {
         match *self {
-            Attribute(name) => ir.globals().any(|function| function.has_attribute(name) && function.is_defined()),
+            Attribute(name) => defined.iter().any(|function| function.has_attribute(name)),
             SymbolPrefix(prefix) => ir.globals().any(|global| global.name().starts_with(prefix.as_bytes())),
             Flag(key) => ir.has_flag(key),
             NamedMetadata(name) => ir.has_named_metadata(name),
@@ -121,59 +124,54 @@ impl Mark {
     }
 }
 
-impl Instrumentation {
+/// What a module expects and does not have yet.
+pub struct Expected<'o> {
+    options: &'o Options,
+    /// What the output must not go without.
+    due: Vec<&'static Instrumentation>,
     /// `--passes` says all that is to run, and IR output can still go to a tool that does what optd cannot.
-    fn is_left_to_the_user(&self, options: &Options) -> bool {
-        options.passes.is_some() || self.when.is_none() && options.emit.is_ir()
+    left_to_the_user: Vec<&'static Instrumentation>,
+    lacks_samples: bool,
+}
+
+impl<'o> Expected<'o> {
+    pub fn of(ir: &Ir, options: &'o Options) -> Self {
+        let defined: Vec<_> = ir.globals().filter(|global| global.has_body()).collect();
+        let has = |mark: &Mark| mark.is_in(ir, &defined);
+        let expected = ALL.iter().filter(|kind| has(&kind.request) && !kind.results.iter().any(has));
+        let (left_to_the_user, due) =
+            expected.partition(|kind| options.passes.is_some() || kind.when.is_none() && options.emit.is_ir());
+        let wants_samples = defined.iter().any(|function| function.has_string_attribute("use-sample-profile"));
+        Self { options, due, left_to_the_user, lacks_samples: wants_samples && !ir.has_flag("ProfileSummary") }
     }
-}
 
-fn expected(ir: &Ir) -> impl Iterator<Item = &'static Instrumentation> {
-    ALL.iter().filter(|kind| kind.request.is_in(ir) && !kind.results.iter().any(|result| result.is_in(ir)))
-}
-
-/// Says what the module expects and the output is not going to have.
-pub fn warnings(ir: &Ir, options: &Options) -> Vec<String> {
-    let given = options.passes.as_deref().unwrap_or_default();
-    let is_given = |kind: &Instrumentation| given.contains(pipeline::name(kind.passes));
-    let missing = expected(ir).filter(|kind| kind.is_left_to_the_user(options) && !is_given(kind));
-    let warning = |Instrumentation { name, passes, .. }: &_| {
-        format!("the module expects {name}, and the output is not instrumented; LLVM does that with the pass {passes}")
-    };
-    let mut warnings: Vec<String> = missing.map(warning).collect();
-    let wants_samples = ir.globals().any(|function| function.has_string_attribute("use-sample-profile"));
-    if wants_samples && !ir.has_flag("ProfileSummary") {
-        warnings.push("the module expects a sample profile, and is optimized without; only clang can read one".into());
+    /// Says what the output is not going to have.
+    pub fn warnings(&self) -> impl Iterator<Item = String> {
+        let given = self.options.passes.as_deref().unwrap_or_default();
+        let missing = self.left_to_the_user.iter().filter(|kind| !given.contains(pipeline::name(kind.passes)));
+        let warning = |Instrumentation { name, passes, .. }: &_| {
+            format!("the module expects {name}, and the output is not instrumented; LLVM's pass for it is {passes}")
+        };
+        missing.copied().map(warning).chain(self.lacks_samples.then(|| NO_SAMPLES.into()))
     }
-    warnings
-}
 
-pub fn check_none_is_due(ir: &Ir, options: &Options) -> Result<(), Fallback> {
-    match expected(ir).find(|kind| !kind.is_left_to_the_user(options)) {
-        Some(kind) => Err(Fallback::new(Reason::Instrumentation, format!("the module expects {}", kind.name))),
-        None => Ok(()),
+    pub fn check_none_is_due(&self) -> Result<(), Fallback> {
+        match self.due.first() {
+            Some(kind) => Err(Fallback::new(Reason::Instrumentation, format!("the module expects {}", kind.name))),
+            None => Ok(()),
+        }
     }
-}
 
-/// What a module that is compiled whole is to get.
-pub struct Due(Vec<&'static Instrumentation>);
-
-/// Fails if the module expects something that optd cannot add.
-pub fn due(ir: &Ir, options: &Options) -> Result<Due, Failure> {
-    let due: Vec<_> = expected(ir).filter(|kind| !kind.is_left_to_the_user(options)).collect();
-    match due.iter().find(|kind| kind.when.is_none()) {
-        Some(Instrumentation { name, .. }) => Err(Failure::Llvm(format!(
-            "the module expects {name}, which optd cannot add; compile it with clang, or write the IR without it"
-        ))),
-        None => Ok(Due(due)),
-    }
-}
-
-impl Due {
-    pub fn add(&self, now: When, ir: &mut Ir, options: &Options) -> Result<(), Failure> {
-        for kind in self.0.iter().filter(|kind| kind.when == Some(now)) {
-            let options = Options { passes: Some(kind.passes.into()), emit: Emit::Object, ..options.clone() };
-            Machines::unshared(ir, &options)?.run_all(ir);
+    /// Fails if something is due that optd cannot add at all.
+    pub fn add(&self, now: When, ir: &mut Ir) -> Result<(), Failure> {
+        for &Instrumentation { name, passes, when, .. } in self.due.iter().copied() {
+            let remedy = "compile it with clang, or write the IR without it";
+            let when = when
+                .ok_or_else(|| Failure::Llvm(format!("the module expects {name}, which optd cannot add; {remedy}")))?;
+            if when == now {
+                let options = Options { passes: Some(passes.into()), emit: Emit::Object, ..self.options.clone() };
+                Machines::unshared(ir, &options)?.run_all(ir);
+            }
         }
         Ok(())
     }

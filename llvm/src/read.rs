@@ -8,9 +8,10 @@ use optd_jobs::{
 use crate::debug::Catalog;
 use crate::describe::{Describer, blob};
 use crate::input::{self, Verify};
+use crate::instrumentation::Expected;
 use crate::ir::Ir;
 use crate::machine::{Machine, Machines, acts_as_opt, is_gpu};
-use crate::{flags, instrumentation, shim};
+use crate::{flags, shim};
 
 const ALL_OPTNONE: &str = "every function is marked optnone, so nothing gets optimized; \
     write the IR with `clang -O2 -Xclang -disable-llvm-passes -emit-llvm -c`";
@@ -27,6 +28,8 @@ pub fn read(
 ) -> Result<(Reply, Ir), Failure> {
     let share = worthwhile(share, input);
     let lazy = (!for_analysis && share.index < share.count).then(|| input::load_lazily(input)).flatten();
+    // What a type test is for shows only in the bodies.
+    let lazy = lazy.filter(|ir| !shim::checks_types(ir.native()));
     // Debug info is described in one go, and each body brings some of its own.
     let is_shared = share.count > 1 && lazy.as_ref().is_some_and(|ir| !shim::has_debug_info(ir.native()));
     if !is_shared && share.index > 0 {
@@ -74,8 +77,9 @@ fn describe(
 
     let mut suitable = Ok(());
     if !for_analysis {
-        warnings.extend(instrumentation::warnings(ir, options));
-        suitable = instrumentation::check_none_is_due(ir, options).and_then(|()| check_suitable(ir, options));
+        let expected = Expected::of(ir, options);
+        warnings.extend(expected.warnings());
+        suitable = expected.check_none_is_due().and_then(|()| check_suitable(ir, options));
     }
     let split = suitable.and_then(|()| split(ir, &machine, options, share));
     let includes_files = includes_files(ir, &split);

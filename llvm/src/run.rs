@@ -9,7 +9,7 @@ use crate::debug::build_restored;
 use crate::flags::{self, Flags};
 use crate::global::Global;
 use crate::input::{self, Verify};
-use crate::instrumentation::{self, When};
+use crate::instrumentation::{Expected, When};
 use crate::ir::Ir;
 use crate::machine::Machines;
 use crate::unit::{self, expand, refused};
@@ -61,10 +61,10 @@ pub fn run(machines: &mut Machines, job: &Job) -> Result<(Reply, Ir), Failure> {
                 .map_err(|error| Failure::Llvm(format!("cannot enter {}: {error}", directory.display())))?;
             let mut ir = input::load(&expand(input)?, Verify::Everything)?;
             let machine = Machines::unshared(&ir, options)?;
-            let due = instrumentation::due(&ir, options)?;
-            due.add(When::BeforeOptimizing, &mut ir, options)?;
+            let expected = Expected::of(&ir, options);
+            expected.add(When::BeforeOptimizing, &mut ir)?;
             machine.run_all(&mut ir);
-            due.add(When::AfterOptimizing, &mut ir, options)?;
+            expected.add(When::AfterOptimizing, &mut ir)?;
             if options.passes.is_some() {
                 ir.verify().map_err(broken_by_passes)?;
             }

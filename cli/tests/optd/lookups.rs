@@ -9,8 +9,9 @@ const PRINTF: &str = "int printf(const char *, ...);";
 #[test]
 fn no_pass_calls_a_library_function_whose_name_the_program_has_taken() {
     let sandbox = sandbox();
-    let differ = "int memcmp(const void *, const void *, unsigned long); volatile int n = 3;\n\
-                  int main(void) { printf(\"%d\", memcmp(\"abc\", \"abd\", n) != 0); }";
+    let differ = "int memcmp(const void *, const void *, unsigned long);\n\
+                  char *volatile a = \"abc\", *volatile b = \"abd\"; volatile int n = 3;\n\
+                  int main(void) { printf(\"%d\", memcmp(a, b, n) != 0); }";
     let greet = "int main(void) { printf(\"1\\n\"); }";
     let measure = "char *volatile text = \"x\";\n\
                    int main(void) { char *s = text; long n = 0; while (s[n]) n++; printf(\"%ld\", n); }";
@@ -61,7 +62,7 @@ fn fortified_code_knows_the_size_of_each_variable_that_has_one() {
         "int printf(const char *, ...);\n\
          static inline __attribute__((always_inline)) long room(const void *p) { return __builtin_object_size(p, 0); }\n\
          __attribute__((section(\"own\"))) char placed[11];\n\
-         __attribute__((section(\"fixed\"))) const char fixed[12] = \"abc\";\n\
+         __attribute__((section(\"texts\"))) const char fixed[12] = \"abc\";\n\
          const char huge[400000] = {[0 ... 399999] = 1};\n\
          char real[14]; extern char named[2] __attribute__((alias(\"real\")));\n\
          __attribute__((weak)) char replaceable[15];\n\

@@ -30,15 +30,16 @@ impl Build<'_, '_> {
         if !self.has_landing_pads() {
             return Ok(());
         }
+        let takes_address = |uses: Uses| !(Uses::CALLS | Uses::LABEL).contains(uses);
         let mut address_taken = FxHashSet::default();
         for &id in live {
-            let Some(code) = self.code.get(&id) else {
-                address_taken.extend(self.program.references(id, Form::Input).map(|(used, _)| used));
-                continue;
-            };
-            let harmless = Uses::CALLS | Uses::LABEL;
-            let others = code.piece.references.iter().filter(|reference| !harmless.contains(reference.uses));
-            address_taken.extend(others.map(|reference| code.members[reference.symbol as usize]));
+            if let Some(code) = self.code.get(&id) {
+                let taken = code.piece.references.iter().filter(|reference| takes_address(reference.uses));
+                address_taken.extend(taken.map(|reference| code.members[reference.symbol as usize]));
+            } else {
+                let taken = self.program.references(id, Form::Input).filter(|&(_, uses)| takes_address(uses));
+                address_taken.extend(taken.map(|(used, _)| used));
+            }
         }
         for &id in live {
             let entry = &mut self.program[id];
