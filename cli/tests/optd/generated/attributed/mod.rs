@@ -99,6 +99,11 @@ fn check(sandbox: &Sandbox, seed: u64, features: &[&Feature], flavour: &Flavour,
     let differing = printed.lines().zip(expected.lines()).find(|(ours, theirs)| ours != theirs);
     assert!(printed == expected, "optd's program and clang's print {differing:?}");
     assert_eq!(compare_objects(&sandbox.read(ours), &sandbox.read(theirs)), Ok(()));
+    // A false claim shows here even if nothing that is printed depends on it.
+    if random.u8(..4) == 0 {
+        sandbox.build(input, ours, &[&options[..], &["--solver=check"]].concat());
+        assert!(flavour.output(sandbox, &[ours, "companion.o"], program) == expected, "with --solver=check");
+    }
     for name in &names {
         std::fs::remove_file(sandbox.path(name)).unwrap();
     }
