@@ -190,8 +190,6 @@ bool is_splittable_target(rust::Str Name) {
 
 bool is_x86(rust::Str Name) { return Triple(view(Name)).isX86(); }
 
-bool emulates_tls(rust::Str Name) { return Triple(view(Name)).hasDefaultEmulatedTLS(); }
-
 /// Whether a `memory` attribute allows an access through an argument that it forbids through a global's own name.
 bool favors_argument_memory(uint64_t Encoded) {
   MemoryEffects Effects = MemoryEffects::createFromIntValue(Encoded);

@@ -67,7 +67,6 @@ bool is_dso_local(llvm::GlobalValue *Global);
 void set_dso_local(llvm::GlobalValue *Global, bool Local);
 bool is_splittable_target(rust::Str Triple);
 bool is_x86(rust::Str Triple);
-bool emulates_tls(rust::Str Triple);
 bool favors_argument_memory(uint64_t Effects);
 
 void infer_library_attributes(llvm::Module &M);

@@ -19,9 +19,9 @@ pub enum When {
 struct Instrumentation {
     /// As a message names it.
     name: &'static str,
-    /// What the front end leaves in a module that expects it.
-    request: Mark,
-    /// Any of these shows that its pass has run.
+    /// The front end leaves one of these in a module that expects it.
+    requests: &'static [Mark],
+    /// One of these shows that its pass has run.
     results: &'static [Mark],
     /// Its pass, with the parameters that clang gives it by default.
     passes: &'static str,
@@ -39,77 +39,86 @@ enum Mark {
 
 use Mark::*;
 
-const fn sanitizer(
-    name: &'static str,
-    attribute: &'static str,
-    results: &'static [Mark],
-    passes: &'static str,
-) -> Instrumentation {
-    Instrumentation { name, request: Attribute(attribute), results, passes, when: Some(When::AfterOptimizing) }
-}
-
-const fn beyond_optd(
-    name: &'static str,
-    request: Mark,
-    results: &'static [Mark],
-    passes: &'static str,
-) -> Instrumentation {
-    Instrumentation { name, request, results, passes, when: None }
-}
+const AFTER: Option<When> = Some(When::AfterOptimizing);
 
 static ALL: [Instrumentation; 11] = [
     Instrumentation {
         name: "profile counters (-fprofile-instr-generate)",
-        request: SymbolPrefix("llvm.instrprof."),
+        requests: &[SymbolPrefix("llvm.instrprof.")],
         results: &[SymbolPrefix("__profc_")],
         passes: "instrprof",
         when: Some(When::BeforeOptimizing),
     },
-    sanitizer(
-        "AddressSanitizer",
-        "sanitize_address",
-        &[Flag("nosanitize_address"), SymbolPrefix("asan.module_ctor")],
-        "asan<use-after-scope>",
-    ),
-    sanitizer(
-        "ThreadSanitizer",
-        "sanitize_thread",
-        &[Flag("nosanitize_thread"), SymbolPrefix("tsan.module_ctor")],
-        "tsan-module,function(tsan)",
-    ),
-    sanitizer(
-        "MemorySanitizer",
-        "sanitize_memory",
-        &[Flag("nosanitize_memory"), SymbolPrefix("msan.module_ctor")],
-        "msan<eager-checks>",
-    ),
-    beyond_optd(
-        "HWAddressSanitizer",
-        Attribute("sanitize_hwaddress"),
-        &[Flag("nosanitize_hwaddress"), SymbolPrefix("hwasan.module_ctor")],
-        "hwasan",
-    ),
-    beyond_optd("TypeSanitizer", Attribute("sanitize_type"), &[SymbolPrefix("tysan.module_ctor")], "tysan"),
-    beyond_optd(
-        "NumericalStabilitySanitizer",
-        Attribute("sanitize_numerical_stability"),
-        &[SymbolPrefix("nsan.module_ctor")],
-        "nsan",
-    ),
-    beyond_optd("RealtimeSanitizer", Attribute("sanitize_realtime"), &[SymbolPrefix("rtsan.module_ctor")], "rtsan"),
-    beyond_optd(
-        "a fuzzer's coverage (-fsanitize=fuzzer)",
-        Attribute("optforfuzzing"),
-        &[SymbolPrefix("sancov.module_ctor")],
-        "sancov-module",
-    ),
-    beyond_optd(
-        "gcov's coverage (--coverage)",
-        NamedMetadata("llvm.gcov"),
-        &[SymbolPrefix("__llvm_gcov_")],
-        "insert-gcov-profiling",
-    ),
-    beyond_optd("control-flow integrity (-fsanitize=cfi)", TypeCheck, &[], "lowertypetests"),
+    Instrumentation {
+        name: "AddressSanitizer",
+        requests: &[Attribute("sanitize_address")],
+        results: &[Flag("nosanitize_address"), SymbolPrefix("asan.module_ctor")],
+        passes: "asan<use-after-scope>",
+        when: AFTER,
+    },
+    Instrumentation {
+        name: "HWAddressSanitizer",
+        requests: &[Attribute("sanitize_hwaddress")],
+        results: &[Flag("nosanitize_hwaddress"), SymbolPrefix("hwasan.module_ctor")],
+        passes: "hwasan",
+        when: AFTER,
+    },
+    Instrumentation {
+        name: "MemorySanitizer",
+        requests: &[Attribute("sanitize_memory")],
+        results: &[Flag("nosanitize_memory"), SymbolPrefix("msan.module_ctor")],
+        passes: "msan<eager-checks>",
+        when: AFTER,
+    },
+    Instrumentation {
+        name: "ThreadSanitizer",
+        requests: &[Attribute("sanitize_thread")],
+        results: &[Flag("nosanitize_thread"), SymbolPrefix("tsan.module_ctor")],
+        passes: "tsan-module,function(tsan)",
+        when: AFTER,
+    },
+    Instrumentation {
+        name: "TypeSanitizer",
+        requests: &[Attribute("sanitize_type")],
+        results: &[SymbolPrefix("tysan.module_ctor")],
+        passes: "tysan",
+        when: AFTER,
+    },
+    Instrumentation {
+        name: "NumericalStabilitySanitizer",
+        requests: &[Attribute("sanitize_numerical_stability")],
+        results: &[SymbolPrefix("nsan.module_ctor")],
+        passes: "nsan",
+        when: AFTER,
+    },
+    Instrumentation {
+        name: "RealtimeSanitizer",
+        requests: &[Attribute("sanitize_realtime"), Attribute("sanitize_realtime_blocking")],
+        results: &[SymbolPrefix("rtsan.module_ctor")],
+        passes: "rtsan",
+        when: AFTER,
+    },
+    Instrumentation {
+        name: "a fuzzer's coverage (-fsanitize=fuzzer)",
+        requests: &[Attribute("optforfuzzing")],
+        results: &[SymbolPrefix("sancov.module_ctor")],
+        passes: "sancov-module",
+        when: None,
+    },
+    Instrumentation {
+        name: "gcov's coverage (--coverage)",
+        requests: &[NamedMetadata("llvm.gcov")],
+        results: &[SymbolPrefix("__llvm_gcov_")],
+        passes: "insert-gcov-profiling",
+        when: None,
+    },
+    Instrumentation {
+        name: "control-flow integrity (-fsanitize=cfi)",
+        requests: &[TypeCheck],
+        results: &[],
+        passes: "lowertypetests",
+        when: None,
+    },
 ];
 
 impl Mark {
@@ -138,7 +147,7 @@ impl<'o> Expected<'o> {
     pub fn of(ir: &Ir, options: &'o Options) -> Self {
         let defined: Vec<_> = ir.globals().filter(|global| global.has_body()).collect();
         let has = |mark: &Mark| mark.is_in(ir, &defined);
-        let expected = ALL.iter().filter(|kind| has(&kind.request) && !kind.results.iter().any(has));
+        let expected = ALL.iter().filter(|kind| kind.requests.iter().any(has) && !kind.results.iter().any(has));
         let (left_to_the_user, due) =
             expected.partition(|kind| options.passes.is_some() || kind.when.is_none() && options.emit.is_ir());
         let wants_samples = defined.iter().any(|function| function.has_string_attribute("use-sample-profile"));

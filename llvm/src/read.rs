@@ -98,10 +98,6 @@ fn check_suitable(ir: &Ir, options: &Options) -> Result<(), Fallback> {
             format!("{} is neither x86-64 or AArch64 ELF nor a GPU", ir.triple()),
         ));
     }
-    // Its code generator makes up two symbols for each such variable, wherever it sees a value or a size.
-    if shim::emulates_tls(&ir.triple()) && ir.globals().any(|global| global.is_thread_local() && global.is_defined()) {
-        return Err(Fallback::new(Reason::Target, format!("{} emulates thread-local storage", ir.triple())));
-    }
     if ir.has_flag("ProfileSummary") || ir.has_flag("CSProfileSummary") {
         return Err(Fallback::new(Reason::Profile, "the module carries a profile"));
     }

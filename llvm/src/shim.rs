@@ -240,7 +240,6 @@ mod bridge {
         unsafe fn set_dso_local(global: *mut GlobalValue, local: bool);
         fn is_splittable_target(triple: &str) -> bool;
         fn is_x86(triple: &str) -> bool;
-        fn emulates_tls(triple: &str) -> bool;
         fn favors_argument_memory(effects: u64) -> bool;
 
         // library.cpp

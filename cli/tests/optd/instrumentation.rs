@@ -30,11 +30,21 @@ fn addresssanitizer_finds_an_overflow() {
 #[test]
 fn the_other_sanitizers_add_the_calls_that_clang_adds() {
     let sandbox = sandbox();
-    let source = "int shared; void use(int); void update(int *p) { int n; if (*p) n = shared++; use(*p ? n : 1); }";
-    for (flag, call) in [("-fsanitize=thread", "__tsan_write4"), ("-fsanitize=memory", "__msan_warning")] {
+    let source = "int shared; void use(double);\n\
+                  void update(int *p, double *d) [[clang::nonblocking]] { int n; if (*p) n = shared++; use(*p ? n : *d); }";
+    let calls = [
+        ("thread", "__tsan_write4"),
+        ("memory", "__msan_warning"),
+        ("hwaddress", "__hwasan_init"),
+        ("type", "__tysan_"),
+        ("numerical", "__nsan_"),
+        ("realtime", "__rtsan_realtime_enter"),
+    ];
+    for (sanitizer, call) in calls {
+        let flag = &*format!("-fsanitize={sanitizer}");
         mark(&sandbox, source, &[flag]);
         instrument(&sandbox);
-        sandbox.shell(&format!("clang-22 -O2 {flag} -c unit.c -o clang.o"));
+        sandbox.shell(&format!("clang-22 -O2 -w {flag} -c unit.c -o clang.o"));
         let [ours, theirs] = ["unit.o", "clang.o"].map(|object| sandbox.shell(&format!("llvm-nm-22 -u {object}")));
         assert_contains(&ours, &[call]);
         assert_eq!(ours, theirs);
@@ -58,11 +68,9 @@ fn profile_counters_count_and_coverage_is_mapped() {
 fn what_optd_cannot_add_is_an_error_unless_the_output_is_ir() {
     let sandbox = sandbox();
     let source = "int call(int (*f)(int *), int *p) { return f(p) + *p; }";
-    let cases: [(&[&str], &str); 5] = [
+    let cases: [(&[&str], &str); 3] = [
         (&["--coverage"], "gcov"),
         (&["-fsanitize=fuzzer-no-link"], "fuzzer"),
-        (&["-fsanitize=hwaddress"], "HWAddressSanitizer"),
-        (&["-fsanitize=type"], "TypeSanitizer"),
         (&["-fsanitize=cfi-icall", "-flto", "-fno-sanitize-ignorelist"], "control-flow integrity"),
     ];
     for (flags, name) in cases {

@@ -147,12 +147,12 @@ fn a_weak_declaration_stays_weak_where_the_code_generator_calls_it() {
 }
 
 #[test]
-fn emulated_thread_local_storage_is_compiled_whole() {
+fn an_exported_thread_local_variable_is_emulated_once() {
     let sandbox = sandbox();
-    sandbox.write("unit.c", "static __thread int n = 3; int up(void) { return n++; } int down(void) { return n--; }");
+    sandbox.write("unit.c", "__thread int n = 3; int up(void) { return n++; } int down(void) { return n--; }");
     emit_ir(&sandbox, "unit.c", &["--target=aarch64-linux-android21"], "unit.bc");
-    assert_eq!(sandbox.build("unit.bc", "unit.o", &[]).fallback.as_deref(), Some("target"));
-    assert_contains(&sandbox.shell("llvm-nm-22 unit.o"), &["d __emutls_v.n\n"]);
+    sandbox.build("unit.bc", "unit.o", &[]);
+    assert_eq!(sandbox.shell("llvm-nm-22 unit.o").matches("D __emutls_v.n\n").count(), 1);
 }
 
 #[test]

@@ -9,7 +9,7 @@ mod statement;
 #[cfg(test)]
 mod tests;
 
-use optd_jobs::{Fallback, InlineAssembly, Reason, Symbol, Syntax};
+use optd_jobs::{Fallback, InlineAssembly, PLACEHOLDER_PREFIX, Reason, Symbol, Syntax};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::sections::Chunk;
@@ -75,6 +75,9 @@ fn effects(assembly: &InlineAssembly, syntax: Option<Syntax>) -> Result<Vec<Effe
         let words = assembly.template.split(|character| !lexer::is_in_word(&character));
         return Ok(vec![Effects { words: words.map(str::to_owned).collect(), ..Effects::default() }]);
     };
+    if assembly.template.contains(PLACEHOLDER_PREFIX) {
+        return Err("has a name that is reserved for placeholders".into());
+    }
     let readings = lexer::read(assembly, syntax).ok_or("leaves a quote or a comment open")?;
     readings.iter().map(|lines| statement::effects(lines, syntax)).collect()
 }

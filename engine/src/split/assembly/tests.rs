@@ -74,6 +74,7 @@ fn statements_that_reach_beyond_themselves_are_refused() {
         (".pushsection x; .byte 1; .balign 4; .popsection", "pads x"),
         (".pushsection x; .balign 4; .p2align 3; .popsection", "pads x"),
         (".pushsection x; .balign 4, 0x90; .popsection", "more than a number"),
+        ("call __optd.0_", "reserved"),
         (".ascii \"open", "leaves a quote"),
     ];
     let aarch64 = [("mov x0, #1; .set a, 1", "uses .set"), ("count .req x3", "uses .req")];
