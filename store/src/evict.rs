@@ -4,8 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
 
+use rustix::io::Errno;
+
 use crate::Key;
 use crate::index::Entry;
+use crate::pack::Place;
 use crate::parts::Parts;
 use crate::turns::Turn;
 
@@ -67,18 +70,45 @@ pub fn keep_only(parts: &Parts, live: Vec<(Key, Entry)>, pack_bytes: u64, limit:
 
     parts.packs.seal();
     let mut live = Vec::new();
-    for (pack, _) in wasteful {
-        if parts.packs.bytes() <= pack_bytes {
-            break;
-        }
-        for (key, entry) in by_pack.remove(&pack).unwrap_or_default() {
-            if let Some(record) = parts.packs.read_record(entry.place) {
-                live.push((key, Entry { place: parts.packs.append(&record, limit)?, ..entry }));
+    let compact = || {
+        for (pack, _) in wasteful {
+            if parts.packs.bytes() <= pack_bytes {
+                break;
             }
+            for (key, entry) in by_pack.remove(&pack).unwrap_or_default() {
+                if let Some(place) = copy(parts, entry.place, limit)? {
+                    live.push((key, Entry { place, ..entry }));
+                }
+            }
+            parts.packs.delete(pack)?;
         }
-        parts.packs.delete(pack)?;
+        live.extend(by_pack.into_values().flatten());
+        live.sort_unstable_by_key(|&(key, _)| key);
+        parts.index.rewrite(&live)
+    };
+    // The first error is the one to report.
+    compact().inspect_err(|_| _ = salvage(parts, &live))
+}
+
+fn copy(parts: &Parts, place: Place, limit: u64) -> io::Result<Option<Place>> {
+    let record = match parts.packs.read_record(place) {
+        // A bad sector must not stand in the way of every eviction.
+        Err(error) if Errno::from_io_error(&error) == Some(Errno::IO) => None,
+        other => other?,
+    };
+    record.map(|record| parts.packs.append(&record, limit)).transpose()
+}
+
+/// Makes the old index true again after a compaction that failed part of the way.
+fn salvage(parts: &Parts, live: &[(Key, Entry)]) -> io::Result<()> {
+    for (key, entry) in live {
+        parts.index.insert(key, *entry)?;
     }
-    live.extend(by_pack.into_values().flatten());
-    live.sort_unstable_by_key(|&(key, _)| key);
-    parts.index.rewrite(&live)
+    let packs = parts.packs.sizes();
+    for (key, entry) in parts.index.entries()? {
+        if !packs.contains_key(&entry.place.pack) {
+            parts.index.remove(&key)?;
+        }
+    }
+    parts.index.flush()
 }

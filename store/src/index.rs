@@ -5,7 +5,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::{fs, io};
 
 use parking_lot::RwLock;
@@ -71,7 +71,8 @@ fn generations(root: &Path) -> io::Result<Vec<u64>> {
         "index" => Some(0),
         name => name.strip_prefix("index-")?.parse().ok().filter(|&number| number < u64::MAX / 2),
     };
-    let mut numbers: Vec<u64> = fs::read_dir(root)?.flatten().filter_map(number).collect();
+    let entries = fs::read_dir(root)?.collect::<io::Result<Vec<_>>>()?;
+    let mut numbers: Vec<u64> = entries.into_iter().filter_map(number).collect();
     numbers.sort_unstable();
     Ok(numbers)
 }
@@ -82,8 +83,30 @@ fn set_aside(root: &Path, generation: u64) -> io::Result<()> {
     disk::or_absent(fs::rename(folder(root, generation), root.join(ASIDE)))
 }
 
+/// While it opens, sled takes a file that it cannot open for damage or for the end of its log.
+fn check_descriptors(root: &Path) -> io::Result<()> {
+    (0..8).map(|_| fs::File::open(root)).collect::<io::Result<Vec<_>>>().map(drop)
+}
+
+/// sled starts its threads once, says nothing if it gets none, and then waits for them for ever.
+fn check_threads() -> io::Result<()> {
+    static PASSED: AtomicBool = AtomicBool::new(false);
+    if !PASSED.load(Relaxed) {
+        let gate = RwLock::new(());
+        std::thread::scope(|scope| {
+            let _closed = gate.write();
+            let start = |_| std::thread::Builder::new().spawn_scoped(scope, || drop(gate.read())).map(drop);
+            (0..8).try_for_each(start)
+        })?;
+        PASSED.store(true, Relaxed);
+    }
+    Ok(())
+}
+
 impl Generation {
     fn open(root: &Path, number: u64) -> io::Result<Self> {
+        check_descriptors(root)?;
+        check_threads()?;
         let folder = folder(root, number);
         // A full disk can leave one of these empty, which sled then takes for corruption.
         for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
@@ -142,8 +165,9 @@ impl Index {
         Ok(self.with(|db| db.places.get(key))?.and_then(|bytes| Entry::from_bytes(&bytes)))
     }
 
-    pub fn insert(&self, key: &Key, entry: Entry) -> io::Result<()> {
-        self.with(|db| db.places.insert(key, entry.to_bytes())).map(drop)
+    /// Returns the entry that was there.
+    pub fn insert(&self, key: &Key, entry: Entry) -> io::Result<Option<Entry>> {
+        Ok(self.with(|db| db.places.insert(key, entry.to_bytes()))?.and_then(|bytes| Entry::from_bytes(&bytes)))
     }
 
     pub fn attachment(&self, key: &Key) -> io::Result<Option<Vec<u8>>> {
@@ -156,9 +180,9 @@ impl Index {
             .map(drop)
     }
 
-    pub fn remove(&self, key: &Key) -> io::Result<bool> {
+    pub fn remove(&self, key: &Key) -> io::Result<Option<Entry>> {
         self.attach(key, None)?;
-        Ok(self.with(|db| db.places.remove(key))?.is_some())
+        Ok(self.with(|db| db.places.remove(key))?.and_then(|bytes| Entry::from_bytes(&bytes)))
     }
 
     pub fn entries(&self) -> io::Result<Vec<(Key, Entry)>> {

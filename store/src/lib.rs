@@ -30,7 +30,7 @@ use std::time::SystemTime;
 use parking_lot::{Mutex, RwLock};
 
 use crate::index::Entry;
-use crate::parts::Parts;
+use crate::parts::{Found, Parts};
 use crate::turns::Turn;
 
 pub type Key = [u8; 20];
@@ -39,6 +39,9 @@ pub type Key = [u8; 20];
 pub const MAX_ATTACHMENT: usize = 8 << 10;
 
 const FORMAT: &str = "v1";
+
+/// Below this, not even a small build fits beside the index.
+const MIN_LIMIT: u64 = 16 << 10;
 
 /// sled does not recover from a full disk, so writing stops short of one.
 const FREE_SPACE_FLOOR: u64 = 32 << 20;
@@ -94,13 +97,19 @@ impl Store {
     /// Opens the store again if an error closed it, or if its folder has been deleted.
     pub fn recover(&self) {
         let _opening = self.opening.lock();
-        if let Some(parts) = self.parts.read().as_ref().filter(|_| self.directory.join("packs").is_dir()) {
+        if let Some(parts) = self.parts.read().as_ref().filter(|parts| parts.is_in(&self.directory)) {
             return parts.allowance.store(0, Relaxed);
         }
         self.close();
         let opened = Parts::open(&self.directory, self.condemned.swap(false, Relaxed));
         *self.problem.lock() = opened.as_ref().err().map(|error| self.describe(error));
         *self.parts.write() = opened.ok().map(Arc::new);
+    }
+
+    /// Why the store is closed, if it is. Until it recovers it has nothing and changes nothing.
+    pub fn outage(&self) -> Option<String> {
+        let is_closed = self.parts.read().is_none();
+        is_closed.then(|| self.problem.lock().clone()).flatten()
     }
 
     fn close(&self) {
@@ -172,9 +181,14 @@ impl Store {
 
     pub fn get(&self, key: &Key) -> Option<Vec<u8>> {
         let (value, many_uses) = self.attempt(|parts| {
-            let value = match parts.read(key)? {
-                Ok(value) => value,
-                Err(()) => self.read_again(parts, key)?,
+            let found = match parts.read(key)? {
+                Found::Damage => self.read_again(parts, key)?,
+                found => found,
+            };
+            let value = match found {
+                Found::Value(value) => Some(value),
+                Found::Nothing | Found::Damage => None,
+                Found::Unreadable(error) => self.miss(&error),
             };
             let mut uses = parts.pending_uses.lock();
             uses.extend(value.is_some().then(|| (*key, microseconds(SystemTime::now()))));
@@ -186,13 +200,21 @@ impl Store {
         value
     }
 
-    /// An entry that could not be read is either being moved by an eviction, or damaged.
-    fn read_again(&self, parts: &Parts, key: &Key) -> io::Result<Option<Vec<u8>>> {
-        let Some(_turn) = parts.turns.wait_briefly() else { return Ok(None) };
-        parts.read(key)?.or_else(|()| {
+    /// What cannot be read at the moment is a miss, and stays where it is.
+    fn miss(&self, error: &io::Error) -> Option<Vec<u8>> {
+        tracing::warn!(fault = "cache", "cannot read a result in {}: {error}", self.directory.display());
+        None
+    }
+
+    /// An entry that is not where it should be is either being moved by an eviction, or damaged.
+    fn read_again(&self, parts: &Parts, key: &Key) -> io::Result<Found> {
+        let Some(_turn) = parts.turns.wait_briefly() else { return Ok(Found::Nothing) };
+        let found = parts.read(key)?;
+        if matches!(found, Found::Damage) {
             self.damaged.fetch_add(1, Relaxed);
-            parts.index.remove(key).map(|_| None)
-        })
+            parts.index.remove(key)?;
+        }
+        Ok(found)
     }
 
     pub fn get_attachment(&self, key: &Key) -> Option<Vec<u8>> {
@@ -205,17 +227,21 @@ impl Store {
         self.add(value.len() + attachment.map_or(0, <[u8]>::len), |parts, limit| {
             parts.index.attach(key, attachment.map(|attachment| record::seal(key, attachment)).as_deref())?;
             let place = parts.packs.append(&record::seal(key, value), limit)?;
-            parts.index.insert(key, Entry { place, last_used: microseconds(SystemTime::now()) })
+            let replaced = parts.index.insert(key, Entry { place, last_used: microseconds(SystemTime::now()) })?;
+            // A stale index can name the very place that has just been written.
+            parts.void(key, replaced.filter(|replaced| replaced.place != place));
+            Ok(())
         });
     }
 
     /// Whether there was such an entry.
     pub fn remove(&self, key: &Key) -> bool {
-        self.change(|parts, _turn| parts.index.remove(key)).unwrap_or(false)
+        let removed = self.change(|parts, _turn| parts.index.remove(key).inspect(|&entry| parts.void(key, entry)));
+        removed.flatten().is_some()
     }
 
     pub fn get_sheet(&self, key: &Key) -> Option<Vec<u8>> {
-        self.attempt(|parts| Ok(parts.sheets.read(key)))?
+        self.attempt(|parts| Ok(parts.sheets.read(key)))?.unwrap_or_else(|error| self.miss(&error))
     }
 
     /// Like [`Self::put`], but the space of the value that it replaces is free at once.
@@ -280,11 +306,16 @@ impl Store {
     pub fn usage(&self) -> Usage {
         let parts = self.parts.read();
         let is_evicting = parts.as_ref().is_some_and(|parts| parts.turns.is_overdue());
+        let limit = self.limit.load(Relaxed);
+        let obstacle = match is_evicting {
+            true => Some("it is busy evicting old results".into()),
+            false => (limit < MIN_LIMIT).then(|| format!("it is limited to {limit} bytes; raise cache_size")),
+        };
         Usage {
             bytes: parts.as_ref().map_or(0, |parts| parts.bytes()),
-            limit: self.limit.load(Relaxed),
+            limit,
             damaged: self.damaged.load(Relaxed),
-            problem: self.problem.lock().clone().or(is_evicting.then(|| "it is busy evicting old results".into())),
+            problem: self.problem.lock().clone().or(obstacle),
         }
     }
 }

@@ -1,4 +1,6 @@
-//! Append-only files of records. Large values in sled itself would take nearly twice the space and never shrink.
+//! Files of records, which are appended and at most voided later.
+//!
+//! Large values in sled itself would take nearly twice the space and never shrink.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -75,19 +77,36 @@ impl Packs {
         self.state.lock().packs.iter().map(|(&number, pack)| (number, pack.size)).collect()
     }
 
-    /// The whole record, not yet checked.
-    pub fn read_record(&self, place: Place) -> Option<Vec<u8>> {
-        let file = {
-            let mut state = self.state.lock();
-            let end = u64::from(place.offset) + u64::from(place.length);
-            self.file(place.pack, state.packs.get_mut(&place.pack).filter(|pack| end <= pack.size)?).ok()?
-        };
-        let mut record = vec![0; place.length as usize];
-        file.read_exact_at(&mut record, place.offset.into()).ok().map(|()| record)
+    /// `None` if no pack reaches that far.
+    fn file_with(&self, place: Place) -> io::Result<Option<Arc<File>>> {
+        let mut state = self.state.lock();
+        let end = u64::from(place.offset) + u64::from(place.length);
+        let pack = state.packs.get_mut(&place.pack).filter(|pack| end <= pack.size);
+        pack.map(|pack| self.file(place.pack, pack)).transpose()
     }
 
-    pub fn read(&self, key: &Key, place: Place) -> Option<Vec<u8>> {
-        record::open(key, self.read_record(place)?)
+    /// The whole record, not yet checked. `None` means that it is gone; an error says nothing about it.
+    pub fn read_record(&self, place: Place) -> io::Result<Option<Vec<u8>>> {
+        let read = |file: Arc<File>| {
+            let mut record = vec![0; place.length as usize];
+            file.read_exact_at(&mut record, place.offset.into()).map(|()| record)
+        };
+        match self.file_with(place).and_then(|file| file.map(read).transpose()) {
+            Err(error) if matches!(error.kind(), io::ErrorKind::UnexpectedEof | io::ErrorKind::NotFound) => Ok(None),
+            outcome => outcome,
+        }
+    }
+
+    pub fn read(&self, key: &Key, place: Place) -> io::Result<Option<Vec<u8>>> {
+        Ok(self.read_record(place)?.and_then(|record| record::open(key, record)))
+    }
+
+    /// Keeps a record from coming back when the index is rebuilt.
+    pub fn void(&self, key: &Key, place: Place) -> io::Result<()> {
+        match (self.read(key, place)?, self.file_with(place)?) {
+            (Some(_), Some(file)) => file.write_all_at(record::VOID, place.offset.into()),
+            _ => Ok(()),
+        }
     }
 
     /// Packs are small next to the cache's `limit`, so that eviction copies little at a time.
@@ -129,7 +148,7 @@ impl Packs {
             let mut offset = 0;
             while offset < bytes.len() {
                 let Some((key, length)) = record::check(&bytes[offset..]) else {
-                    offset += 1;
+                    offset += record::void_length(&bytes[offset..]).unwrap_or(1);
                     continue;
                 };
                 visit(&key, Place { pack, offset: offset as u32, length: length as u32 })?;

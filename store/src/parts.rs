@@ -1,6 +1,8 @@
 //! An open store. Unlike [`crate::Store`], it reports its errors.
 
+use std::fs::{File, Metadata};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, mpsc};
@@ -15,6 +17,8 @@ use crate::turns::{PATIENCE, Turn, Turns};
 use crate::{Key, disk, evict};
 
 pub struct Parts {
+    /// Held open, so that no later folder gets its number.
+    folder: File,
     pub index: Index,
     pub packs: Packs,
     pub sheets: Sheets,
@@ -25,18 +29,42 @@ pub struct Parts {
     pub allowance: AtomicU64,
 }
 
+/// What a key leads to.
+pub enum Found {
+    Nothing,
+    Value(Vec<u8>),
+    /// The index has the key, and the pack does not have its value.
+    Damage,
+    /// It may well be there, as when the process is out of file descriptors.
+    Unreadable(io::Error),
+}
+
+/// Exists while the index is being filled from the packs, so that what an error or a kill cuts short is taken up again.
+const REBUILDING: &str = "rebuilding";
+
 impl Parts {
     pub fn open(directory: &Path, condemned: bool) -> io::Result<Self> {
         disk::create_private(directory)?;
+        let folder = File::open(directory)?;
+        // It has the lock, so it comes first: until then another process may be writing.
+        let index = Index::open(directory, condemned)?;
         let packs = Packs::open(directory.join("packs"))?;
         let sheets = Sheets::open(directory.join("sheets"))?;
-        let index = Index::open(directory, condemned)?;
-        if index.is_empty()? {
-            packs.scan(|key, place| index.insert(key, Entry { place, last_used: 0 }))?;
+        let mark = directory.join(REBUILDING);
+        if index.is_empty()? || mark.exists() {
+            File::create(&mark)?;
+            packs.scan(|key, place| index.insert(key, Entry { place, last_used: 0 }).map(drop))?;
             index.flush()?;
+            disk::remove(&mark)?;
         }
         let (pending_uses, turns, allowance) = Default::default();
-        Ok(Self { index, packs, sheets, pending_uses, turns, allowance })
+        Ok(Self { folder, index, packs, sheets, pending_uses, turns, allowance })
+    }
+
+    /// False once the folder has been deleted, even if another process has made a new one.
+    pub fn is_in(&self, directory: &Path) -> bool {
+        let identity = |folder: io::Result<Metadata>| folder.ok().map(|folder| (folder.dev(), folder.ino()));
+        identity(self.folder.metadata()) == identity(directory.metadata()) && directory.join("packs").is_dir()
     }
 
     pub fn bytes(&self) -> u64 {
@@ -61,15 +89,26 @@ impl Parts {
         outcome.recv_timeout(PATIENCE).unwrap_or(Ok(()))
     }
 
-    /// `Err` if the index has the key and the pack does not have its value.
-    pub fn read(&self, key: &Key) -> io::Result<Result<Option<Vec<u8>>, ()>> {
-        Ok(self.index.get(key)?.map(|entry| self.packs.read(key, entry.place).ok_or(())).transpose())
+    pub fn read(&self, key: &Key) -> io::Result<Found> {
+        Ok(match self.index.get(key)?.map(|entry| self.packs.read(key, entry.place)) {
+            None => Found::Nothing,
+            Some(Ok(Some(value))) => Found::Value(value),
+            Some(Ok(None)) => Found::Damage,
+            Some(Err(error)) => Found::Unreadable(error),
+        })
+    }
+
+    /// For an entry that has left the index. It is gone even if this fails, unless the index is lost too.
+    pub fn void(&self, key: &Key, entry: Option<Entry>) {
+        if let Some(entry) = entry {
+            _ = self.packs.void(key, entry.place);
+        }
     }
 
     pub fn record_uses(&self, _: Turn) -> io::Result<()> {
         let uses = std::mem::take(&mut *self.pending_uses.lock());
         uses.into_iter().try_for_each(|(key, last_used)| match self.index.get(&key)? {
-            Some(entry) => self.index.insert(&key, Entry { last_used, ..entry }),
+            Some(entry) => self.index.insert(&key, Entry { last_used, ..entry }).map(drop),
             None => Ok(()),
         })
     }

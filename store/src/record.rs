@@ -2,7 +2,7 @@
 //!
 //! | bytes | |
 //! |---|---|
-//! | 4 | `OPR1` |
+//! | 4 | `OPR1`, or `void` once the value has been removed or replaced |
 //! | 16 | the start of the BLAKE3 hash of all that follows |
 //! | 20 | the key |
 //! | 4 | the length of the value, little-endian |
@@ -11,6 +11,7 @@
 use crate::Key;
 
 const MAGIC: &[u8; 4] = b"OPR1";
+pub const VOID: &[u8; 4] = b"void";
 const HASHED_FROM: usize = 20;
 const HEADER: usize = 44;
 
@@ -23,7 +24,16 @@ pub fn seal(key: &Key, value: &[u8]) -> Vec<u8> {
 
 /// The key and whole length of the record that `bytes` start with, if it is intact.
 pub fn check(bytes: &[u8]) -> Option<(Key, usize)> {
-    let (hash, rest) = bytes.strip_prefix(MAGIC)?.split_first_chunk::<16>()?;
+    check_marked(MAGIC, bytes)
+}
+
+/// The whole length of the voided record that `bytes` start with. Its value could look like a record itself.
+pub fn void_length(bytes: &[u8]) -> Option<usize> {
+    check_marked(VOID, bytes).map(|(_, length)| length)
+}
+
+fn check_marked(mark: &[u8; 4], bytes: &[u8]) -> Option<(Key, usize)> {
+    let (hash, rest) = bytes.strip_prefix(mark)?.split_first_chunk::<16>()?;
     let (key, rest) = rest.split_first_chunk()?;
     let length = HEADER + u32::from_le_bytes(*rest.first_chunk()?) as usize;
     (blake3::hash(bytes.get(HASHED_FROM..length)?).as_bytes()[..16] == *hash).then_some((*key, length))

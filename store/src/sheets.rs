@@ -51,10 +51,14 @@ impl Sheets {
         Ok(sheets)
     }
 
-    pub fn read(&self, key: &Key) -> Option<Vec<u8>> {
-        let value = record::open(key, fs::read(self.path(key)).ok()?)?;
+    /// `None` if it is missing or damaged.
+    pub fn read(&self, key: &Key) -> io::Result<Option<Vec<u8>>> {
+        let record = match fs::read(self.path(key)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            other => other?,
+        };
         _ = File::open(self.path(key)).and_then(|file| file.set_modified(SystemTime::now()));
-        Some(value)
+        Ok(record::open(key, record))
     }
 
     /// Writers take turns, so one scratch name is enough and a crash leaves at most one file behind.
