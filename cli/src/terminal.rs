@@ -5,7 +5,8 @@ use std::io::Write;
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
-use optd_daemon::{Context, Result};
+pub use optd_daemon::text::{harmless, harmless_lines};
+use optd_daemon::{Context, Result, text};
 
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
@@ -23,46 +24,28 @@ macro_rules! say {
 pub(crate) use say;
 
 pub fn error(message: &str) {
-    _ = writeln!(anstream::stderr(), "optd: {BAD}error:{BAD:#} {}", harmless(message));
+    note_as(&format!("{BAD}error:{BAD:#} "), message);
 }
 
 pub fn warning(message: &str) {
-    _ = writeln!(anstream::stderr(), "optd: {WARY}warning:{WARY:#} {}", harmless(message));
+    note_as(&format!("{WARY}warning:{WARY:#} "), message);
 }
 
 pub fn note(message: &str) {
-    _ = writeln!(anstream::stderr(), "optd: {}", harmless(message));
+    note_as("", message);
+}
+
+fn note_as(label: &str, message: &str) {
+    _ = writeln!(anstream::stderr(), "optd: {label}{}", harmless_lines(message, 2));
 }
 
 pub fn json(value: &impl serde::Serialize) -> Result<()> {
-    let text = serde_json::to_string(value).context(|| "cannot write JSON".into())?;
-    // JSON must escape the first 32 controls only, and the rest can be nowhere but in a string.
-    let text = escape(&text, |character| format!("\\u{:04x}", u32::from(character)));
-    _ = writeln!(std::io::stdout(), "{text}");
+    _ = writeln!(std::io::stdout(), "{}", text::json(value).context(|| "cannot write JSON".into())?);
     Ok(())
 }
 
-/// Controls, and the marks that make a terminal show text in another order.
-fn steers(character: char) -> bool {
-    character.is_control() && !matches!(character, '\n' | '\t')
-        || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-fn escape(text: &str, spell: impl Fn(char) -> String) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for character in text.chars() {
-        if steers(character) { escaped.push_str(&spell(character)) } else { escaped.push(character) }
-    }
-    escaped
-}
-
-/// Text from a user's files, with whatever could steer a terminal spelled out.
-pub fn harmless(text: impl Display) -> String {
-    escape(&text.to_string(), |character| character.escape_default().to_string())
-}
-
 pub fn symbol(name: &str) -> String {
-    harmless(optd_engine::demangle(name)).replace('\n', "\\n")
+    harmless(optd_engine::demangle(name))
 }
 
 pub fn size(bytes: u64) -> String {

@@ -11,7 +11,8 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use crate::instance::{self, Instance};
 use crate::protocol::{Hello, Request, Response};
-use crate::{Context, Error, Result};
+use crate::text::PathText;
+use crate::{Context, Error, Result, process};
 
 /// A working daemon is never silent for more than a fraction of a second, but a loaded machine can be.
 pub const SILENCE_LIMIT: Duration = Duration::from_secs(20);
@@ -31,7 +32,7 @@ impl Client {
     /// `None` if no daemon is running.
     pub fn connect(instance: &Instance) -> Result<Option<Self>> {
         use io::ErrorKind::{ConnectionRefused, ConnectionReset, NotADirectory, NotFound, UnexpectedEof};
-        let attempt = || format!("cannot reach the daemon at {}", instance.socket.display());
+        let attempt = || format!("cannot reach the daemon at {}", instance.socket.shown());
         let socket = match instance.with_socket(|path| UnixStream::connect(path)) {
             Err(error) if matches!(error.kind(), NotFound | NotADirectory | ConnectionRefused) => return Ok(None),
             other => other.context(attempt)?,
@@ -57,25 +58,37 @@ impl Client {
         }
     }
 
-    /// Starts the daemon if there is none, or if the one that runs has been uninstalled by an upgrade.
-    pub fn connect_or_start(instance: &Instance) -> Result<Self> {
+    /// Like [`Self::connect`], but stops a daemon whose program an upgrade has replaced.
+    pub(crate) fn connect_to_installed(instance: &Instance) -> Result<Option<Self>> {
+        let has_successor = || instance::program("optd").is_ok_and(|program| program.exists());
         match Self::connect(instance)? {
-            Some(client) if client.is_compatible() || !client.is_uninstalled() => return Ok(client),
-            Some(outdated) => outdated.stop(instance)?,
-            None => {}
+            Some(outdated) if process::is_replaced(outdated.pid()) && has_successor() => {
+                outdated.stop(instance).map(|()| None)
+            }
+            other => Ok(other),
         }
-        // `optd start` changes its own descriptors and session for the daemon's sake, which this process cannot.
-        let mut start = Command::new(instance::program("optd")?);
-        let outcome = start
-            .args(["start", "--on-demand"])
-            .stdin(Stdio::null())
-            .output()
-            .context(|| "cannot run optd start".into())?;
-        let complaint = String::from_utf8_lossy(&outcome.stderr);
-        Self::connect(instance)?.ok_or_else(|| match complaint.trim().trim_start_matches("optd: error: ") {
-            "" => Error(format!("the daemon stopped as soon as it had started; see {}", instance.log().display())),
-            complaint => Error(complaint.into()),
-        })
+    }
+
+    /// Starts the daemon if there is none, or in place of one whose program has been replaced.
+    pub fn connect_or_start(instance: &Instance) -> Result<Self> {
+        if let Some(client) = Self::connect_to_installed(instance)? {
+            return Ok(client);
+        }
+        // The daemon that `optd start` finds may be about to leave for being idle.
+        for _ in 0..MAX_DAEMONS {
+            // `optd start` changes its own descriptors and session for the daemon's sake, which this process cannot.
+            let mut start = Command::new(instance::program("optd")?);
+            start.args(["start", "--on-demand"]).stdin(Stdio::null());
+            let outcome = start.output().context(|| "cannot run optd start".into())?;
+            if let Some(client) = Self::connect(instance)? {
+                return Ok(client);
+            }
+            match String::from_utf8_lossy(&outcome.stderr).trim().trim_start_matches("optd: error: ") {
+                "" => {}
+                complaint => return Err(Error(complaint.into())),
+            }
+        }
+        Err(Error(format!("the daemon stopped as soon as it had started; see {}", instance.log().shown())))
     }
 
     pub fn pid(&self) -> u32 {
@@ -84,10 +97,6 @@ impl Client {
 
     pub fn is_compatible(&self) -> bool {
         self.hello.source == optd_jobs::SOURCE
-    }
-
-    fn is_uninstalled(&self) -> bool {
-        std::fs::read_link(format!("/proc/{}/exe", self.pid())).is_ok_and(|program| !program.exists())
     }
 
     /// Returns once the daemon has saved everything and let go of the cache.
@@ -102,7 +111,7 @@ impl Client {
                 let mut events = [rustix::event::PollFd::new(&exit, rustix::event::PollFlags::IN)];
                 rustix::event::poll(&mut events, None).map(drop).context(attempt)
             }
-            (Ok(()), Err(_)) => instance.lock_file(crate::lifecycle::LOCK)?.lock().context(attempt),
+            (Ok(()), Err(_)) => instance.lock_file(crate::tenure::LOCK)?.lock().context(attempt),
         }
     }
 
@@ -147,7 +156,7 @@ impl Client {
         let mut lost = |error| {
             use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
             self.died = matches!(&error, WireError::Io(error) if matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe));
-            Error(format!("lost the daemon: {}; try again, and see {}", describe(&error), self.log.display()))
+            Error(format!("lost the daemon: {}; try again, and see {}", describe(&error), self.log.shown()))
         };
         wire::send(self.socket.get_mut(), request).map_err(&mut lost)?;
         loop {

@@ -1,5 +1,6 @@
 //! The config file, and the environment variables that override it.
 
+use std::ffi::OsString;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -9,16 +10,18 @@ use bytesize::ByteSize;
 use optd_engine::{Limits, Resources};
 use optd_jobs::Options;
 use optd_remote::{Address, Seal};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use toml::{Spanned, Value};
 use tracing::level_filters::LevelFilter;
 
-use crate::protocol::Watch;
+use crate::protocol::{Setting, Watch};
+use crate::text::PathText;
 use crate::{Context, Error, Result, files};
 
 /// A worker holds on to the memory of its largest job, and starts again in a few tens of milliseconds.
 const MAX_WORKER_IDLE: Duration = Duration::from_secs(60);
-const MIN_WORKER_IDLE: Duration = Duration::from_secs(1);
+/// A daemon or a worker that left sooner would be gone before its first job.
+const MIN_IDLE: Duration = Duration::from_secs(1);
 
 pub struct Config {
     pub resources: Resources,
@@ -29,14 +32,6 @@ pub struct Config {
     pub watches: Vec<Watch>,
     /// Every value above but the watches and credentials, for `optd config`.
     pub settings: Vec<Setting>,
-}
-
-#[derive(Serialize)]
-pub struct Setting {
-    pub key: &'static str,
-    pub value: String,
-    /// `default`, a place in the config file, or an environment variable.
-    pub source: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -131,8 +126,8 @@ fn line_at(text: &str, offset: usize) -> usize {
 fn syntax_error(path: &Path, text: &str, error: &toml::de::Error) -> Error {
     let may_hold_credentials = ["remote", "secret", "://"].iter().any(|word| text.to_lowercase().contains(word));
     Error(match error.span().filter(|_| may_hold_credentials) {
-        Some(span) => format!("{}:{}: {}", path.display(), line_at(text, span.start), error.message()),
-        None => format!("{}: {}", path.display(), error.to_string().trim()),
+        Some(span) => format!("{}:{}: {}", path.shown(), line_at(text, span.start), error.message()),
+        None => format!("{}: {}", path.shown(), error.to_string().trim()),
     })
 }
 
@@ -144,17 +139,18 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn place<T>(&self, value: &Spanned<T>) -> String {
-        format!("{}:{}", self.path.display(), line_at(self.text, value.span().start))
+        format!("{}:{}", self.path.shown(), line_at(self.text, value.span().start))
     }
 
     /// A setting's text and its source.
-    fn look_up(&self, key: &str, written: Option<Spanned<Value>>, default: &str) -> (String, String) {
+    fn look_up(&self, key: &str, written: Option<Spanned<Value>>, default: &str) -> Result<(String, String)> {
         let variable = format!("OPTD_{}", key.to_uppercase());
-        match (env::var_os(&variable).filter(|value| !value.is_empty()), written) {
-            (Some(value), _) => (value.to_string_lossy().into_owned(), variable),
+        Ok(match (env::var_os(&variable).filter(|value| !value.is_empty()).map(OsString::into_string), written) {
+            (Some(Ok(value)), _) => (value, variable),
+            (Some(Err(_)), _) => return Err(Error(format!("{variable} is not valid UTF-8; give it another value"))),
             (None, Some(written)) => (plain(written.get_ref()), self.place(&written)),
             (None, None) => (default.to_owned(), "default".to_owned()),
-        }
+        })
     }
 
     /// Like `setting`, but neither an error nor `optd config` repeats the text.
@@ -165,9 +161,9 @@ impl Reader<'_> {
         parse: fn(&str) -> Parsed<T>,
         show: fn(&T) -> String,
     ) -> Result<T> {
-        let (value, source) = self.look_up(key, written, "");
+        let (value, source) = self.look_up(key, written, "")?;
         let parsed = parse(value.trim()).context(|| format!("{source}: {key} is not valid"))?;
-        self.settings.push(Setting { key, value: show(&parsed), source });
+        self.settings.push(Setting { key: key.into(), value: show(&parsed), source });
         Ok(parsed)
     }
 
@@ -178,9 +174,9 @@ impl Reader<'_> {
         default: &str,
         parse: fn(&str) -> Parsed<T>,
     ) -> Result<T> {
-        let (value, source) = self.look_up(key, written, default);
+        let (value, source) = self.look_up(key, written, default)?;
         let parsed = parse(value.trim()).context(|| format!("{source}: {key} cannot be {value:?}"))?;
-        self.settings.push(Setting { key, value, source });
+        self.settings.push(Setting { key: key.into(), value, source });
         Ok(parsed)
     }
 
@@ -209,19 +205,24 @@ impl Config {
     pub fn load(path: &Path) -> Result<Self> {
         let bytes = match fs::read(path) {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Vec::new(),
-            other => other.context(|| format!("cannot read {}", path.display()))?,
+            other => other.context(|| format!("cannot read {}", path.shown()))?,
         };
-        let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
         let file: File = toml::from_str(&text).map_err(|error| syntax_error(path, &text, &error))?;
+        // In a comment such bytes do no harm, but a value would name another folder than was meant.
+        let lost_bytes = |values: toml::Table| values.to_string().contains(char::REPLACEMENT_CHARACTER);
+        if is_malformed && text.parse().is_ok_and(lost_bytes) {
+            return Err(Error(format!("{}: a value is not valid UTF-8; save the file as UTF-8", path.shown())));
+        }
 
         let mut reader = Reader { path, text: &text, settings: Vec::new() };
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get).to_string();
         let cache_bytes = reader.setting("cache_size", file.cache_size, "5GiB", parse_size)?;
         let workers = reader.setting("jobs", file.jobs, &cores, parse_jobs)?;
         let log_level = reader.setting("log_level", file.log_level, "info", parse_level)?;
-        let time = reader.setting("job_timeout", file.job_timeout, "30m", parse_duration)?;
+        let time = reader.setting("job_timeout", file.job_timeout, "30m", parse_timeout)?;
         let memory = reader.setting("worker_memory", file.worker_memory, "16GiB", parse_size)?;
-        let idle_timeout = reader.setting("idle_timeout", file.idle_timeout, "30m", parse_duration)?;
+        let idle_timeout = reader.setting("idle_timeout", file.idle_timeout, "30m", parse_duration)?.max(MIN_IDLE);
         let verify = reader.setting("verify", file.verify, "false", parse_share)?;
         let show_remote = |address: &Option<Address>| address.as_ref().map_or("off".into(), Address::to_string);
         let show_secret = |seal: &Seal| if seal.has_secret() { "(hidden)" } else { "" }.into();
@@ -232,7 +233,7 @@ impl Config {
             timeout: reader.setting("remote_timeout", file.remote_timeout, "10s", parse_timeout)?,
         };
         let watches = file.watch.into_iter().map(|table| reader.watch(table)).collect::<Result<_>>()?;
-        let limits = Limits { time, memory, idle: idle_timeout.clamp(MIN_WORKER_IDLE, MAX_WORKER_IDLE) };
+        let limits = Limits { time, memory, idle: idle_timeout.min(MAX_WORKER_IDLE) };
         let resources = Resources { cache_bytes, workers, limits, verify };
         Ok(Self { resources, remote, log_level, idle_timeout, watches, settings: reader.settings })
     }

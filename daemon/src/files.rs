@@ -6,6 +6,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
+use rustix::io::Errno;
+
+use crate::text::PathText;
 use crate::{Context, Error, Result};
 
 /// SQLite's amalgamation is 3 MiB as bitcode and 25 MiB as text.
@@ -25,12 +28,22 @@ pub fn resolve(path: &Path) -> PathBuf {
 
 /// How a path is known to `explain` and `invalidate`.
 pub fn identify(path: &Path) -> String {
-    resolve(path).to_string_lossy().into_owned()
+    resolve(path).spelled()
+}
+
+/// Whether an error shows that there is no such file. Any other says nothing about that.
+pub(crate) fn is_absence(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP))
+}
+
+/// Whether there is certainly no regular file at `path`.
+pub(crate) fn is_gone(path: &Path) -> bool {
+    path.metadata().map_or_else(|error| is_absence(&error), |found| !found.is_file())
 }
 
 pub fn read_input(path: &Path) -> Result<Vec<u8>> {
-    let too_large = || Error(format!("{} is larger than the limit of 1 GiB; split the module", path.display()));
-    let attempt = || format!("cannot read {}", path.display());
+    let too_large = || Error(format!("{} is larger than the limit of 1 GiB; split the module", path.shown()));
+    let attempt = || format!("cannot read {}", path.shown());
     let file = File::open(path).context(attempt)?;
     let size = file.metadata().context(attempt)?.len();
     if size > MAX_INPUT {
@@ -61,7 +74,7 @@ pub(crate) fn scratch_beside(path: &Path) -> io::Result<tempfile::NamedTempFile>
 /// Like [`replace`], and creates the folder.
 pub fn write_output(path: &Path, bytes: &[u8]) -> Result<()> {
     let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| replace(path, bytes));
-    written.context(|| format!("cannot write {}", path.display()))
+    written.context(|| format!("cannot write {}", path.shown()))
 }
 
 /// Makes sure that make does not take `output` for older than `input`, even if that is dated in the future.

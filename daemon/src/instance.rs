@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
+use crate::text::PathText;
 use crate::{Context, Error, Result};
 
 /// `sockaddr_un` holds 108 bytes.
@@ -58,22 +59,33 @@ impl Instance {
 
     /// Creates the folders. Whoever can write them can choose what code gets linked, so they must be the user's own.
     pub fn prepare(&self) -> Result<()> {
+        // Before, so that a user who is refused leaves nothing in the owner's way.
+        self.check_owners()?;
         create_private(&self.state)
-            .context(|| format!("cannot create {}; set OPTD_DIR to a folder you can write", self.state.display()))?;
+            .context(|| format!("cannot create {}; set OPTD_DIR to a folder you can write", self.state.shown()))?;
         // Without a cache folder builds still work, and `optd status` says why nothing is kept.
         _ = create_private(&self.cache);
-        for folder in [&*self.cache, &*self.state].into_iter().chain(self.socket.parent()) {
-            if folder.metadata().is_ok_and(|metadata| metadata.uid() != rustix::process::geteuid().as_raw()) {
-                return Err(Error(format!(
-                    "{} belongs to another user; set OPTD_DIR to a folder of your own",
-                    folder.display()
-                )));
-            }
-        }
+        self.check_owners()?;
         for folder in [&self.cache, &self.state] {
             if folder.metadata().is_ok_and(|metadata| metadata.is_dir() && metadata.mode() & 0o077 != 0) {
                 // Some file systems have no modes, and are private or not as they were mounted.
                 _ = std::fs::set_permissions(folder, Permissions::from_mode(0o700));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_owners(&self) -> Result<()> {
+        let sudoer = env::var("SUDO_UID").ok().and_then(|user| user.parse().ok()).filter(|&user| user != 0);
+        for folder in [&*self.cache, &*self.state].into_iter().chain(self.socket.parent()) {
+            let existing = folder.ancestors().find_map(|nearest| Some((nearest, nearest.metadata().ok()?.uid())));
+            // Under `sudo -E`, a folder that is yet to be made is meant for the user who ran sudo.
+            if let Some((nearest, owner)) = existing
+                && owner != rustix::process::geteuid().as_raw()
+                && (nearest == folder || Some(owner) == sudoer)
+            {
+                let nearest = nearest.shown();
+                return Err(Error(format!("{nearest} belongs to another user; set OPTD_DIR to a folder of your own")));
             }
         }
         Ok(())
@@ -86,7 +98,7 @@ impl Instance {
     /// Opens one of the instance's lock files, without locking it.
     pub fn lock_file(&self, name: &str) -> Result<File> {
         let path = self.state.join(name);
-        File::options().create(true).append(true).open(&path).context(|| format!("cannot open {}", path.display()))
+        File::options().create(true).append(true).open(&path).context(|| format!("cannot open {}", path.shown()))
     }
 
     /// Calls `action` with a path to the socket that is short enough to bind or connect to.

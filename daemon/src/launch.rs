@@ -1,15 +1,19 @@
 //! `optd start`: puts a daemon in the background, cut off from whatever started it.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::client::Client;
 use crate::config::Config;
 use crate::instance::{self, Instance};
+use crate::text::PathText;
 use crate::{Context, Error, Lifetime, Result};
 
 const START_LIMIT: Duration = Duration::from_secs(120);
+/// The client whose turn it is may have been suspended.
+const TURN_LIMIT: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_millis(2);
 
 /// Variables that tie a process to the build or the service that it was started from.
 const NOT_INHERITED: [&str; 10] = [
@@ -32,8 +36,11 @@ pub fn start(instance: &Instance, lifetime: Lifetime) -> Result<(u32, bool)> {
     // Of many clients that find no daemon, the first starts one and the others find it. Where there are no locks
     // each starts one, and all but one of those leave at once.
     let turn = instance.lock_file("start.lock")?;
-    _ = turn.lock();
-    if let Some(client) = Client::connect(instance)? {
+    let begun = Instant::now();
+    while matches!(turn.try_lock(), Err(TryLockError::WouldBlock)) && begun.elapsed() < TURN_LIMIT {
+        std::thread::sleep(POLL);
+    }
+    if let Some(client) = Client::connect_to_installed(instance)? {
         return Ok((client.pid(), false));
     }
 
@@ -42,7 +49,7 @@ pub fn start(instance: &Instance, lifetime: Lifetime) -> Result<(u32, bool)> {
         .create(true)
         .append(true)
         .open(&log_path)
-        .context(|| format!("cannot open {}", log_path.display()))?;
+        .context(|| format!("cannot open {}", log_path.shown()))?;
 
     // A build would hang on a pipe, lock or jobserver of its own that the daemon kept open.
     close_fds::set_fds_cloexec_threadsafe(3, &[]);
@@ -59,13 +66,18 @@ pub fn start(instance: &Instance, lifetime: Lifetime) -> Result<(u32, bool)> {
             return Ok((client.pid(), client.pid() == daemon.id()));
         }
         if let Ok(Some(status)) = ended {
-            let log = fs::read_to_string(&log_path).unwrap_or_default();
+            // On a loaded machine it can come and go between two looks.
+            if status.success() {
+                return Ok((daemon.id(), true));
+            }
+            let log = fs::read(&log_path).unwrap_or_default();
+            let log = String::from_utf8_lossy(&log);
             return Err(Error(format!(
                 "the daemon ended with {status}: {}",
                 log.lines().last().unwrap_or("it said nothing")
             )));
         }
-        std::thread::sleep(Duration::from_millis(2));
+        std::thread::sleep(POLL);
     }
-    Err(Error(format!("the daemon has not come up; see {}", log_path.display())))
+    Err(Error(format!("the daemon has not come up; see {}", log_path.shown())))
 }

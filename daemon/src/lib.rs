@@ -3,6 +3,7 @@
 //! [`client`] is the other end of the socket, for commands to use. May depend on `optd-engine`, `optd-jobs` and
 //! `optd-remote`.
 
+mod activity;
 pub mod client;
 pub mod config;
 mod faults;
@@ -11,14 +12,19 @@ pub mod instance;
 pub mod launch;
 mod lifecycle;
 mod logging;
+pub mod process;
 pub mod protocol;
 mod server;
 mod shared;
+mod tenure;
+pub mod text;
+mod threads;
 mod watch;
 
 pub use lifecycle::{Lifetime, run};
 /// For the daemon's binary to install. A warm build is mostly small allocations.
 pub use mimalloc::MiMalloc as Allocator;
+pub use watch::check_spelling;
 
 /// A failure, worded for the user: the thing, the cause and the way out.
 #[derive(Clone, Debug, thiserror::Error, bincode::Encode, bincode::Decode)]

@@ -6,26 +6,26 @@ use std::os::unix::net::UnixListener;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crossbeam::channel::{Receiver, bounded, never, select, tick};
+use crossbeam::channel::{Receiver, after, bounded, never, select, tick};
 use optd_engine::{Counters, Engine};
 use sd_notify::NotifyState;
 
+use crate::activity::Activity;
 use crate::client::Client;
 use crate::config::Config;
 use crate::instance::{self, Instance};
-use crate::logging::{self, Log};
-use crate::server::{Activity, Server};
-use crate::watch::Watcher;
-use crate::{Context, Error, Result, files};
-
-/// Held for as long as a daemon runs. sled's own lock cannot tell a second daemon from a damaged database.
-pub const LOCK: &str = "daemon.lock";
+use crate::logging::Log;
+use crate::server::Server;
+use crate::tenure::{LOCK, Tenure};
+use crate::text::PathText;
+use crate::watch::{WatchFile, Watcher};
+use crate::{Context, Error, Result, files, process};
 
 /// How long a daemon that is still shutting down gets to let go of the lock.
 const HANDOVER_LIMIT: Duration = Duration::from_secs(30);
 
-/// How long after the last build the counters and the times of use are saved.
-const SETTLE_TIME: Duration = Duration::from_secs(5);
+/// How long after a build the counters and the times of use are saved, however many builds follow it.
+const SAVE_DELAY: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lifetime {
@@ -39,14 +39,18 @@ pub fn run(instance: Instance, lifetime: Lifetime) -> Result<()> {
     // This edits the environment, so it comes before any thread.
     let activated =
         listenfd::ListenFd::from_env().take_unix_listener(0).context(|| "cannot use systemd's socket".into())?;
+    if lifetime == Lifetime::UntilIdle {
+        process::shed_restrictions();
+    }
     let config = Config::load(&instance.config)?;
-    let log = Log::start(config.log_level);
+    let log = Log::start(config.log_level, instance.log());
 
     instance.prepare()?;
     let lock = lock(&instance, activated.is_some())?;
     let owns_socket = activated.is_none();
     // Without a lock, having the socket is what makes this the one daemon.
     let early = if lock.is_none() && owns_socket { Some(listen_if_alone(&instance)?) } else { activated };
+    let tenure = Arc::new(Tenure::new(&instance, lock));
     let (stop, stopped) = bounded(1);
     ctrlc::set_handler(move || _ = stop.try_send(())).context(|| "cannot handle signals".into())?;
     _ = std::env::set_current_dir("/");
@@ -59,27 +63,31 @@ pub fn run(instance: Instance, lifetime: Lifetime) -> Result<()> {
     let engine = Arc::new(Engine::new(&instance.cache, instance::program("optd-worker")?, config.resources, counters));
     engine.remote().configure(&config.remote);
     let (activity, active) = Activity::new();
-    let watcher = Watcher::start(engine.clone(), activity.clone(), instance.state.join("watches.json"), &config)?;
+    let saved = WatchFile { path: instance.state.join("watches.json"), tenure: tenure.clone() };
+    let watcher = Watcher::start(engine.clone(), activity.clone(), saved, &config)?;
 
     let listener = early.map_or_else(|| take_over_socket(&instance), Ok)?;
-    let server = Server::start(listener, instance.clone(), engine.clone(), watcher, activity, &config, log);
-    tracing::info!(pid = std::process::id(), socket = %instance.socket.display(), "ready");
+    if owns_socket {
+        tenure.claim_socket(&instance).context(|| format!("cannot listen at {}", instance.socket.shown()))?;
+    }
+    let server = Server::start(listener, instance.clone(), engine.clone(), watcher, activity, config, log)?;
+    tracing::info!(pid = std::process::id(), socket = %instance.socket.shown(), "ready");
     _ = sd_notify::notify(&[NotifyState::Ready]);
 
     let save = || {
-        logging::rotate(&instance.log());
+        if tenure.is_displaced() {
+            return;
+        }
         engine.store().flush();
         let json = serde_json::to_vec(&*engine.counters()).map_err(std::io::Error::other);
         if let Err(error) = json.and_then(|json| files::replace(&counters_path, &json)) {
             tracing::warn!(%error, "cannot save the counters");
         }
     };
-    idle(&server, lifetime, &stopped, &active, &save);
+    idle(&server, &tenure, lifetime, &stopped, &active, &save);
 
     _ = sd_notify::notify(&[NotifyState::Stopping]);
-    if owns_socket {
-        _ = fs::remove_file(&instance.socket);
-    }
+    tenure.remove_socket();
     server.stop();
     save();
     engine.store().wait_for_eviction();
@@ -87,20 +95,38 @@ pub fn run(instance: Instance, lifetime: Lifetime) -> Result<()> {
     Ok(())
 }
 
-/// Sleeps until it is time to stop, waking only to save after a burst of work and to feed systemd's watchdog.
-fn idle(server: &Server, lifetime: Lifetime, stopped: &Receiver<()>, active: &Receiver<()>, save: &dyn Fn()) {
+/// Sleeps until it is time to stop, waking only to save after work, when its socket may be gone and to feed systemd's watchdog.
+fn idle(
+    server: &Server,
+    tenure: &Tenure,
+    lifetime: Lifetime,
+    stopped: &Receiver<()>,
+    active: &Receiver<()>,
+    save: &dyn Fn(),
+) {
     let watchdog = sd_notify::watchdog_enabled().map_or_else(never, |period| tick(period / 2));
     let exit_timer = || match lifetime {
-        Lifetime::UntilIdle => crossbeam::channel::after(server.idle_timeout()),
+        Lifetime::UntilIdle => after(server.idle_timeout()),
         Lifetime::UntilStopped => never(),
     };
-    let (mut settle, mut exit) = (never(), exit_timer());
+    let (_kernel, lookout) = tenure.lookout();
+    let (mut unsaved, mut exit) = (None, exit_timer());
     loop {
         select! {
             recv(stopped) -> _ => return,
-            recv(active) -> _ => (settle, exit) = (crossbeam::channel::after(SETTLE_TIME), exit_timer()),
-            recv(settle) -> _ => save(),
-            recv(exit) -> _ => if server.is_idle() { return },
+            recv(active) -> _ => {
+                unsaved.get_or_insert_with(|| after(SAVE_DELAY));
+                exit = exit_timer();
+                server.follow_toolchain();
+            }
+            recv(unsaved.clone().unwrap_or_else(never)) -> _ => {
+                unsaved = None;
+                save();
+            }
+            recv(exit) -> _ => if server.stop_if_idle() { return },
+            recv(lookout) -> _ => if tenure.has_lost_socket() {
+                return tracing::warn!("the socket was deleted, so no command can reach this daemon");
+            },
             // The status comes from the watcher's thread and the pool, so getting one shows that both are alive.
             recv(watchdog) -> _ => if server.status().is_ok() { _ = sd_notify::notify(&[NotifyState::Watchdog]) },
         }
@@ -116,7 +142,7 @@ fn lock(instance: &Instance, socket_is_ours: bool) -> Result<Option<File>> {
             Ok(()) => return Ok(Some(file)),
             Err(TryLockError::WouldBlock) => {}
             Err(TryLockError::Error(error)) => {
-                tracing::warn!("cannot lock a file in {}: {error}", instance.state.display());
+                tracing::warn!("cannot lock a file in {}: {error}", instance.state.shown());
                 return Ok(None);
             }
         }
@@ -155,5 +181,5 @@ fn listen(instance: &Instance) -> Result<UnixListener> {
         let listener = UnixListener::bind(path)?;
         fs::set_permissions(path, Permissions::from_mode(0o600)).map(|()| listener)
     });
-    bound.context(|| format!("cannot listen at {}", instance.socket.display()))
+    bound.context(|| format!("cannot listen at {}", instance.socket.shown()))
 }

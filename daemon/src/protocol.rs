@@ -1,7 +1,8 @@
 //! What commands and the daemon say to each other.
 //!
 //! The daemon speaks first, with a [`Hello`]. The client sends one [`Request`] and reads [`Response`]s until one is
-//! not `Working`. Closing the connection cancels the request.
+//! not `Working`. Closing the connection cancels the request. A path in a `String` is
+//! [spelled](crate::text::PathText::spelled).
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -28,7 +29,7 @@ pub enum Request {
         dir: PathBuf,
         out: Option<PathBuf>,
     },
-    Wait(Vec<PathBuf>),
+    Wait(Vec<String>),
     WaitForUploads,
     Status {
         zero: bool,
@@ -46,11 +47,12 @@ pub enum Request {
     Collect {
         size: Option<u64>,
     },
-    Export(PathBuf),
-    Import(PathBuf),
+    Export(String),
+    Import(String),
     Reload,
     /// The client keeps a core busy from the answer until it closes the connection.
     BorrowCore,
+    Settings,
 }
 
 #[derive(Debug, Encode, Decode)]
@@ -72,6 +74,15 @@ pub enum Response {
         before: u64,
         after: u64,
     },
+    Settings(Vec<Setting>),
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Setting {
+    pub key: String,
+    pub value: String,
+    /// `default`, a place in the config file, or an environment variable.
+    pub source: String,
 }
 
 /// A folder of IR and where its outputs go. Both paths are absolute.

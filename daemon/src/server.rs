@@ -1,54 +1,34 @@
 //! Answers requests, each on a thread of its own.
 
-use std::io::{BufReader, Read};
+use std::io::{self, BufReader, Read};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded};
+use crossbeam::channel::{RecvTimeoutError, bounded};
 use optd_engine::{Cancel, Engine, Progress};
+use optd_jobs::Digest;
 use optd_jobs::wire::{self, WireError};
 use parking_lot::Mutex;
+use rustix::net::sockopt::socket_peercred;
 
+use crate::activity::Activity;
 use crate::config::Config;
 use crate::instance::Instance;
 use crate::logging::Log;
 use crate::protocol::{Cache, Hello, Queue, Request, Response, Status};
+use crate::text::PathText;
 use crate::watch::Watcher;
-use crate::{Error, Result, shared};
+use crate::{Error, Result, process, shared, text, threads};
 
 const HEARTBEAT: Duration = Duration::from_millis(100);
 const CLIENT_SILENCE_LIMIT: Duration = Duration::from_secs(60);
+/// For a client that is served on the thread that accepts them all.
+const REFUSAL_LIMIT: Duration = Duration::from_secs(1);
+/// How often a client that has borrowed a core is checked for still using it.
+const LOAN_CHECK: Duration = Duration::from_millis(500);
 const STOP_LIMIT: Duration = Duration::from_secs(5);
-
-/// Counts the work under way, and tells the main thread whenever some ends.
-#[derive(Clone)]
-pub struct Activity {
-    running: Arc<AtomicUsize>,
-    ended: Sender<()>,
-}
-
-pub struct Busy(Activity);
-
-impl Activity {
-    pub fn new() -> (Self, Receiver<()>) {
-        let (ended, listener) = bounded(1);
-        (Self { running: Arc::default(), ended }, listener)
-    }
-
-    pub fn begin(&self) -> Busy {
-        self.running.fetch_add(1, Relaxed);
-        Busy(self.clone())
-    }
-}
-
-impl Drop for Busy {
-    fn drop(&mut self) {
-        self.0.running.fetch_sub(1, Relaxed);
-        _ = self.0.ended.try_send(());
-    }
-}
 
 pub struct Server {
     instance: Instance,
@@ -58,13 +38,20 @@ pub struct Server {
     started: Instant,
     /// Builds that clients have asked for.
     builds: AtomicUsize,
-    stopping: AtomicBool,
-    idle_timeout: Mutex<Duration>,
+    config: Mutex<Config>,
+    /// The one that the watches were last told of.
+    toolchain: Mutex<Option<Digest>>,
     log: Log,
 }
 
 pub fn is_same_user(socket: &UnixStream) -> bool {
-    rustix::net::sockopt::socket_peercred(socket).is_ok_and(|peer| peer.uid == rustix::process::geteuid())
+    socket_peercred(socket).is_ok_and(|peer| peer.uid == rustix::process::geteuid())
+}
+
+fn greet(mut socket: &UnixStream, patience: Duration) -> std::result::Result<Request, WireError> {
+    socket.set_read_timeout(Some(patience))?;
+    wire::send(&mut socket, &Hello { source: optd_jobs::SOURCE, pid: std::process::id() })?;
+    wire::receive(&mut BufReader::new(socket))
 }
 
 impl Server {
@@ -74,68 +61,87 @@ impl Server {
         engine: Arc<Engine>,
         watcher: Watcher,
         activity: Activity,
-        config: &Config,
+        config: Config,
         log: Log,
-    ) -> Arc<Self> {
-        let (started, idle_timeout) = (Instant::now(), Mutex::new(config.idle_timeout));
-        let (builds, stopping) = Default::default();
-        let server =
-            Arc::new(Self { instance, engine, watcher, activity, started, builds, stopping, idle_timeout, log });
+    ) -> Result<Arc<Self>> {
+        let (started, config) = (Instant::now(), Mutex::new(config));
+        let (builds, toolchain) = Default::default();
+        let server = Arc::new(Self { instance, engine, watcher, activity, started, builds, config, toolchain, log });
         let accepting = server.clone();
-        std::thread::spawn(move || listener.incoming().for_each(|socket| accepting.accept(socket)));
-        server
+        threads::spawn(move || {
+            for socket in listener.incoming() {
+                match socket {
+                    Ok(socket) => accepting.accept(socket),
+                    Err(error) => {
+                        // Out of descriptors, which finishing clients will free.
+                        tracing::warn!(%error, "cannot take a connection");
+                        std::thread::sleep(HEARTBEAT);
+                    }
+                }
+            }
+        })?;
+        Ok(server)
     }
 
-    fn accept(self: &Arc<Self>, socket: std::io::Result<UnixStream>) {
-        let server = self.clone();
-        let spawned = socket.and_then(|socket| {
-            std::thread::Builder::new().spawn(move || {
+    fn accept(self: &Arc<Self>, socket: UnixStream) {
+        if !is_same_user(&socket) {
+            return;
+        }
+        let socket = Arc::new(socket);
+        let spawned = threads::patiently(|thread| {
+            let (server, socket) = (self.clone(), socket.clone());
+            thread.spawn(move || {
                 if let Err(error) = server.converse(&socket) {
                     tracing::debug!(%error, "a client went away");
                 }
             })
         });
+        // Hanging up would tell the client that no daemon is running.
         if let Err(error) = spawned {
-            // Out of descriptors or threads, which finishing clients will free.
-            tracing::warn!(%error, "cannot take a connection");
-            std::thread::sleep(HEARTBEAT);
+            _ = greet(&socket, REFUSAL_LIMIT).and_then(|_| wire::send(&mut &*socket, &Response::Failed(error)));
         }
     }
 
     fn converse(&self, mut socket: &UnixStream) -> std::result::Result<(), WireError> {
-        if !is_same_user(socket) || self.stopping.load(Relaxed) {
+        let _busy = self.activity.begin();
+        if self.activity.is_stopping() {
             return Ok(());
         }
-        socket.set_read_timeout(Some(CLIENT_SILENCE_LIMIT))?;
-        wire::send(&mut socket, &Hello { source: optd_jobs::SOURCE, pid: std::process::id() })?;
-        let request = wire::receive(&mut BufReader::new(socket))?;
-        if matches!(request, Request::BorrowCore) {
-            socket.set_read_timeout(None)?;
-            return self.engine.lend_core(|| {
-                wire::send(&mut socket, &Response::Done)?;
-                Ok(socket.read(&mut [0]).map(drop)?)
-            });
-        }
-        let _busy = self.activity.begin();
+        let request = match greet(socket, CLIENT_SILENCE_LIMIT)? {
+            Request::BorrowCore => return self.lend_core(socket),
+            request => Mutex::new(Some(request)),
+        };
 
         let (cancel, progress) = (Cancel::default(), Mutex::new(None));
-        let (answer, answered) = bounded(1);
         std::thread::scope(|scope| {
-            std::thread::Builder::new().spawn_scoped(scope, || {
-                let answer = answer;
-                _ = answer.send(self.answer(request, &cancel, &|now| *progress.lock() = Some(now)));
-            })?;
+            let (request, cancel, progress) = (&request, &cancel, &progress);
+            let spawned = threads::patiently(|thread| {
+                let (answer, answered) = bounded(1);
+                let work = move || {
+                    let Some(request) = request.lock().take() else { return };
+                    _ = answer.send(self.answer(request, cancel, &|now| *progress.lock() = Some(now)));
+                };
+                thread.spawn_scoped(scope, work).map(|_| answered)
+            });
+            let answered = match spawned {
+                Ok(answered) => answered,
+                Err(error) => return wire::send(&mut socket, &Response::Failed(error)),
+            };
             let outcome = loop {
                 let response = match answered.recv_timeout(HEARTBEAT) {
                     Ok(response) => response.unwrap_or_else(Response::Failed),
                     Err(RecvTimeoutError::Disconnected) => {
                         Response::Failed(Error("the daemon hit a bug; see its log".into()))
                     }
-                    Err(_) if self.stopping.load(Relaxed) => {
+                    Err(_) if self.activity.is_stopping() => {
                         Response::Failed(Error("the daemon was stopped; try again".into()))
                     }
                     Err(_) => Response::Working(*progress.lock()),
                 };
+                // Without an answer, a build goes on in the daemon that replaces this one.
+                if matches!(response, Response::Failed(_)) && self.is_being_replaced() {
+                    break Ok(());
+                }
                 let sent = wire::send(&mut socket, &response);
                 if sent.is_err() || !matches!(response, Response::Working(_)) {
                     break sent;
@@ -144,6 +150,24 @@ impl Server {
             cancel.cancel();
             outcome
         })
+    }
+
+    fn is_being_replaced(&self) -> bool {
+        self.activity.is_stopping() && process::is_replaced(std::process::id())
+    }
+
+    /// Until the client hangs up, but not while it is suspended.
+    fn lend_core(&self, mut socket: &UnixStream) -> std::result::Result<(), WireError> {
+        let client = socket_peercred(socket).map_err(io::Error::from)?.pid.as_raw_nonzero().get().unsigned_abs();
+        let mut loan = Some(self.engine.lend_core());
+        socket.set_read_timeout(Some(LOAN_CHECK))?;
+        wire::send(&mut socket, &Response::Done)?;
+        let is_silence =
+            |error: io::Error| matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted);
+        while socket.read(&mut [0]).is_err_and(is_silence) && !self.activity.is_stopping() {
+            loan = (!process::is_suspended(client)).then(|| loan.take().unwrap_or_else(|| self.engine.lend_core()));
+        }
+        Ok(())
     }
 
     fn answer(&self, request: Request, cancel: &Cancel, report: &dyn Fn(Progress)) -> Result<Response> {
@@ -157,7 +181,9 @@ impl Server {
             }
             Request::Watch(watch) => self.watcher.watch(watch).map(|()| Response::Done)?,
             Request::Unwatch { dir, out } => self.watcher.unwatch(dir, out).map(|()| Response::Done)?,
-            Request::Wait(paths) => Response::Waited(self.watcher.wait(paths, cancel)?),
+            Request::Wait(paths) => {
+                Response::Waited(self.watcher.wait(paths.iter().map(|path| text::to_path(path)).collect(), cancel)?)
+            }
             Request::Status { zero } => {
                 if zero {
                     *self.engine.counters() = Default::default();
@@ -172,7 +198,7 @@ impl Server {
             Request::Invalidate { file, dry_run } => {
                 let invalidation = match file {
                     Some((file, target)) => self.engine.invalidate(&file, &target, dry_run).map_err(query_failed)?,
-                    None => self.engine.invalidate_all(dry_run),
+                    None => self.engine.invalidate_all(dry_run).map_err(query_failed)?,
                 };
                 if !dry_run {
                     self.watcher.rebuild(invalidation.file.clone())?;
@@ -183,15 +209,18 @@ impl Server {
                 Response::Analyzed(self.engine.analyze(&question, cancel).map_err(query_failed)?)
             }
             Request::Collect { size } => {
-                let store = self.engine.store();
-                let before = store.usage();
-                store.collect(size.unwrap_or(before.limit));
-                Response::Collected { before: before.bytes, after: store.usage().bytes }
+                let collect = |store: &optd_engine::Store| {
+                    let before = store.usage();
+                    store.collect(size.unwrap_or(before.limit));
+                    Response::Collected { before: before.bytes, after: store.usage().bytes }
+                };
+                self.engine.with_store(collect).map_err(query_failed)?
             }
             Request::WaitForUploads => Response::Uploaded(shared::wait_for_uploads(&self.engine, cancel)),
-            Request::Export(path) => Response::Archived(shared::export(&self.engine, &path, cancel)?),
-            Request::Import(path) => Response::Archived(shared::import(&self.engine, &path, cancel)?),
+            Request::Export(path) => Response::Archived(shared::export(&self.engine, &text::to_path(&path), cancel)?),
+            Request::Import(path) => Response::Archived(shared::import(&self.engine, &text::to_path(&path), cancel)?),
             Request::BorrowCore => Response::Done,
+            Request::Settings => Response::Settings(self.config.lock().settings.clone()),
             Request::Reload => self.reload().map(|()| Response::Done)?,
         })
     }
@@ -202,9 +231,10 @@ impl Server {
         self.engine.reconfigure(config.resources);
         self.engine.remote().configure(&config.remote);
         self.log.set_level(config.log_level);
-        *self.idle_timeout.lock() = config.idle_timeout;
+        let watching = self.watcher.reconfigure(&config);
+        *self.config.lock() = config;
         tracing::info!("reloaded the config");
-        self.watcher.reconfigure(&config)
+        watching
     }
 
     pub fn status(&self) -> Result<Status> {
@@ -222,7 +252,7 @@ impl Server {
             counters: self.engine.counters().clone(),
             remote: self.engine.remote().status(),
             cache: Cache {
-                path: self.instance.cache.to_string_lossy().into_owned(),
+                path: self.instance.cache.spelled(),
                 bytes: usage.bytes,
                 limit_bytes: usage.limit,
                 damaged_entries: usage.damaged,
@@ -232,21 +262,31 @@ impl Server {
     }
 
     pub fn idle_timeout(&self) -> Duration {
-        *self.idle_timeout.lock()
+        self.config.lock().idle_timeout
     }
 
-    pub fn is_idle(&self) -> bool {
-        self.activity.running.load(Relaxed) == 0
+    /// Has the watches build again what an LLVM other than the installed one has built.
+    pub fn follow_toolchain(&self) {
+        let installed = self.engine.known_toolchain();
+        if std::mem::replace(&mut *self.toolchain.lock(), installed) != installed {
+            self.watcher.follow_toolchain();
+        }
+    }
+
+    /// Takes no more clients if there is nothing to do and nothing to watch.
+    pub fn stop_if_idle(&self) -> bool {
+        self.activity.is_idle()
             && self.watcher.status().is_ok_and(|(watches, _)| watches.is_empty())
             && !shared::is_uploading(&self.engine, &self.activity)
+            && self.activity.stop_if_idle()
     }
 
     /// Cancels all work, and gives it a moment to tell its clients and to finish writing outputs.
     pub fn stop(&self) {
-        self.stopping.store(true, Relaxed);
+        self.activity.stop();
         self.watcher.stop();
         let begun = Instant::now();
-        while self.activity.running.load(Relaxed) > 0 && begun.elapsed() < STOP_LIMIT {
+        while !self.activity.is_idle() && begun.elapsed() < STOP_LIMIT {
             std::thread::sleep(Duration::from_millis(2));
         }
         self.engine.stop(STOP_LIMIT);

@@ -8,8 +8,9 @@ use std::sync::Arc;
 use optd_engine::{Cancel, Engine};
 use optd_remote::{ArchiveError, Archived};
 
-use crate::server::Activity;
-use crate::{Context, Result, files};
+use crate::activity::Activity;
+use crate::text::PathText;
+use crate::{Context, Result, files, threads};
 
 pub fn wait_for_uploads(engine: &Engine, cancel: &Cancel) -> Option<optd_remote::Status> {
     engine.remote().retry_uploads();
@@ -23,7 +24,7 @@ pub fn is_uploading(engine: &Arc<Engine>, activity: &Activity) -> bool {
         return false;
     }
     let (engine, busy) = (engine.clone(), activity.begin());
-    _ = std::thread::Builder::new().spawn(move || {
+    _ = threads::spawn(move || {
         engine.remote().wait_for_uploads(&|| false);
         drop(busy);
     });
@@ -46,16 +47,21 @@ pub fn export(engine: &Engine, path: &Path, cancel: &Cancel) -> Result<Archived>
         refuse_special(path)?;
         path.parent().map_or(Ok(()), fs::create_dir_all)?;
         let mut scratch = files::scratch_beside(path)?;
-        let archived = engine.remote().export(&mut scratch, &|| cancel.is_cancelled())?;
+        let exported = engine.with_store(|_| engine.remote().export(&mut scratch, &|| cancel.is_cancelled()));
+        let archived = exported.map_err(io::Error::other)??;
         scratch.persist(path).map_err(|failure| failure.error)?;
         Ok(archived)
     };
-    write().context(|| format!("cannot export to {}", path.display()))
+    write().context(|| format!("cannot export to {}", path.shown()))
 }
 
 pub fn import(engine: &Engine, path: &Path, cancel: &Cancel) -> Result<Archived> {
-    let file = refuse_special(path).and_then(|()| File::open(path)).map_err(ArchiveError::Io);
-    let imported = file.and_then(|file| engine.remote().import(BufReader::new(file), &|| cancel.is_cancelled()));
+    let read = || -> std::result::Result<_, ArchiveError> {
+        refuse_special(path)?;
+        let file = BufReader::new(File::open(path)?);
+        engine.with_store(|_| engine.remote().import(file, &|| cancel.is_cancelled())).map_err(io::Error::other)?
+    };
+    let imported = read();
     engine.store().commit();
-    imported.context(|| format!("cannot import {}", path.display()))
+    imported.context(|| format!("cannot import {}", path.shown()))
 }

@@ -56,6 +56,7 @@ impl Engine {
     /// The analyses of a file: those of its last build if they are current, else after analyzing what is new.
     pub fn analyze(&self, question: &Question, cancel: &Cancel) -> Result<Analyses, QueryError> {
         let inquiry = Inquiry { engine: self, question, cancel };
+        self.store.recover();
         match (Ledger::find(&self.store, &question.file), question.topic) {
             (None, Topic::Changes) => Err(QueryError::NeverBuilt(question.file.clone())),
             (Some(ledger), Topic::Changes) => inquiry.changes(ledger),

@@ -55,6 +55,8 @@ pub struct Built {
     /// Those for which LLVM ran, sorted.
     pub rebuilt: Vec<Name>,
     pub fallback: Option<Fallback>,
+    /// Whether assembly may have included files, so that the same input can give another output.
+    pub includes_files: bool,
     pub warnings: Vec<String>,
     pub health: Health,
 }
@@ -111,15 +113,19 @@ pub fn build(
     let mut built = match earlier.as_ref().and_then(|ledger| repeat(runner, remote, ledger, key)) {
         Some(built) => built,
         None => {
-            let module = read::read(runner, &request.options, &request.input, false)?;
+            let module = match read::read(runner, &request.options, &request.input, false) {
+                Err(Stop::Failed(Failure::Crashed(cause))) => unread(cause),
+                other => other?,
+            };
             runner.timeline.end_phase("read");
             let fetches = earlier.as_ref().is_none_or(|ledger| ledger.invalidated.is_empty());
             runner.sharing = Sharing::begin(remote, runner.toolchain, request, &module, fetches);
+            let includes_files = module.includes_files;
             let product = produce(runner, request, memo, module)?;
             if let Some(sharing) = runner.sharing.take() {
                 sharing.offer(remote, runner.store, &request.file, key);
             }
-            enter(runner, memo, key, request, product, earlier)
+            Built { includes_files, ..enter(runner, memo, key, request, product, earlier) }
         }
     };
     request.aliases.iter().for_each(|alias| ledger::add_alias(runner.store, alias, &request.file));
@@ -129,6 +135,11 @@ pub fn build(
         Some(fallback) if request.strict => Err(BuildError::Strict(fallback)),
         _ => Ok(built),
     }
+}
+
+/// Stands for a module that no worker has survived reading. Nothing is known of it, so it may include files.
+fn unread(cause: String) -> Module {
+    Module { functions: Vec::new(), warnings: Vec::new(), includes_files: true, split: Err(split_failed(cause)) }
 }
 
 /// The last build's output, if the input is the same and the store still has everything.
@@ -158,6 +169,7 @@ fn repeat(runner: &mut Runner<'_>, remote: &Remote, ledger: &Ledger, key: Digest
         functions: ledger.trace.functions().count(),
         rebuilt: Vec::new(),
         fallback,
+        includes_files: false,
         warnings,
         health: Health::default(),
     })
@@ -256,6 +268,7 @@ fn enter(
         functions: trace.functions().count(),
         rebuilt,
         fallback: fallback.clone(),
+        includes_files: false,
         warnings: warnings.clone(),
         health: Health::default(),
     };

@@ -18,8 +18,10 @@ mod names;
 mod outcome;
 mod pool;
 mod read;
+mod remarks;
 mod ripple;
 mod runner;
+mod seats;
 mod shared;
 mod split;
 mod stamp;
@@ -34,10 +36,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bincode::{Decode, Encode};
-use crossbeam::channel::{Receiver, Sender, bounded};
-use optd_jobs::{Failure, Name};
+use optd_jobs::{Digest, Failure, Name};
 use optd_remote::Remote;
-use optd_store::Store;
+pub use optd_store::Store;
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -48,17 +49,18 @@ pub use crate::invalidate::{Dependent, Invalidation, Target};
 use crate::ledger::Ledger;
 use crate::memo::Memos;
 pub use crate::names::demangle;
-pub use crate::pool::Cancel;
 use crate::pool::Pool;
+pub use crate::pool::{Cancel, Loan};
 pub use crate::ripple::Spared;
 pub use crate::runner::Progress;
 use crate::runner::Runner;
+use crate::seats::Seats;
 pub use crate::stamp::Stamp;
 pub use crate::statistics::{Counters, SolverCounters, Stage, StageCounters};
 pub use crate::timeline::{Activity, Span};
 pub use crate::verify::Health;
 use crate::verify::Verifier;
-pub use crate::worker::Limits;
+pub use crate::worker::{Limits, RAISE_LIMITS};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Resources {
@@ -71,12 +73,14 @@ pub struct Resources {
 
 #[derive(Debug, thiserror::Error)]
 pub enum QueryError {
-    #[error("the cache has no build of {0}; run `optd build` on it first")]
+    #[error("the cache has no build of {0}; compile it with optd-cc first, or if it is IR, run `optd build` on it")]
     NeverBuilt(String),
     #[error("the last build of {file} has no {kind} named {name}; give its IR name or its demangled name")]
     NoSuchSymbol { file: String, kind: &'static str, name: String },
     #[error("{0} has no analyses, because {1}")]
     NotAnalyzed(String, String),
+    #[error("{0}; mend that and try again")]
+    Outage(String),
     #[error("{0}")]
     Failed(String),
 }
@@ -110,8 +114,7 @@ pub struct Engine {
     counters: Mutex<Counters>,
     memos: Memos,
     verify: Mutex<f64>,
-    /// Each build holds its module in memory, so only a few run at once.
-    seats: (Sender<()>, Receiver<()>),
+    seats: Seats,
 }
 
 impl Engine {
@@ -126,14 +129,25 @@ impl Engine {
             counters: Mutex::new(counters),
             memos: Memos::default(),
             verify: Mutex::new(resources.verify),
-            seats: bounded(resources.workers * 2 + 2),
+            seats: Seats::new(resources.workers),
         }
     }
 
     pub fn reconfigure(&self, resources: Resources) {
         *self.verify.lock() = resources.verify;
         self.store.set_limit(resources.cache_bytes);
+        self.seats.resize(resources.workers);
         self.pool.resize(resources.workers, resources.limits);
+    }
+
+    /// Identifies the LLVM and the workers that a build would use now.
+    pub fn toolchain(&self) -> Result<Digest, BuildError> {
+        self.pool.toolchain().map_err(|cause| BuildError::Failed(Failure::Crashed(cause)))
+    }
+
+    /// The same without waiting: `None` if their files have changed since it was last found out.
+    pub fn known_toolchain(&self) -> Option<Digest> {
+        self.pool.known_toolchain()
     }
 
     /// Runs `work` with a seat, a runner and the solver that last saw `file`.
@@ -144,11 +158,9 @@ impl Engine {
         report: &dyn Fn(Progress),
         mut work: impl FnMut(&mut Runner<'_>, &mut memo::Memo) -> Result<T, BuildError>,
     ) -> Result<T, BuildError> {
-        _ = self.seats.0.send(());
-        let _seat = scopeguard::guard((), |()| _ = self.seats.1.try_recv());
+        let _seat = self.seats.take();
         self.store.recover();
-        let current = || self.pool.toolchain().map_err(|cause| BuildError::Failed(Failure::Crashed(cause)));
-        let mut toolchain = current()?;
+        let mut toolchain = self.toolchain()?;
         loop {
             let mut runner = Runner::new(&self.store, &self.pool, toolchain, cancel, report);
             let mut memo = self.memos.take(file);
@@ -156,9 +168,8 @@ impl Engine {
             self.memos.keep(file, memo);
             self.store.commit();
             self.counters.lock().add(&runner.counters);
-            // A build that an upgrade of LLVM has overtaken fails, since no worker fits it any more.
-            let crashed = matches!(result, Err(BuildError::Failed(Failure::Crashed(_))));
-            match crashed.then(current) {
+            // A build that an upgrade of LLVM has overtaken has either failed or used the old one.
+            match (!cancel.is_cancelled()).then(|| self.toolchain()) {
                 Some(Ok(upgraded)) if upgraded != toolchain => toolchain = upgraded,
                 _ => return result,
             }
@@ -205,8 +216,15 @@ impl Engine {
         result
     }
 
+    /// For what only the store can do. A build can do without it, but these would answer as if it were empty.
+    pub fn with_store<T>(&self, action: impl FnOnce(&Store) -> T) -> Result<T, QueryError> {
+        self.store.recover();
+        let value = action(&self.store);
+        self.store.outage().map_or(Ok(value), |problem| Err(QueryError::Outage(problem)))
+    }
+
     fn ledger(&self, file: &str) -> Result<Ledger, QueryError> {
-        Ledger::find(&self.store, file).ok_or_else(|| QueryError::NeverBuilt(file.into()))
+        self.with_store(|store| Ledger::find(store, file))?.ok_or_else(|| QueryError::NeverBuilt(file.into()))
     }
 
     /// Why one function was last rebuilt, or why each was.
@@ -234,7 +252,9 @@ impl Engine {
         functions.sort_by(|a, b| a.name.cmp(&b.name));
         keys.sort_unstable();
         keys.dedup();
-        keys.retain(|key| if dry_run { self.store.contains(&key.0) } else { self.store.remove(&key.0) });
+        self.with_store(|store| {
+            keys.retain(|key| if dry_run { store.contains(&key.0) } else { store.remove(&key.0) })
+        })?;
         if !dry_run {
             let mut memo = self.memos.take(&ledger.file);
             functions.iter().for_each(|function| memo.solver.forget(&function.name));
@@ -247,11 +267,9 @@ impl Engine {
         Ok(Invalidation { file: Some(ledger.file), functions, results: keys.len() })
     }
 
-    pub fn invalidate_all(&self, dry_run: bool) -> Invalidation {
-        Invalidation {
-            results: if dry_run { self.store.count() } else { self.store.clear() },
-            ..Invalidation::default()
-        }
+    pub fn invalidate_all(&self, dry_run: bool) -> Result<Invalidation, QueryError> {
+        let results = self.with_store(|store| if dry_run { store.count() } else { store.clear() })?;
+        Ok(Invalidation { results, ..Invalidation::default() })
     }
 
     pub fn store(&self) -> &Store {
@@ -271,9 +289,8 @@ impl Engine {
         self.pool.dismiss(patience);
     }
 
-    /// Runs one job fewer at a time until `during` returns.
-    pub fn lend_core<T>(&self, during: impl FnOnce() -> T) -> T {
-        self.pool.lend_core(during)
+    pub fn lend_core(&self) -> Loan<'_> {
+        self.pool.lend_core()
     }
 
     pub fn load(&self) -> Load {

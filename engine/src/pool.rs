@@ -4,6 +4,7 @@
 //! goes first. A job that two builds want at once runs once.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -18,7 +19,10 @@ use rustc_hash::FxHashMap;
 use crate::Load;
 use crate::outcome::Outcome;
 use crate::toolchain::Toolchain;
-use crate::worker::{Limits, Worker, persevere};
+use crate::worker::{Limits, RAISE_LIMITS, Worker, persevere};
+
+/// How long the pool makes do with the workers that it has, once the system has denied it another.
+const SHORTAGE_PAUSE: Duration = Duration::from_secs(1);
 
 /// Set to abandon a build. Its queued jobs are dropped, and a running one is killed unless another build wants it.
 #[derive(Clone, Debug, Default)]
@@ -59,6 +63,18 @@ pub struct Pool {
     state: Mutex<State>,
     work: Condvar,
     toolchain: Mutex<Option<Toolchain>>,
+    /// Held while a worker is asked for the toolchain, so that one answers for all builds.
+    probing: Mutex<()>,
+}
+
+/// A core that a client uses. Until this is dropped, one job fewer runs at a time.
+pub struct Loan<'a>(&'a Pool);
+
+impl Drop for Loan<'_> {
+    fn drop(&mut self) {
+        self.0.state.lock().lent -= 1;
+        self.0.work.notify_all();
+    }
 }
 
 /// One build's tasks, by urgency and then by arrival.
@@ -73,10 +89,25 @@ struct State {
     size: usize,
     /// Cores that clients are using for work of their own.
     lent: usize,
+    last_shortage: Option<Instant>,
     limits: Limits,
 }
 
 impl State {
+    fn may_grow(&self) -> bool {
+        let is_pausing = self.threads > 0 && self.last_shortage.is_some_and(|time| time.elapsed() < SHORTAGE_PAUSE);
+        self.threads < self.size && !is_pausing
+    }
+
+    fn note_shortage(&mut self, cause: &str) {
+        tracing::warn!(fault = "worker", "{cause}");
+        self.last_shortage = Some(Instant::now());
+    }
+
+    fn put_back(&mut self, tasks: impl Iterator<Item = Task>) {
+        self.queues.extend(tasks.map(|task| (u64::MAX, BTreeMap::from([((0, 0), task)]))));
+    }
+
     fn take(&mut self) -> Option<Task> {
         // One job may always run, or a wide `make -j` would starve the builds that it waits for.
         if self.running.len() >= self.size.saturating_sub(self.lent).max(1) {
@@ -101,9 +132,9 @@ impl State {
 
 impl Pool {
     pub fn new(store: Arc<Store>, program: PathBuf, size: usize, limits: Limits) -> Arc<Self> {
-        let (queues, running) = Default::default();
-        let state = State { queues, arrivals: 0, running, threads: 0, size, lent: 0, limits };
-        Arc::new(Self { store, program, state: Mutex::new(state), work: Condvar::new(), toolchain: Mutex::default() })
+        let (queues, running, toolchain, probing) = Default::default();
+        let state = State { queues, arrivals: 0, running, threads: 0, size, lent: 0, last_shortage: None, limits };
+        Arc::new(Self { store, program, state: Mutex::new(state), work: Condvar::new(), toolchain, probing })
     }
 
     pub fn resize(&self, size: usize, limits: Limits) {
@@ -120,12 +151,9 @@ impl Pool {
         self.work.wait_while_for(&mut state, |state| state.threads > 0, patience);
     }
 
-    pub fn lend_core<T>(&self, during: impl FnOnce() -> T) -> T {
+    pub fn lend_core(&self) -> Loan<'_> {
         self.state.lock().lent += 1;
-        let result = during();
-        self.state.lock().lent -= 1;
-        self.work.notify_all();
-        result
+        Loan(self)
     }
 
     pub fn load(&self) -> Load {
@@ -134,18 +162,23 @@ impl Pool {
         Load { workers: state.threads, max_workers: state.size, running: state.running.len(), queued }
     }
 
-    /// Identifies what a worker that started now would run.
+    /// Identifies what a worker that started now would run, unless it takes a worker to find out.
+    pub fn known_toolchain(&self) -> Option<Digest> {
+        self.toolchain.lock().as_ref().filter(|toolchain| toolchain.is_installed()).map(|toolchain| toolchain.digest)
+    }
+
     pub fn toolchain(&self) -> Result<Digest, String> {
-        let mut known = self.toolchain.lock();
-        if let Some(toolchain) = known.as_ref().filter(|toolchain| toolchain.is_installed()) {
-            return Ok(toolchain.digest);
+        let _probing = self.probing.lock();
+        if let Some(digest) = self.known_toolchain() {
+            return Ok(digest);
         }
         let limits = self.state.lock().limits;
         let worker = persevere(&|| true, || Worker::start(&self.program, limits))?;
-        Ok(self.adopt(&mut known, &worker))
+        Ok(self.adopt(&worker))
     }
 
-    fn adopt(&self, known: &mut Option<Toolchain>, worker: &Worker) -> Digest {
+    fn adopt(&self, worker: &Worker) -> Digest {
+        let mut known = self.toolchain.lock();
         let found = Toolchain::new(&self.program, &worker.greeting);
         if known.as_ref().is_some_and(|earlier| earlier.digest != found.digest) {
             let version = &worker.greeting.llvm_version;
@@ -166,10 +199,25 @@ impl Pool {
             None => state.queues.push_back((build, BTreeMap::from([(rank, task)]))),
         }
         // While a core is lent, a thread that waits may be one that has to go on waiting.
-        if (!self.work.notify_one() || state.lent > 0) && state.threads < state.size {
+        if (!self.work.notify_one() || state.lent > 0) && state.may_grow() {
+            self.grow(&mut state);
+        }
+    }
+
+    fn grow(self: &Arc<Self>, state: &mut State) {
+        let pool = self.clone();
+        let Err(error) = std::thread::Builder::new().spawn(move || pool.serve()) else {
             state.threads += 1;
-            let pool = self.clone();
-            std::thread::spawn(move || pool.serve());
+            return;
+        };
+        let cause = format!("cannot start a thread for a worker: {error}; {RAISE_LIMITS}");
+        state.note_shortage(&cause);
+        if state.threads == 0 {
+            // Nobody else would ever answer them.
+            for task in state.queues.drain(..).flat_map(|(_, queue)| queue.into_values()) {
+                let result = Err(Failure::Crashed(cause.clone()));
+                _ = task.answers.send(Answer { key: task.key, result, ran: false, ended: Instant::now() });
+            }
         }
     }
 
@@ -180,6 +228,19 @@ impl Pool {
         while state.threads <= state.size {
             let limits = state.limits;
             if let Some(task) = state.take() {
+                if worker.is_none() && state.threads > 1 {
+                    match MutexGuard::unlocked(&mut state, || Worker::start(&self.program, limits)) {
+                        // The workers that there are can do the job.
+                        Err(loss) if loss.is_shortage && state.threads > 1 => {
+                            state.note_shortage(&loss.cause);
+                            let followers = state.running.remove(&task.key).unwrap_or_default();
+                            state.put_back(followers.into_iter().chain([task]));
+                            break;
+                        }
+                        Err(loss) => tracing::warn!(fault = "worker", "{}", loss.cause),
+                        Ok(started) => worker = Some(started),
+                    }
+                }
                 MutexGuard::unlocked(&mut state, || self.answer(&mut worker, task, limits));
             } else if self.work.wait_for(&mut state, limits.idle).timed_out() && state.queues.is_empty() {
                 break;
@@ -195,14 +256,16 @@ impl Pool {
         // Another build may have finished the same job while this one waited.
         let stored = task.cacheable.then(|| Outcome::load(&self.store, task.key)).flatten();
         let ran = stored.is_none();
-        let result = stored.map_or_else(|| self.run(worker, &task, limits), Ok);
+        // Builds wait for this answer, so there must be one whatever happens.
+        let bug = |_| Err(Failure::Crashed("the daemon hit a bug; see its log".into()));
+        let run = || catch_unwind(AssertUnwindSafe(|| self.run(worker, &task, limits))).unwrap_or_else(bug);
+        let result = stored.map_or_else(run, Ok);
         let ended = Instant::now();
         let mut state = self.state.lock();
         let mut followers = state.running.remove(&task.key).unwrap_or_default();
         if result.is_err() && task.abandoned.is_cancelled() {
             // They may have arrived just after the job was killed for want of takers.
-            let alone = |follower| (u64::MAX, BTreeMap::from([((0, 0), follower)]));
-            state.queues.extend(followers.drain(..).map(alone));
+            state.put_back(followers.drain(..));
         }
         drop(state);
         for follower in followers {
@@ -224,8 +287,8 @@ impl Pool {
                 None => Worker::start(&self.program, limits)?,
             };
             if !fits(&current) {
-                // No stamp shows an upgrade that only points a link at another file.
-                self.adopt(&mut self.toolchain.lock(), &current);
+                // No stamp shows a library that has appeared earlier in the loader's path.
+                self.adopt(&current);
                 return Ok(Err(Failure::Crashed("LLVM was replaced during the build; build again".into())));
             }
             let start = Instant::now();

@@ -10,13 +10,18 @@ use std::time::Duration;
 
 use optd_jobs::wire::{self, WireError};
 use optd_jobs::{Failure, Greeting, Job, Reply};
+use rustix::io::Errno;
 use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
+
+use crate::remarks::Remarks;
 
 /// How often a running job is checked against its deadline and for whether anyone still wants it.
 const PATIENCE: Duration = Duration::from_millis(100);
 const START_LIMIT: Duration = Duration::from_secs(120);
 /// LLVM waits for nothing, so a worker that has a job and sleeps for this long is hung.
 const STALL_LIMIT: Duration = Duration::from_secs(30);
+/// libLLVM and the stack alone take half of this much address space.
+const ROOMY: u64 = 1000 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -31,6 +36,7 @@ pub struct Limits {
 pub struct Worker {
     process: Child,
     socket: UnixStream,
+    remarks: Remarks,
     pub greeting: Greeting,
     pub limits: Limits,
 }
@@ -38,25 +44,31 @@ pub struct Worker {
 /// How a worker came to be of no more use.
 #[derive(Debug)]
 pub struct Loss {
-    cause: String,
+    pub cause: String,
     /// How many workers the job deserves, if this is what becomes of them.
     attempts: u32,
+    /// The system had no room for another process, which may pass.
+    pub is_shortage: bool,
 }
 
 impl Loss {
     /// It would only happen again.
     fn certain(cause: String) -> Self {
-        Self { cause, attempts: 1 }
+        Self { cause, attempts: 1, is_shortage: false }
     }
 
     /// The job is probably to blame.
     fn likely(cause: String) -> Self {
-        Self { cause, attempts: 2 }
+        Self { cause, attempts: 2, is_shortage: false }
     }
 
     /// Someone else ended the worker. Giving up for that would mean a fallback, and so other bytes in the output.
     fn accidental(cause: String) -> Self {
-        Self { cause, attempts: 5 }
+        Self { cause, attempts: 5, is_shortage: false }
+    }
+
+    fn shortage(cause: String) -> Self {
+        Self { cause, attempts: 5, is_shortage: true }
     }
 }
 
@@ -169,39 +181,63 @@ pub fn persevere<T>(wanted: &dyn Fn() -> bool, mut attempt: impl FnMut() -> Resu
                 if attempts >= loss.attempts {
                     return Err(loss.cause);
                 }
+                if loss.is_shortage {
+                    std::thread::sleep(PATIENCE);
+                }
             }
         }
     }
 }
 
+/// What to say when the system has no thread, process, descriptor or memory to give.
+pub const RAISE_LIMITS: &str = "try again, or raise the daemon's limits on processes, open files and memory (`ulimit`)";
+
+const INSTALL: &str = "it belongs beside optd and needs LLVM 22, so install the package libllvm22";
+
+impl Limits {
+    /// With little address space, a worker fails in ways that do not look like a lack of memory.
+    fn suspicion(&self) -> Option<String> {
+        let remedy = || format!("worker_memory is only {} MiB, so raise it to 1GiB or more", self.memory >> 20);
+        (self.memory < ROOMY).then(remedy)
+    }
+}
+
+fn spawn(program: &Path) -> io::Result<(UnixStream, Remarks, Child)> {
+    let (remarks, (socket, theirs)) = (Remarks::new()?, UnixStream::pair()?);
+    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.set_write_timeout(Some(PATIENCE))?;
+    let mut command = Command::new(program);
+    command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(remarks.writer()?).current_dir("/");
+    // Its own process group keeps a terminal's Ctrl-C from reaching it before the daemon can stop cleanly.
+    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    Ok((socket, remarks, command.env_remove("NOTIFY_SOCKET").spawn()?))
+}
+
 impl Worker {
     pub fn start(program: &Path, limits: Limits) -> Result<Self, Loss> {
-        let cannot_start = |Loss { cause, attempts }| {
-            let cause = format!(
-                "cannot start {}: {cause}; it belongs beside optd and needs LLVM 22, so install the package libllvm22",
-                program.display()
-            );
-            Loss { cause, attempts }
-        };
-        let spawn = || {
-            let (socket, theirs) = UnixStream::pair()?;
-            socket.set_read_timeout(Some(PATIENCE))?;
-            socket.set_write_timeout(Some(PATIENCE))?;
-            let mut command = Command::new(program);
-            command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).current_dir("/");
-            // Its own process group keeps a terminal's Ctrl-C from reaching it before the daemon can stop cleanly.
-            std::os::unix::process::CommandExt::process_group(&mut command, 0);
-            io::Result::Ok((socket, command.env_remove("NOTIFY_SOCKET").spawn()?))
-        };
-        let (socket, mut process) = spawn().map_err(|error| cannot_start(Loss::certain(error.to_string())))?;
+        let cannot_start = |cause: &str, remedy: &str| format!("cannot start {}: {cause}; {remedy}", program.display());
+        let (socket, remarks, mut process) = spawn(program).map_err(|error| match Errno::from_io_error(&error) {
+            Some(Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE) => {
+                Loss::shortage(cannot_start(&error.to_string(), RAISE_LIMITS))
+            }
+            _ => Loss::certain(cannot_start(&error.to_string(), INSTALL)),
+        })?;
         // This fails only where a lower limit is already in force.
         let memory = Rlimit { current: Some(limits.memory), maximum: Some(limits.memory) };
         _ = prlimit(Some(Pid::from_child(&process)), Resource::As, memory);
 
         let mut line = Impatient::new(&socket, &process, START_LIMIT, &|| true);
-        let greeting: Greeting =
-            line.receive().map_err(|error| cannot_start(line.post_mortem(&mut process, &error)))?;
-        let worker = Self { process, socket, greeting, limits };
+        let greeting: Greeting = line.receive().map_err(|error| {
+            let loss = line.post_mortem(&mut process, &error);
+            let cause = remarks.log().unwrap_or_else(|| loss.cause.clone());
+            // The loader gives up with 127. Status 1 is the worker's own, for something that the system denied it.
+            match (limits.suspicion(), process.wait().ok().and_then(|status| status.code())) {
+                (Some(remedy), _) => Loss { cause: cannot_start(&cause, &remedy), ..loss },
+                (None, Some(1)) => Loss::shortage(cannot_start(&cause, RAISE_LIMITS)),
+                (None, _) => Loss { cause: cannot_start(&cause, INSTALL), ..loss },
+            }
+        })?;
+        let worker = Self { process, socket, remarks, greeting, limits };
         if worker.greeting.source != optd_jobs::RESULTS {
             let cause = format!("{} is from another build of optd; run `optd stop` and try again", program.display());
             return Err(Loss::certain(cause));
@@ -211,7 +247,7 @@ impl Worker {
 
     pub fn run(&mut self, job: &Job, wanted: &dyn Fn() -> bool) -> Result<Result<Reply, Failure>, Loss> {
         let mut line = Impatient::new(&self.socket, &self.process, self.limits.time, wanted);
-        match wire::send(&mut line, job).and_then(|()| line.receive()) {
+        let outcome = match wire::send(&mut line, job).and_then(|()| line.receive()) {
             // It says so on its way out.
             Ok(Err(Failure::Crashed(cause))) => Err(Loss::likely(cause)),
             Ok(reply) => Ok(reply),
@@ -219,7 +255,12 @@ impl Worker {
                 let loss = line.post_mortem(&mut self.process, &error);
                 Err(Loss { cause: format!("the worker that runs LLVM failed: {}", loss.cause), ..loss })
             }
-        }
+        };
+        self.remarks.log();
+        outcome.map_err(|loss| match self.limits.suspicion() {
+            Some(remedy) => Loss { cause: format!("{}; {remedy}", loss.cause), ..loss },
+            None => loss,
+        })
     }
 }
 

@@ -1,9 +1,15 @@
 //! Turns the bytes of a user's file into a module, or into an error that says what is wrong and where.
 
+use std::io::Read;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use optd_jobs::{Failure, is_bitcode};
 
 use crate::ir::Ir;
+use crate::nesting::ends_line;
 use crate::shim;
+
+const IF_SOURCE: &str = "if this is source code, compile it with optd-cc, or write IR for it with -emit-llvm";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Verify {
@@ -53,26 +59,32 @@ fn unreadable(cause: &str) -> Failure {
     })
 }
 
+/// A string in IR holds bytes, so text without a byte-order mark is taken as it is, even if it is not UTF-8.
 fn load_text(input: &[u8]) -> Result<Ir, Failure> {
-    let (text, _, _) = match encoding_rs::Encoding::for_bom(input) {
-        Some((encoding, _)) if encoding != encoding_rs::UTF_8 => encoding.decode(input),
-        _ => return parse_text(input.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(input)),
-    };
-    parse_text(text.as_bytes())
+    let mut text = Vec::with_capacity(input.len());
+    let mut reader = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
+    reader.read_to_end(&mut text).map_err(|error| invalid(error.to_string()))?;
+    parse_text(&text)
 }
 
 fn parse_text(text: &[u8]) -> Result<Ir, Failure> {
     // LLVM takes both of these for an empty module. They are what a file looks like while it is being written.
     let text_only = text.trim_ascii();
-    if text_only.is_empty() || text_only.starts_with(b"; ModuleID") && !text_only.contains(&b'\n') {
+    if text_only.is_empty() || text_only.starts_with(b"; ModuleID") && !text_only.iter().any(ends_line) {
         return Err(invalid("the file is empty; generate it again"));
     }
     if text.contains(&0) {
-        return Err(invalid("the file is neither LLVM bitcode nor text IR; generate it with -emit-llvm"));
+        return Err(invalid(
+            "the file has NUL bytes, so it is neither LLVM bitcode nor text IR; \
+             generate it with -emit-llvm, or if it is text, save it as UTF-8",
+        ));
     }
     crate::nesting::check(text)?;
     let mut ir = Ir::parse(text).map_err(|error| Failure::Invalid {
-        message: error.message,
+        message: match error.message.as_str() {
+            "expected top-level entity" => format!("{}; {IF_SOURCE}", error.message),
+            _ => error.message,
+        },
         line: (error.line > 0).then_some(error.line),
         column: (error.line > 0).then_some(error.column),
     })?;

@@ -1,9 +1,11 @@
 //! The `optd-worker` process: takes jobs from the socket that is its standard input, until that closes.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::fs::{self, File};
 use std::io::{self, BufReader};
+use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
 
 use llvm_sys::core::LLVMGetVersion;
 use llvm_sys::error_handling::LLVMInstallFatalErrorHandler;
@@ -22,7 +24,8 @@ const STACK_SIZE: usize = 256 << 20;
 pub fn serve() -> Result<(), WireError> {
     // A long job must not outlive a daemon that was killed.
     set_parent_process_death_signal(Some(Signal::KILL)).map_err(io::Error::from)?;
-    let jobs = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(take_jobs)?;
+    let jobs = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(take_jobs);
+    let jobs = jobs.map_err(|error| io::Error::other(format!("cannot start a thread: {error}")))?;
     jobs.join().map_err(|_| io::Error::other("a job panicked"))?
 }
 
@@ -73,15 +76,32 @@ extern "C" fn report_fatal_error(reason: *const c_char) {
     std::process::exit(1);
 }
 
+/// The path by which the loader found libLLVM. An upgrade may only point a link in it at another file.
+fn library_path() -> io::Result<Vec<u8>> {
+    let mut found = MaybeUninit::<libc::Dl_info>::uninit();
+    // SAFETY: on success `dladdr` fills in `found`, with a terminated name that lives as long as the library.
+    let name = unsafe {
+        if libc::dladdr(LLVMGetVersion as *const c_void, found.as_mut_ptr()) == 0 {
+            return Err(io::Error::other("libLLVM is not loaded"));
+        }
+        CStr::from_ptr(found.assume_init().dli_fname)
+    };
+    Ok(name.to_bytes().into())
+}
+
 fn greeting() -> io::Result<Greeting> {
     let [mut major, mut minor, mut patch] = [0; 3];
     // SAFETY: the pointers are to locals.
     unsafe { LLVMGetVersion(&mut major, &mut minor, &mut patch) };
 
-    let maps = fs::read_to_string("/proc/self/maps")?;
-    let mut mapped = maps.lines().filter_map(|line| line.find('/').map(|start| &line[start..]));
-    let library =
-        mapped.find(|path| path.contains("/libLLVM")).ok_or_else(|| io::Error::other("libLLVM is not mapped"))?;
+    // The file that is mapped, which a link may no longer point at.
+    let maps = fs::read("/proc/self/maps")?;
+    let mut mapped = maps.split(|&byte| byte == b'\n').filter_map(|line| {
+        let start = line.iter().position(|&byte| byte == b'/')?;
+        Some(OsStr::from_bytes(&line[start..]))
+    });
+    let library = mapped.find(|path| path.to_string_lossy().contains("/libLLVM"));
+    let library = library.ok_or_else(|| io::Error::other("libLLVM is not mapped"))?;
     let file = ReadCache::new(File::open(library)?);
     let llvm_build = match object::File::parse(&file).and_then(|elf| elf.build_id()) {
         Ok(Some(build_id)) => Digest::of_bytes(build_id),
@@ -91,6 +111,6 @@ fn greeting() -> io::Result<Greeting> {
         source: optd_jobs::RESULTS,
         llvm_version: format!("{major}.{minor}.{patch}"),
         llvm_build,
-        llvm_library: library.into(),
+        llvm_library: library_path()?,
     })
 }

@@ -4,13 +4,15 @@ use std::process::ExitCode;
 
 use optd_daemon::instance::Instance;
 use optd_daemon::protocol::{Request, Response};
+use optd_daemon::text::PathText;
 use optd_daemon::{Result, files};
 use optd_engine::{Analyses, Question, Topic};
 use optd_jobs::Blob;
 use optd_passes::Effect;
 
+use super::handover::Handover;
 use crate::arguments::Analyze;
-use crate::terminal::{self, FAINT, count, harmless, say, symbol};
+use crate::terminal::{self, FAINT, count, harmless, harmless_lines, say, symbol};
 
 pub fn analyze(instance: &Instance, arguments: Analyze) -> Result<ExitCode> {
     let Analyze { file, function, json, dot, scops, changes, check, passes } = arguments;
@@ -21,6 +23,9 @@ pub fn analyze(instance: &Instance, arguments: Analyze) -> Result<ExitCode> {
         (_, true) => Topic::Scops,
         _ => Topic::Records,
     };
+    if let Some(handover) = Handover::last_of(instance, &file) {
+        terminal::warning(&format!("{}: {handover}", file.shown()));
+    }
     let request = Request::Analyze(Question { file: files::identify(&file), input, function, passes, topic });
     let Response::Analyzed(analyses) = super::ask(instance, &request)? else { return Err(super::unexpected()) };
     if json {
@@ -66,7 +71,7 @@ fn show(analyses: &Analyses, dot: bool) {
     };
     if dot {
         say!("// {origin}");
-        analyses.functions.iter().for_each(|function| say!("{}", harmless(function.graphviz())));
+        analyses.functions.iter().for_each(|function| say!("{}", harmless_lines(function.graphviz(), 0)));
         return;
     }
     say!("{FAINT}; {}: {origin}{FAINT:#}", harmless(&analyses.file));
@@ -75,6 +80,6 @@ fn show(analyses: &Analyses, dot: bool) {
         if symbol(&function.name) != function.name {
             say!("{FAINT}; {}{FAINT:#}", symbol(&function.name));
         }
-        say!("{}", harmless(function).trim_end());
+        say!("{}", harmless_lines(function, 0));
     }
 }

@@ -10,6 +10,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use optd_daemon::client::Client;
 use optd_daemon::instance::Instance;
 use optd_daemon::protocol::{Request, Response};
+use optd_daemon::text::PathText;
 use optd_daemon::{Context, Error, Result, files};
 use optd_engine::{BuildError, Built, Facts, Progress};
 use optd_jobs::{Blob, Failure};
@@ -25,13 +26,9 @@ pub fn build(instance: &Instance, arguments: &Build) -> Result<ExitCode> {
     let begun = Instant::now();
     let outcome = build_and_write(instance, arguments);
     let misused = matches!(outcome, Ok(Err(BuildError::Failed(Failure::Usage(_)))));
-    let outcome =
-        outcome.and_then(|built| built.map_err(|error| Error(error.located(input_path(arguments).display()))));
+    let outcome = outcome.and_then(|built| built.map_err(|error| Error(error.located(input_path(arguments).shown()))));
     if let Ok(built) = &outcome {
-        built
-            .warnings
-            .iter()
-            .for_each(|warning| terminal::warning(&format!("{}: {warning}", arguments.input.display())));
+        built.warnings.iter().for_each(|warning| terminal::warning(&format!("{}: {warning}", arguments.input.shown())));
     }
     if arguments.json {
         terminal::json(&match &outcome {
@@ -66,7 +63,7 @@ fn build_and_write(instance: &Instance, arguments: &Build) -> Result<std::result
     }
     let (file, output) = (files::identify(input), files::identify(&arguments.output));
     if file == output {
-        return Err(Error(format!("{} is both the input and the output; choose another -o", input.display())));
+        return Err(Error(format!("{} is both the input and the output; choose another -o", input.shown())));
     }
     let request = Request::Build(optd_engine::Request {
         file,
@@ -83,7 +80,7 @@ fn build_and_write(instance: &Instance, arguments: &Build) -> Result<std::result
         verify: arguments.verify,
     });
 
-    let mut meter = Meter { begun: Instant::now(), name: terminal::harmless(input.display()), bar: None };
+    let mut meter = Meter { begun: Instant::now(), name: input.shown(), bar: None };
     let response = Client::ask_while(instance, &request, |progress| {
         meter.show(progress);
         Ok(())
@@ -97,7 +94,8 @@ fn build_and_write(instance: &Instance, arguments: &Build) -> Result<std::result
         files::write_output(&arguments.output, &built.output)?;
     }
     if let Some(file) = &arguments.trace {
-        files::write_output(file, &super::trace::chrome_trace(&built.timeline))?;
+        let trace = super::trace::chrome_trace(&built.timeline).context(|| "cannot write the trace".into())?;
+        files::write_output(file, trace.as_bytes())?;
     }
     Ok(result)
 }

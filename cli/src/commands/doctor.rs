@@ -6,10 +6,11 @@ use optd_daemon::client::Client;
 use optd_daemon::config::Config;
 use optd_daemon::instance::{self, Instance};
 use optd_daemon::protocol::{Request, Response, Status};
+use optd_daemon::text::PathText;
 
 use crate::launcher::journal::{Journal, Totals};
 use crate::launcher::refusal::Reason;
-use crate::terminal::{self, BAD, GOOD, WARY, count, harmless, say};
+use crate::terminal::{self, BAD, GOOD, WARY, count, harmless, harmless_lines, say};
 
 #[derive(Default)]
 struct Findings {
@@ -30,7 +31,7 @@ impl Findings {
     }
 
     fn fail(&mut self, problem: impl std::fmt::Display) {
-        say!("{BAD}FAIL{BAD:#}  {}", harmless(problem));
+        say!("{BAD}FAIL{BAD:#}  {}", harmless_lines(problem, 8));
         self.failed = true;
     }
 }
@@ -42,8 +43,8 @@ fn note(text: impl std::fmt::Display) {
 pub fn doctor(instance: &Instance) -> ExitCode {
     let mut findings = Findings::default();
     let config = findings
-        .check(Config::load(&instance.config), |_| format!("the config is valid ({})", instance.config.display()));
-    findings.check(instance.prepare(), |()| format!("the instance's folders are yours ({})", instance.state.display()));
+        .check(Config::load(&instance.config), |_| format!("the config is valid ({})", instance.config.shown()));
+    findings.check(instance.prepare(), |()| format!("the instance's folders are yours ({})", instance.state.shown()));
     if let Some(config) = &config {
         let worker = instance::program("optd-worker").map_err(|error| error.0);
         let llvm = worker.and_then(|worker| optd_engine::probe_worker(&worker, config.resources.limits));
@@ -60,14 +61,30 @@ pub fn doctor(instance: &Instance) -> ExitCode {
     match status {
         Some(Some(Response::Status(status))) => {
             examine(&mut findings, &status);
-            let remote = status.remote.as_ref();
-            config.and_then(|config| super::shared::disagreement(&config.remote, remote)).into_iter().for_each(note);
+            compare_with_daemon(instance, config.as_ref(), &status);
         }
         // A daemon would have counted these among its own.
         _ => totals.whole.iter().for_each(|(reason, builds)| note_fallback(reason, *builds)),
     }
     examine_launcher(&mut findings, instance, &totals);
     if findings.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+}
+
+fn compare_with_daemon(instance: &Instance, config: Option<&Config>, status: &Status) {
+    if let Some(config) = config {
+        let remote = super::shared::disagreement(&config.remote, status.remote.as_ref());
+        for difference in remote.into_iter().chain(super::config::differences_from_daemon(instance, &config.settings)) {
+            note(difference);
+        }
+    }
+    if let [Some(theirs), Some(ours)] = [status.pid, std::process::id()].map(optd_daemon::process::scheduling)
+        && theirs != ours
+    {
+        note(format!(
+            "the daemon and its workers run at {theirs}, and this shell at {ours}; \
+             `optd stop` and `optd start` give them this shell's priority and affinity"
+        ));
+    }
 }
 
 fn examine_remote(findings: &mut Findings, settings: &optd_remote::Settings) {
@@ -93,7 +110,7 @@ fn examine(findings: &mut Findings, status: &Status) {
         note(format!("the daemon's last error with the shared cache: {error}"));
     }
     for watch in &status.watches {
-        watch.problem.iter().for_each(|problem| note(format!("{}: {problem}", watch.watch.dir.display())));
+        watch.problem.iter().for_each(|problem| note(format!("{}: {problem}", watch.watch.dir.shown())));
     }
     status.failures.iter().for_each(|failure| findings.fail(&failure.error));
     status.counters.fallbacks.iter().for_each(|(reason, builds)| note_fallback(reason, *builds));
@@ -109,7 +126,7 @@ fn examine_launcher(findings: &mut Findings, instance: &Instance, totals: &Total
         note("OPTD_DISABLE is set, so optd-cc leaves everything to the real compiler");
     }
     if instance.state.is_dir() && !instance.can_write_cache() {
-        findings.fail(format!("cannot write {}; make it a writable folder, or set OPTD_DIR", instance.cache.display()));
+        findings.fail(format!("cannot write {}; make it a writable folder, or set OPTD_DIR", instance.cache.shown()));
     }
     if totals.commands() == 0 {
         return note(
@@ -121,7 +138,7 @@ fn examine_launcher(findings: &mut Findings, instance: &Instance, totals: &Total
     if hits > 0 {
         say!("{GOOD}ok  {GOOD:#}  optd-cc compiled {hits} of {commands} by function");
     } else {
-        note(format!("optd-cc compiled none of {commands} by function; see {}", Journal::of(instance).log.display()));
+        note(format!("optd-cc compiled none of {commands} by function; see {}", Journal::of(instance).log.shown()));
     }
     for (reason, commands) in &totals.real_compiler {
         // A build that only ever links is compiling in the same commands.

@@ -5,19 +5,38 @@ use std::time::{Duration, SystemTime};
 
 use optd_daemon::instance::Instance;
 use optd_daemon::protocol::{Request, Response};
-use optd_daemon::{Result, files};
+use optd_daemon::text::PathText;
+use optd_daemon::{Error, Result, files};
 use optd_engine::{Cause, Explanation, Rebuild};
+use serde::Serialize;
 
+use super::handover::Handover;
 use crate::terminal::{self, FAINT, STRONG, count, harmless, say, symbol};
 
 /// More functions than this with one and the same cause are summed up in a line.
 const MAX_LISTED: usize = 20;
 
+#[derive(Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    explanation: &'a Explanation,
+    real_compiler: Option<Handover>,
+}
+
 pub fn explain(instance: &Instance, file: &Path, function: Option<String>, json: bool) -> Result<()> {
+    let handover = Handover::last_of(instance, file);
     let request = Request::Explain { file: files::identify(file), function };
-    let Response::Explained(explanation) = super::ask(instance, &request)? else { return Err(super::unexpected()) };
+    let explanation = match (super::ask(instance, &request), &handover) {
+        (Ok(Response::Explained(explanation)), _) => explanation,
+        (Ok(_), _) => return Err(super::unexpected()),
+        (Err(error), Some(handover)) => return Err(Error(format!("{}: {handover}\n{error}", file.shown()))),
+        (Err(error), None) => return Err(error),
+    };
     if json {
-        return terminal::json(&explanation);
+        return terminal::json(&Report { explanation: &explanation, real_compiler: handover });
+    }
+    if let Some(handover) = handover {
+        say!("{STRONG}{}{STRONG:#}: {}\n\nits last build by optd:", file.shown(), harmless(handover));
     }
     print(&explanation);
     Ok(())

@@ -5,10 +5,11 @@ use std::{env, fs};
 
 use clap::CommandFactory;
 use optd_daemon::instance::{self, Instance};
+use optd_daemon::text::PathText;
 use optd_daemon::{Context, Error, Result, files};
 
 use crate::arguments::Arguments;
-use crate::terminal::{harmless, say};
+use crate::terminal::say;
 
 const SERVICE: &str = include_str!("../../../systemd/optd.service");
 const SOCKET: &str = include_str!("../../../systemd/optd.socket");
@@ -45,7 +46,7 @@ pub fn install_service(instance: &Instance) -> Result<()> {
     }
     let service = SERVICE.replace(PACKAGED_PROGRAM, &program).replace("[Service]\n", &section);
     if std::os::unix::net::SocketAddr::from_pathname(&instance.socket).is_err() {
-        let socket = instance.socket.display();
+        let socket = instance.socket.shown();
         return Err(Error(format!("{socket} is too long for systemd to listen at; set OPTD_DIR to a shorter path")));
     }
     let socket = SOCKET.replace(DEFAULT_SOCKET, &spelled_for_unit(&instance.socket)?);
@@ -53,7 +54,7 @@ pub fn install_service(instance: &Instance) -> Result<()> {
     for (name, unit) in [("optd.service", service), ("optd.socket", socket)] {
         let path = unit_folder()?.join(name);
         files::write_output(&path, unit.as_bytes())?;
-        say!("wrote {}", harmless(path.display()));
+        say!("wrote {}", path.shown());
     }
     say!("now run:\n  optd stop\n  systemctl --user daemon-reload");
     say!("  systemctl --user enable --now optd.socket optd.service");
@@ -71,5 +72,5 @@ pub fn completions(shell: clap_complete::Shell) -> Result<()> {
 /// `optd.1`, and a page for each command. That of `optd cc` is thereby also that of `optd-cc`.
 pub fn man_pages(folder: &Path) -> Result<()> {
     let written = fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Arguments::command(), folder));
-    written.context(|| format!("cannot write to {}", folder.display()))
+    written.context(|| format!("cannot write to {}", folder.shown()))
 }

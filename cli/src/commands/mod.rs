@@ -5,6 +5,7 @@ mod build;
 mod config;
 mod doctor;
 mod explain;
+mod handover;
 mod health;
 mod install;
 mod invalidate;

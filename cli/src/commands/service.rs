@@ -3,6 +3,7 @@
 use optd_daemon::client::Client;
 use optd_daemon::instance::Instance;
 use optd_daemon::protocol::{Request, Response};
+use optd_daemon::text::PathText;
 use optd_daemon::{Lifetime, Result, launch};
 
 use crate::terminal::{self, say};
@@ -38,7 +39,7 @@ pub fn stop(instance: &Instance) -> Result<()> {
 }
 
 pub fn reload(instance: &Instance) -> Result<()> {
-    super::ask(instance, &Request::Reload).map(|_| say!("reloaded {}", instance.config.display()))
+    super::ask(instance, &Request::Reload).map(|_| say!("reloaded {}", instance.config.shown()))
 }
 
 pub fn collect(instance: &Instance, size: Option<u64>) -> Result<()> {

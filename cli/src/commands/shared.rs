@@ -17,11 +17,11 @@ fn archive(instance: &Instance, request: &Request, verb: &str) -> Result<()> {
 }
 
 pub fn export(instance: &Instance, file: &Path) -> Result<()> {
-    archive(instance, &Request::Export(files::resolve(file)), "exported")
+    archive(instance, &Request::Export(files::identify(file)), "exported")
 }
 
 pub fn import(instance: &Instance, file: &Path) -> Result<()> {
-    archive(instance, &Request::Import(files::resolve(file)), "imported")
+    archive(instance, &Request::Import(files::identify(file)), "imported")
 }
 
 /// A daemon keeps the environment that it was started in, which is easily forgotten.

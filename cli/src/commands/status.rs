@@ -5,15 +5,19 @@ use std::time::{Duration, SystemTime};
 
 use optd_daemon::Result;
 use optd_daemon::client::Client;
+use optd_daemon::config::Config;
 use optd_daemon::instance::Instance;
 use optd_daemon::protocol::{Fault, Request, Response, Status};
+use optd_daemon::text::PathText;
 use optd_engine::Counters;
 use serde::Serialize;
 
 use crate::launcher::journal::{Journal, Totals};
-use crate::terminal::{self, BAD, FAINT, GOOD, STRONG, WARY, count, harmless, say};
+use crate::launcher::refusal::Reason;
+use crate::terminal::{self, BAD, FAINT, GOOD, STRONG, WARY, count, harmless, harmless_lines, say};
 
 const NOT_RUNNING: u8 = 3;
+const LABEL_WIDTH: usize = 11;
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -36,7 +40,7 @@ pub fn status(instance: &Instance, json: bool, zero: bool) -> Result<ExitCode> {
         journal.zero()?;
     }
     let totals = journal.totals();
-    let launcher = Launcher { totals: &totals, log: journal.log.to_string_lossy().into_owned() };
+    let launcher = Launcher { totals: &totals, log: journal.log.spelled() };
     let status = match Client::connect(instance)?.map(|client| client.ask(&Request::Status { zero })).transpose()? {
         Some(Response::Status(status)) => Some(status),
         Some(_) => return Err(super::unexpected()),
@@ -53,11 +57,17 @@ pub fn status(instance: &Instance, json: bool, zero: bool) -> Result<ExitCode> {
             print_launcher(&launcher);
         }
     }
+    // optd-cc prints only what the compiler does, so this may be the first that anyone hears of it.
+    if let Err(error) = Config::load(&instance.config) {
+        terminal::warning(&format!(
+            "until the config is mended no daemon can start, and optd-cc does without: {error}"
+        ));
+    }
     Ok(if status.is_some() { ExitCode::SUCCESS } else { ExitCode::from(NOT_RUNNING) })
 }
 
 fn row(label: &str, text: impl std::fmt::Display) {
-    say!("{STRONG}{label:<11}{STRONG:#}{text}");
+    say!("{STRONG}{label:<LABEL_WIDTH$}{STRONG:#}{text}");
 }
 
 fn print(status: &Status) {
@@ -95,7 +105,7 @@ fn print(status: &Status) {
 
     for status in &status.watches {
         let watch = &status.watch;
-        let paths = harmless(format!("{} -> {}", watch.dir.display(), watch.out.display()));
+        let paths = harmless(format!("{} -> {}", watch.dir.shown(), watch.out.shown()));
         row("watch", format!("{paths} {FAINT}(-O{}){FAINT:#}", watch.options.level));
         row(
             "",
@@ -110,7 +120,7 @@ fn print(status: &Status) {
         status.problem.iter().for_each(|problem| row("", format!("{WARY}{}{WARY:#}", harmless(problem))));
     }
     for failure in &status.failures {
-        row("failed", format!("{BAD}{}{BAD:#}", harmless(&failure.error)));
+        row("failed", format!("{BAD}{}{BAD:#}", harmless_lines(&failure.error, LABEL_WIDTH + 2)));
     }
     for (kind, Fault { count: times, last, time }) in &status.faults {
         let age = (SystemTime::UNIX_EPOCH + Duration::from_secs(*time)).elapsed().unwrap_or_default();
@@ -162,6 +172,9 @@ fn print_launcher(Launcher { totals, log }: &Launcher<'_>) {
     }
     for (reason, commands) in &totals.real_compiler {
         let style = if reason.remedy().is_some() { WARY } else { FAINT };
-        line(*commands, format!("to the real compiler: {style}{reason}{style:#}"));
+        // The other reasons speak for themselves.
+        let cause = totals.examples.get(reason).filter(|_| *reason == Reason::Daemon);
+        let cause = cause.map(|cause| format!(" ({})", harmless(cause))).unwrap_or_default();
+        line(*commands, format!("to the real compiler: {style}{reason}{style:#}{cause}"));
     }
 }

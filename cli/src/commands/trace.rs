@@ -6,7 +6,7 @@ use optd_engine::{Activity, Span};
 use serde_json::{Value, json};
 
 /// The daemon's phases are on the first track. Jobs are on as many more as ran at once.
-pub fn chrome_trace(spans: &[Span]) -> Vec<u8> {
+pub fn chrome_trace(spans: &[Span]) -> serde_json::Result<String> {
     let mut spans: Vec<&Span> = spans.iter().collect();
     spans.sort_by_key(|span| span.start);
     let mut busy_until: Vec<Duration> = Vec::new();
@@ -31,7 +31,7 @@ pub fn chrome_trace(spans: &[Span]) -> Vec<u8> {
         );
     }
     events.extend((0..=busy_until.len()).map(track_name));
-    json!({"traceEvents": events}).to_string().into_bytes()
+    optd_daemon::text::json(&json!({"traceEvents": events}))
 }
 
 fn track_name(track: usize) -> Value {

@@ -12,13 +12,9 @@ use optd_daemon::{Error, Result, files};
 use crate::arguments::How;
 use crate::terminal;
 
-/// Watches are saved as JSON, which has no form for other bytes.
-fn resolve(path: &Path) -> Result<PathBuf> {
-    let path = files::resolve(path);
-    match path.to_str() {
-        Some(_) => Ok(path),
-        None => Err(Error(format!("{} is not valid UTF-8; rename it, or use `optd build`", path.display()))),
-    }
+fn resolve(folder: &Path) -> Result<PathBuf> {
+    let folder = files::resolve(folder);
+    optd_daemon::check_spelling(&folder).map(|()| folder)
 }
 
 pub fn watch(instance: &Instance, dir: &Path, out: &Path, ignore: Vec<String>, how: &How, json: bool) -> Result<()> {
@@ -44,7 +40,7 @@ pub fn wait(instance: &Instance, paths: &[PathBuf], timeout: Option<Duration>, u
             _ => Ok(()),
         })
     };
-    let request = Request::Wait(paths.iter().map(|path| resolve(path)).collect::<Result<_>>()?);
+    let request = Request::Wait(paths.iter().map(|path| files::identify(path)).collect());
     let Response::Waited(waited) = ask(&request, "building")? else { return Err(super::unexpected()) };
     waited.warnings.iter().for_each(|warning| terminal::warning(warning));
     waited.failures.iter().for_each(|failure| terminal::error(&failure.error));

@@ -72,6 +72,7 @@ pub fn finish(instance: &Instance, memory: &Memory, plan: Plan, front_end: Outpu
     // autoconf can take a warning for a failed check.
     let is_check = source.file_stem().is_some_and(|stem| stem == "conftest");
     if let Some(problem) = built.health.problem.as_ref().filter(|it| !is_check && is_news(instance, memory, it)) {
+        let problem = crate::terminal::harmless(problem);
         diagnostics.extend(format!("optd-cc: warning: the cache is keeping nothing: {problem}\n").bytes());
     }
     Ok(Finished { diagnostics, built: Some(built) })

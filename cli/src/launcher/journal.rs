@@ -3,6 +3,7 @@
 //! Both are plain files in the state folder, since most refusals never meet a daemon.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::compile::Finished;
 use super::refusal::{Reason, Refusal};
+use super::triage::Arguments;
 
 /// The log is moved aside at this size, over the one before.
 const LOG_LIMIT: u64 = 2 << 20;
@@ -28,6 +30,7 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(1);
 pub struct Entry {
     time: String,
     file: Option<String>,
+    output: Option<String>,
     #[serde(flatten)]
     outcome: Outcome,
     /// Until the real compiler took over, if it did.
@@ -44,7 +47,12 @@ enum Outcome {
 }
 
 impl Entry {
-    pub fn new(file: Option<&str>, result: &std::result::Result<Finished, Refusal>, elapsed: Duration) -> Self {
+    pub fn new(
+        given: &[OsString],
+        arguments: &Arguments,
+        result: &std::result::Result<Finished, Refusal>,
+        elapsed: Duration,
+    ) -> Self {
         let brief =
             |detail: &str| detail.lines().next().unwrap_or_default().chars().take(MAX_DETAIL).collect::<String>();
         let outcome = match result.as_ref().map(|finished| &finished.built) {
@@ -63,9 +71,16 @@ impl Entry {
                 },
             },
         };
+        // `arguments` has lost the bytes that are not UTF-8.
+        let exact =
+            |word: &str| given.iter().find(|it| it.to_string_lossy() == word).map_or(word.into(), PathBuf::from);
+        let file = arguments.subject().map(exact);
+        let implied = || Some(PathBuf::from(file.as_ref()?.file_name()?).with_extension("o"));
+        let output = if arguments.has("-o") { arguments.output().map(PathBuf::from) } else { implied() };
         Self {
             time: humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string(),
-            file: file.map(|file| files::identify(file.as_ref())),
+            file: file.map(|file| files::identify(&file)),
+            output: output.map(|output| files::identify(&output)),
             outcome,
             milliseconds: elapsed.as_millis(),
         }
@@ -152,7 +167,7 @@ impl Journal {
         if fs::metadata(&self.log).is_ok_and(|log| log.len() > LOG_LIMIT) {
             fs::rename(&self.log, self.log.with_extension("log.old"))?;
         }
-        let mut line = serde_json::to_vec(entry)?;
+        let mut line = optd_daemon::text::json(entry)?.into_bytes();
         line.push(b'\n');
         File::options().create(true).append(true).open(&self.log)?.write_all(&line)
     }

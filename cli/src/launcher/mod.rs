@@ -73,7 +73,7 @@ fn run(compiler: &Compiler, given: &[OsString]) -> ExitCode {
     };
     let arguments = Arguments::expand(given);
     let result = attempt(&instance, compiler, given, &arguments);
-    Journal::of(&instance).record(&Entry::new(arguments.subject(), &result, begun.elapsed()));
+    Journal::of(&instance).record(&Entry::new(given, &arguments, &result, begun.elapsed()));
     match result {
         Ok(Finished { diagnostics, built }) => {
             _ = std::io::stderr().write_all(&diagnostics);

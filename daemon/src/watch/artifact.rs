@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use optd_engine::{BuildError, Cancel, Engine, Request, Stamp};
 use optd_jobs::{Blob, Digest, Options};
 
+use crate::text::PathText;
 use crate::{Context, Error, files};
 
 /// An output that was right for its input when last looked at.
@@ -14,14 +15,17 @@ use crate::{Context, Error, files};
 pub struct Current {
     input: Digest,
     output: Digest,
+    pub toolchain: Digest,
     /// Taken before the contents were read.
     stamps: Option<(Stamp, Stamp)>,
 }
 
 impl Current {
-    /// Whether both files are certainly as they were, without reading them.
-    pub fn is_unchanged(&self, input: &Path, output: &Path) -> bool {
-        self.stamps.is_some() && self.stamps == Stamp::of(input).zip(Stamp::of(output))
+    /// Whether LLVM and both files are certainly as they were, without reading them.
+    pub fn is_unchanged(&self, toolchain: Option<Digest>, input: &Path, output: &Path) -> bool {
+        toolchain == Some(self.toolchain)
+            && self.stamps.is_some()
+            && self.stamps == Stamp::of(input).zip(Stamp::of(output))
     }
 }
 
@@ -53,14 +57,17 @@ impl Refresh {
         let input = Blob::new(files::read_input(&self.input)?);
         let existing =
             self.output.is_file().then(|| fs::read(&self.output).ok()).flatten().map(|bytes| Digest::of_bytes(&bytes));
-        let known = self.known.as_ref().filter(|known| known.input == input.digest() && Some(known.output) == existing);
+        let failed = |error: BuildError| Error(error.located(self.input.shown()));
+        let toolchain = engine.toolchain().map_err(failed)?;
+        let now = (toolchain, input.digest(), existing);
+        let known = self.known.as_ref().filter(|known| (known.toolchain, known.input, Some(known.output)) == now);
 
         let mut current = known.map(|known| Current { stamps, ..known.clone() });
         let mut warnings = Vec::new();
         if current.is_none() {
             let request = Request {
-                file: self.input.to_string_lossy().into_owned(),
-                aliases: vec![self.output.to_string_lossy().into_owned()],
+                file: self.input.spelled(),
+                aliases: vec![self.output.spelled()],
                 directory: self.directory.clone().into_os_string().into_vec(),
                 input: input.clone(),
                 options: self.options.clone(),
@@ -71,18 +78,17 @@ impl Refresh {
             let built = match engine.build(&request, &self.cancel, &|_| {}) {
                 Ok(built) if !self.cancel.is_cancelled() => built,
                 Ok(_) | Err(BuildError::Cancelled) => return Ok(Refreshed::Cancelled),
-                Err(error) => return Err(Error(error.located(self.input.display()))),
+                Err(error) => return Err(failed(error)),
             };
             let output = Digest::of_bytes(&built.output);
             if existing != Some(output) {
                 files::write_output(&self.output, &built.output)?;
             }
-            warnings.extend(built.warnings.iter().map(|warning| format!("{}: {warning}", self.input.display())));
-            let includes_files =
-                built.fallback.is_some_and(|fallback| fallback.reason == optd_jobs::Reason::AsmInclude);
-            current = (!includes_files).then_some(Current { input: input.digest(), output, stamps: None });
+            warnings.extend(built.warnings.iter().map(|warning| format!("{}: {warning}", self.input.shown())));
+            current =
+                (!built.includes_files).then_some(Current { input: input.digest(), output, toolchain, stamps: None });
         }
-        files::date_after(&self.output, &self.input).context(|| format!("cannot date {}", self.output.display()))?;
+        files::date_after(&self.output, &self.input).context(|| format!("cannot date {}", self.output.shown()))?;
         Ok(Refreshed::Done(current, warnings))
     }
 }

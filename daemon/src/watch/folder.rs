@@ -9,11 +9,14 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 
 use crate::protocol::Watch;
-use crate::{Context, Error, Result};
+use crate::text::PathText;
+use crate::{Context, Error, Result, files};
 
 pub struct Folder {
     pub watch: Watch,
     ignored: Gitignore,
+    /// The output folders of other watches that it leaves alone, [lest they feed each other](super::cycles).
+    pub feedback: Vec<PathBuf>,
     /// Whether `optd watch` asked for it, and not just the config.
     pub commanded: bool,
     pub inputs: BTreeSet<PathBuf>,
@@ -35,15 +38,35 @@ fn ignore_rules(watch: &Watch) -> Result<Gitignore> {
     rules.build().context(|| "cannot use the ignore patterns".into())
 }
 
+/// Fails if a watch would have to leave its whole folder alone.
+pub fn check_feedback(watch: &Watch, feedback: &[PathBuf]) -> Result<()> {
+    match feedback.iter().find(|out| watch.dir.starts_with(out)) {
+        Some(out) => Err(Error(format!(
+            "the IR that is written to {} and to {} would be built into each other without end; choose another --out",
+            out.shown(),
+            watch.out.shown()
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Watches are saved as JSON, which has no form for other bytes.
+pub fn check_spelling(folder: &Path) -> Result<()> {
+    let refusal = || Error(format!("{} is not valid UTF-8; rename it, or use `optd build`", folder.shown()));
+    folder.to_str().map(drop).ok_or_else(refusal)
+}
+
 pub fn validate(watch: &Watch) -> Result<()> {
+    check_spelling(&watch.dir)?;
+    check_spelling(&watch.out)?;
     if watch.options.emit.is_ir() && watch.dir.starts_with(&watch.out) {
         return Err(Error(format!(
             "IR written to {} would be taken for input; choose another --out",
-            watch.out.display()
+            watch.out.shown()
         )));
     }
     if watch.out.exists() && !watch.out.is_dir() {
-        return Err(Error(format!("{} is not a folder; choose another --out", watch.out.display())));
+        return Err(Error(format!("{} is not a folder; choose another --out", watch.out.shown())));
     }
     ignore_rules(watch).map(drop)
 }
@@ -55,8 +78,18 @@ pub fn under<'s>(paths: &'s BTreeSet<PathBuf>, root: &'s Path) -> impl Iterator<
 
 impl Folder {
     pub fn new(watch: Watch, commanded: bool, built: BTreeSet<PathBuf>) -> Result<Self> {
-        let (inputs, observed, unobserved, unreadable) = Default::default();
-        Ok(Self { ignored: ignore_rules(&watch)?, watch, commanded, inputs, built, observed, unobserved, unreadable })
+        let (feedback, inputs, observed, unobserved, unreadable) = Default::default();
+        Ok(Self {
+            ignored: ignore_rules(&watch)?,
+            watch,
+            feedback,
+            commanded,
+            inputs,
+            built,
+            observed,
+            unobserved,
+            unreadable,
+        })
     }
 
     pub fn output_of(&self, input: &Path) -> PathBuf {
@@ -67,6 +100,13 @@ impl Folder {
     fn is_ignored(&self, path: &Path, is_folder: bool) -> bool {
         let own_output = self.watch.options.emit.is_ir() && path.starts_with(&self.watch.out);
         own_output || path != self.watch.dir && self.ignored.matched_path_or_any_parents(path, is_folder).is_ignore()
+    }
+
+    /// Whether what `writer` writes could be among this watch's inputs, were it not for `feedback`.
+    pub fn reads_from(&self, writer: &Self) -> bool {
+        let (dir, out) = (&self.watch.dir, &writer.watch.out);
+        writer.watch.options.emit.is_ir()
+            && (dir.starts_with(out) || out.starts_with(dir) && !self.is_ignored(out, true))
     }
 
     fn observe(&mut self, folder: &Path, kernel: Option<&mut RecommendedWatcher>) {
@@ -101,34 +141,51 @@ impl Folder {
     /// The inputs at or below `root`. Each folder is observed before it is listed, so no file falls in between.
     pub fn scan(&mut self, root: &Path, mut kernel: Option<&mut RecommendedWatcher>) -> BTreeSet<PathBuf> {
         if root == self.watch.dir {
-            (self.unobserved, self.unreadable) = (None, None);
+            self.unobserved = None;
+            self.unreadable = check_feedback(&self.watch, &self.feedback).err().map(|error| error.0);
             self.observed.clear();
             self.observe_parent(kernel.as_deref_mut());
         }
         let mut inputs = BTreeSet::new();
         let mut stack = vec![root.to_owned()];
         while let Some(path) = stack.pop() {
-            // Links to folders are not followed, since they can form loops; links to files are.
-            let is_folder = path.is_dir() && (path == self.watch.dir || !path.is_symlink());
-            if self.is_ignored(&path, is_folder) {
+            if self.feedback.iter().any(|out| path.starts_with(out)) {
                 continue;
             }
-            if !is_folder {
-                let is_ir = path.extension().is_some_and(|extension| extension == "ll" || extension == "bc");
-                inputs.extend((is_ir && path != self.watch.dir && path.is_file()).then_some(path));
-                continue;
-            }
-            self.observe(&path, kernel.as_deref_mut());
-            match fs::read_dir(&path) {
-                Ok(entries) => stack.extend(entries.flatten().map(|entry| entry.path())),
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            match self.visit(&path, kernel.as_deref_mut(), &mut stack) {
+                Ok(is_input) => inputs.extend(is_input.then_some(path)),
+                Err(error) if files::is_absence(&error) || self.is_ignored(&path, true) => {}
                 Err(error) => {
-                    self.unreadable = Some(format!("cannot list {}: {error}", path.display()));
+                    self.unreadable = Some(format!("cannot list {}: {error}", path.shown()));
                     // Not being able to see them is no reason to delete their outputs.
-                    inputs.extend(under(&self.inputs, &path).cloned());
+                    inputs.extend(under(&self.inputs, &path).chain(under(&self.built, &path)).cloned());
                 }
             }
         }
         inputs
+    }
+
+    /// Whether `path` is an input. If it is a folder, its entries are added to `unvisited`.
+    fn visit(
+        &mut self,
+        path: &Path,
+        kernel: Option<&mut RecommendedWatcher>,
+        unvisited: &mut Vec<PathBuf>,
+    ) -> io::Result<bool> {
+        // Links to folders are not followed, since they can form loops; links to files are.
+        let is_root = path == self.watch.dir;
+        let found = if is_root { path.metadata() } else { path.symlink_metadata() }?;
+        if self.is_ignored(path, found.is_dir()) {
+            return Ok(false);
+        }
+        if !found.is_dir() {
+            let is_ir = path.extension().is_some_and(|extension| extension == "ll" || extension == "bc");
+            return Ok(is_ir && !is_root && (found.is_file() || !files::is_gone(path)));
+        }
+        self.observe(path, kernel);
+        for entry in fs::read_dir(path)? {
+            unvisited.push(entry?.path());
+        }
+        Ok(false)
     }
 }

@@ -4,6 +4,7 @@
 //! hints about where to look: what is built follows from a scan (`folder`) and from contents (`artifact`).
 
 mod artifact;
+mod cycles;
 mod folder;
 mod saved;
 mod state;
@@ -15,12 +16,13 @@ use std::time::Duration;
 use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 use optd_engine::{Cancel, Engine};
 
-pub use self::folder::validate;
+pub use self::folder::{check_spelling, validate};
+pub use self::saved::WatchFile;
 use self::state::{Event, Notice, Report, State};
+use crate::activity::Activity;
 use crate::config::Config;
 use crate::protocol::{Waited, Watch};
-use crate::server::Activity;
-use crate::{Error, Result};
+use crate::{Error, Result, threads};
 
 pub struct Watcher {
     events: Sender<Event>,
@@ -33,11 +35,11 @@ fn gone() -> Error {
 
 impl Watcher {
     /// Takes up the watches saved at `saved` and those in the config. Their first scan happens in the background.
-    pub fn start(engine: Arc<Engine>, activity: Activity, saved: PathBuf, config: &Config) -> Result<Self> {
+    pub fn start(engine: Arc<Engine>, activity: Activity, saved: WatchFile, config: &Config) -> Result<Self> {
         let (sender, events) = unbounded();
         let state = State::new(engine, activity, sender.clone(), saved, config)?;
         let notice = state.notice.clone();
-        std::thread::spawn(move || state.serve(&events));
+        threads::spawn(move || state.serve(&events))?;
         Ok(Self { events: sender, notice })
     }
 
@@ -67,6 +69,10 @@ impl Watcher {
     /// Builds one input again although it has not changed, or all of them.
     pub fn rebuild(&self, input: Option<String>) -> Result<()> {
         self.call(move |state| state.rebuild(input.as_deref()))
+    }
+
+    pub fn follow_toolchain(&self) {
+        _ = self.post(State::follow_toolchain);
     }
 
     pub fn status(&self) -> Result<Report> {

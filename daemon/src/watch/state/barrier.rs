@@ -7,6 +7,7 @@ use crossbeam::channel::Sender;
 
 use super::{Artifact, State, WatchKey};
 use crate::protocol::{Failed, Waited};
+use crate::text::PathText;
 use crate::{Error, Result};
 
 pub struct Waiter {
@@ -33,7 +34,7 @@ impl State {
         let overlaps = |a: &Path, b: &Path| a.starts_with(b) || b.starts_with(a);
         let concerns = |key: &WatchKey, path: &PathBuf| overlaps(&key.0, path) || overlaps(&key.1, path);
         let unwatched =
-            |path: &PathBuf| Error(format!("nothing watches {}; run `optd watch` on its folder first", path.display()));
+            |path: &PathBuf| Error(format!("nothing watches {}; run `optd watch` on its folder first", path.shown()));
         if let Some(path) = paths.iter().find(|path| !self.folders.keys().any(|key| concerns(key, path))) {
             return Err(unwatched(path));
         }
@@ -43,7 +44,7 @@ impl State {
         let meant = self.folders.keys().filter(|key| paths.is_empty() || paths.iter().any(|path| concerns(key, path)));
         for key in meant.cloned().collect::<Vec<_>>() {
             self.scan(&key, &key.0, true);
-            let [input, output] = [&key.0, &key.1].map(|path| path.to_string_lossy().into_owned());
+            let [input, output] = [&key.0, &key.1].map(|path| path.spelled());
             problems.extend(self.folders[&key].unreadable.clone().map(|error| Failed { input, output, error }));
         }
 

@@ -19,12 +19,14 @@ use self::barrier::Waiter;
 pub use self::report::{Notice, Report};
 use self::runs::Run;
 use super::artifact::{Current, Refreshed};
+use super::cycles;
 use super::folder::{self, Folder, under};
-use super::saved::{self, Saved};
+use super::saved::{self, Saved, WatchFile};
+use crate::activity::Activity;
 use crate::config::Config;
 use crate::protocol::Watch;
-use crate::server::Activity;
-use crate::{Error, Result};
+use crate::text::PathText;
+use crate::{Error, Result, files, text};
 
 /// After a write has ended. Long enough for a tool that deletes a file and writes it anew.
 const SETTLE: Duration = Duration::from_millis(25);
@@ -62,7 +64,7 @@ pub struct State {
     engine: Arc<Engine>,
     activity: Activity,
     events: Sender<Event>,
-    saved: PathBuf,
+    saved: WatchFile,
     unsaved: bool,
     kernel: Option<RecommendedWatcher>,
     folders: BTreeMap<WatchKey, Folder>,
@@ -82,18 +84,22 @@ fn key(watch: &Watch) -> WatchKey {
     (watch.dir.clone(), watch.out.clone())
 }
 
+fn listen_to_kernel(events: &Sender<Event>) -> Option<RecommendedWatcher> {
+    let events = events.clone();
+    // The default mask has opens, so that reading an input would report it again.
+    let kinds = notify::Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
+    RecommendedWatcher::new(move |event| _ = events.send(Event::Files(event)), kinds).ok()
+}
+
 impl State {
     pub fn new(
         engine: Arc<Engine>,
         activity: Activity,
         events: Sender<Event>,
-        saved: PathBuf,
+        saved: WatchFile,
         config: &Config,
     ) -> Result<Self> {
-        let forward = events.clone();
-        // The default mask has opens, so that reading an input would report it again.
-        let kinds = notify::Config::default().with_event_kinds(EventKindMask::CORE | EventKindMask::ACCESS_CLOSE);
-        let kernel = RecommendedWatcher::new(move |event| _ = forward.send(Event::Files(event)), kinds).ok();
+        let kernel = listen_to_kernel(&events);
         let restored = saved::load(&saved)?;
         let (folders, artifacts, touched, queue, running, max_running, waits, waiters, unsaved, stopped) =
             Default::default();
@@ -116,7 +122,7 @@ impl State {
             notice: Notice::default(),
         };
         for Saved { watch, commanded, built } in restored {
-            let built = built.iter().map(|input| watch.dir.join(input)).collect();
+            let built = built.iter().map(|input| watch.dir.join(text::to_path(input))).collect();
             state.touched.insert(watch.dir.clone(), Instant::now());
             state.folders.insert(key(&watch), Folder::new(watch, commanded, built)?);
         }
@@ -168,11 +174,11 @@ impl State {
     fn save(&mut self) -> Result<()> {
         self.unsaved = false;
         let describe = |folder: &Folder| {
-            let built = folder.built.iter().filter_map(|input| input.strip_prefix(&folder.watch.dir).ok()?.to_str());
+            let built = folder.built.iter().filter_map(|input| input.strip_prefix(&folder.watch.dir).ok());
             Saved {
                 watch: folder.watch.clone(),
                 commanded: folder.commanded,
-                built: built.map(PathBuf::from).collect(),
+                built: built.map(Path::spelled).collect(),
             }
         };
         saved::save(&self.saved, self.folders.values().map(describe).collect())
@@ -181,10 +187,29 @@ impl State {
     pub fn watch(&mut self, watch: Watch) -> Result<()> {
         folder::validate(&watch)?;
         if !watch.dir.is_dir() && !self.folders.contains_key(&key(&watch)) {
-            return Err(Error(format!("cannot watch {}: it is not a folder; create it first", watch.dir.display())));
+            return Err(Error(format!("cannot watch {}: it is not a folder; create it first", watch.dir.shown())));
+        }
+        let added = Folder::new(watch.clone(), true, BTreeSet::new())?;
+        let others = self.folders.values().filter(|folder| key(&folder.watch) != key(&watch));
+        let all: Vec<&Folder> = others.chain([&added]).collect();
+        // An older cycle is not this watch's fault.
+        for folder in all.iter().filter(|folder| folder::check_feedback(&folder.watch, &folder.feedback).is_ok()) {
+            folder::check_feedback(&folder.watch, &cycles::feedback(folder, &all))?;
         }
         self.add(watch, true)?;
+        self.break_cycles();
         self.save()
+    }
+
+    fn break_cycles(&mut self) {
+        let all: Vec<&Folder> = self.folders.values().collect();
+        let feedback: Vec<_> = all.iter().map(|folder| cycles::feedback(folder, &all)).collect();
+        for (folder, feedback) in self.folders.values_mut().zip(feedback) {
+            if folder.feedback != feedback {
+                folder.feedback = feedback;
+                self.touched.insert(folder.watch.dir.clone(), Instant::now());
+            }
+        }
     }
 
     /// Asking for a watch again changes nothing, and asking with other options replaces it.
@@ -229,12 +254,15 @@ impl State {
         let matching = self.folders.keys().filter(|key| key.0 == dir && out.is_none_or(|out| key.1 == out));
         let keys: Vec<WatchKey> = matching.cloned().collect();
         if keys.is_empty() {
-            return Err(Error(format!("nothing watches {}; `optd status` lists the watches", dir.display())));
+            return Err(Error(format!("nothing watches {}; `optd status` lists the watches", dir.shown())));
         }
         if keys.iter().any(|key| !self.folders[key].commanded) {
-            return Err(Error(format!("the config watches {}; remove it there and run `optd reload`", dir.display())));
+            return Err(Error(format!("the config watches {}; remove it there and run `optd reload`", dir.shown())));
         }
-        keys.iter().for_each(|key| _ = self.remove(key));
+        for key in &keys {
+            self.remove(key);
+        }
+        self.break_cycles();
         self.save()
     }
 
@@ -248,7 +276,9 @@ impl State {
         for key in dropped.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
             self.remove(&key);
         }
-        watches.into_iter().try_for_each(|watch| self.add(watch, false))
+        let added = watches.into_iter().try_for_each(|watch| self.add(watch, false));
+        self.break_cycles();
+        added
     }
 
     fn hint(&mut self, event: notify::Result<notify::Event>) {
@@ -293,8 +323,11 @@ impl State {
     fn scan(&mut self, key: &WatchKey, root: &Path, retry_failures: bool) {
         let Some(folder) = self.folders.get_mut(key) else { return };
         let observed = if root == key.0 { folder.observed.clone() } else { BTreeSet::new() };
+        if self.kernel.is_none() {
+            self.kernel = listen_to_kernel(&self.events);
+        }
         let found = folder.scan(root, self.kernel.as_mut());
-        if folder.unobserved.is_some() {
+        if folder.unobserved.is_some() || folder.unreadable.is_some() {
             self.touched.entry(key.0.clone()).or_insert(Instant::now() + POLL);
         }
 
@@ -310,10 +343,11 @@ impl State {
             self.drop_source(&output, &input, key);
             self.unsaved |= was_built;
             // An input that is merely ignored now keeps its output.
-            if was_built && !input.is_file() {
+            if was_built && files::is_gone(&input) {
                 _ = fs::remove_file(&output);
             }
         }
+        let toolchain = self.engine.known_toolchain();
         for (output, input) in found {
             let artifact = self.artifacts.entry(output.clone()).or_default();
             let is_new = artifact.sources.insert((input.clone(), key.clone()));
@@ -327,7 +361,9 @@ impl State {
                     false
                 }
                 (None, Some((_, then)), _) => !retry_failures && *then == stamp,
-                (None, None, current) => current.as_ref().is_some_and(|current| current.is_unchanged(&input, &output)),
+                (None, None, current) => {
+                    current.as_ref().is_some_and(|current| current.is_unchanged(toolchain, &input, &output))
+                }
             };
             if is_new || !settled {
                 self.mark_stale(&output);
@@ -353,8 +389,17 @@ impl State {
         }
     }
 
+    pub fn follow_toolchain(&mut self) {
+        let toolchain = self.engine.known_toolchain();
+        let is_outdated = |current: &Current| Some(current.toolchain) != toolchain;
+        let outdated = self.artifacts.iter().filter(|(_, artifact)| artifact.current.as_ref().is_some_and(is_outdated));
+        for output in outdated.map(|(output, _)| output.clone()).collect::<Vec<_>>() {
+            self.mark_stale(&output);
+        }
+    }
+
     pub fn rebuild(&mut self, input: Option<&str>) {
-        let is_meant = |(source, _): &(PathBuf, WatchKey)| input.is_none_or(|input| source.to_string_lossy() == input);
+        let is_meant = |(source, _): &(PathBuf, WatchKey)| input.is_none_or(|input| source.spelled() == input);
         let mut outputs = Vec::new();
         for (output, artifact) in
             self.artifacts.iter_mut().filter(|(_, artifact)| artifact.sources.iter().any(is_meant))

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 
 use super::{Artifact, State, WatchKey};
 use crate::protocol::{Failed, WatchStatus};
+use crate::text::PathText;
 use crate::watch::folder::Folder;
 
 pub type Report = (Vec<WatchStatus>, Vec<Failed>);
@@ -52,7 +53,7 @@ impl State {
 impl Artifact {
     pub(super) fn failed(&self, output: &Path) -> Option<Failed> {
         let error = self.failure.as_ref()?.0.clone();
-        let [input, output] = [&*self.sources.first()?.0, output].map(|path| path.to_string_lossy().into_owned());
+        let [input, output] = [&*self.sources.first()?.0, output].map(|path| path.spelled());
         Some(Failed { input, output, error })
     }
 }

@@ -1,0 +1,20 @@
+//! A watch may build the IR that another writes, but not if that was made from its own outputs. It would never end.
+
+use std::path::PathBuf;
+
+use super::folder::Folder;
+
+/// The output folders of the other watches that `reader` feeds and is fed by, directly or not.
+pub fn feedback(reader: &Folder, all: &[&Folder]) -> Vec<PathBuf> {
+    let mut fed = vec![reader];
+    let mut next = 0;
+    while let Some(&writer) = fed.get(next) {
+        for &folder in all {
+            if folder.reads_from(writer) && !fed.iter().any(|known| std::ptr::eq(*known, folder)) {
+                fed.push(folder);
+            }
+        }
+        next += 1;
+    }
+    fed[1..].iter().filter(|writer| reader.reads_from(writer)).map(|writer| writer.watch.out.clone()).collect()
+}
