@@ -94,9 +94,15 @@ fn check_threads() -> io::Result<()> {
     if !PASSED.load(Relaxed) {
         let gate = RwLock::new(());
         std::thread::scope(|scope| {
-            let _closed = gate.write();
-            let start = |_| std::thread::Builder::new().spawn_scoped(scope, || drop(gate.read())).map(drop);
-            (0..8).try_for_each(start)
+            let closed = gate.write();
+            let start = |_| std::thread::Builder::new().spawn_scoped(scope, || drop(gate.read()));
+            let threads = (0..8).map(start).collect::<io::Result<Vec<_>>>()?;
+            drop(closed);
+            // The end of a scope does not wait until they have made room for sled's.
+            for thread in threads {
+                _ = thread.join();
+            }
+            io::Result::Ok(())
         })?;
         PASSED.store(true, Relaxed);
     }

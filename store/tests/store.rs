@@ -176,3 +176,21 @@ fn damage_at_random_gives_misses_and_heals() {
         assert!(healed, "seed {seed}, {}: {:?}", victim.display(), store.usage());
     }
 }
+
+#[test]
+fn a_rebuilt_index_has_nothing_that_was_removed_or_replaced() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path(), 1 << 30);
+    put(&store, 1);
+    // A value that is itself a record.
+    let record = fs::read(folder.path().join("v1/packs/00000000.pack")).unwrap();
+    store.put(&key(2), &record, None);
+    store.put(&key(3), b"replaced", None);
+    put(&store, 3);
+    put(&store, 4);
+    assert!((1..=3).all(|number| store.remove(&key(number))));
+    drop(store);
+    fs::remove_dir_all(folder.path().join("v1/index")).unwrap();
+    let store = reopen(folder.path(), 1 << 30);
+    assert_eq!(store.keys(), [key(4)]);
+}

@@ -27,8 +27,12 @@ fn another_user_is_refused_at_both_ends() {
     for folder in ["instance", "instance/cache", "instance/state"] {
         sandbox.shell(&format!("mkdir -p {folder}; chown {NOBODY} {folder}"));
         assert_fails(sandbox.try_optd(&["build", "a.ll", "-o", "a.o"]), 1, &[folder, "another user"]);
-        sandbox.shell(&format!("chown 0 {folder}"));
+        assert_eq!(sandbox.shell("find instance -mindepth 1 -user 0"), "", "the owner is locked out");
+        sandbox.shell("rm -r instance");
     }
+    let under_sudo = format!("mkdir home; chown {NOBODY} home; ! SUDO_UID={NOBODY} OPTD_DIR=home/new optd start 2>&1");
+    assert_contains(&sandbox.shell(&under_sudo), &["home belongs to another user"]);
+    assert_eq!(sandbox.shell("ls home"), "");
 
     // With the modes out of the way, the peer's user is all that is left to check.
     sandbox.shell("optd start; cp $(command -v optd) .; chmod 755 . instance optd; chmod 666 instance/optd.sock");

@@ -173,3 +173,30 @@ fn a_trace_has_every_phase_and_the_jobs_that_ran() {
     assert!(edited.contains("finish number;") && !edited.contains("analyze main;"), "{edited}");
     assert_eq!(events(2), "phase recall;phase assemble;phase record;");
 }
+
+#[test]
+fn what_is_invalidated_stays_so_after_a_restart_and_without_the_index() {
+    let sandbox = sandbox();
+    let all = build_c(&sandbox, &source(1)).rebuilt;
+    for (what, loss) in [("unit.bc", ":"), ("unit.bc", "rm -r instance/cache/v1/index*"), ("--all", ":")] {
+        sandbox.shell(&format!("optd invalidate {what}; optd stop; {loss}"));
+        assert_eq!(sandbox.json(&["invalidate", "--all", "--dry-run"])["results"], 0, "{what}, {loss}");
+        assert_eq!(sandbox.build("unit.bc", "unit.o", &[]).rebuilt, all);
+    }
+}
+
+#[test]
+fn explain_says_when_the_last_compile_went_to_the_real_compiler() {
+    let sandbox = sandbox();
+    sandbox.write("a.c", source(1));
+    let reason = |file: &str| sandbox.json(&["explain", file])["real_compiler"]["reason"].clone();
+    sandbox.shell("optd-cc clang-22 -O0 -c a.c");
+    assert_fails(sandbox.try_optd(&["explain", "a.o"]), 1, &["real compiler because of unoptimized"]);
+    sandbox.shell("optd-cc clang-22 -O2 -c a.c; optd-cc clang-22 -E a.c; optd-cc clang-22 a.o -o program");
+    assert!(reason("a.c").is_null() && reason("a.o").is_null());
+    sandbox.shell("optd-cc clang-22 -O2 -flto -c a.c -o a.o");
+    assert_eq!([reason("a.c"), reason("a.o")], ["lto"; 2]);
+    for command in ["explain", "analyze"] {
+        assert_contains(&sandbox.shell(&format!("optd {command} a.c 2>&1")), &["real compiler because of lto"]);
+    }
+}

@@ -7,6 +7,8 @@ use std::os::unix::net::{UnixDatagram, UnixStream};
 use std::process::Stdio;
 use std::time::Duration;
 
+use rustix::process::Signal;
+
 use crate::support::*;
 
 #[test]
@@ -193,4 +195,46 @@ fn a_cache_that_cannot_be_written_costs_only_time() {
     fs::remove_file(sandbox.path("instance/cache")).unwrap();
     sandbox.build("a.ll", "a.o", &[]);
     assert!(sandbox.build("a.ll", "a.o", &[]).rebuilt.is_empty());
+}
+
+#[test]
+fn a_daemon_whose_folder_is_deleted_leaves_its_successor_alone() {
+    let sandbox = sandbox();
+    sandbox.write("ir/a.ll", printing(1));
+    let mut old = sandbox.daemon();
+    sandbox.shell("optd watch ir --out old; optd wait; optd build ir/a.ll -o a.o");
+    signal(old.process.id(), Signal::STOP);
+    sandbox.shell("rm -r instance; optd watch ir --out new; optd wait; optd stop; optd start; optd wait");
+    let state = || sandbox.shell("cat instance/state/watches.json; optd status --json | grep -o '\"pid\":[0-9]*'");
+    let before = state();
+    signal(old.process.id(), Signal::CONT);
+    eventually("the old daemon leaves", || old.process.try_wait().unwrap().is_some());
+    assert_eq!(state(), before);
+
+    // Here the old one still has the lock, which the next needs.
+    sandbox.write("ir/a.ll", printing(2));
+    sandbox.shell("rm instance/optd.sock; optd wait");
+    assert_eq!(output_of(&sandbox, "new/a.o"), "2\n");
+}
+
+#[test]
+fn a_suspended_client_holds_neither_a_core_nor_the_turn_to_start() {
+    let sandbox = sandbox().with("OPTD_JOBS", "2");
+    sandbox
+        .shell("mkdir -p instance/state; mkfifo gate header; flock instance/state/start.lock timeout 100 optd start");
+    sandbox.write("a.c", "#include \"header\"\n");
+    let mut compile = sandbox.command("optd-cc").args(["clang-22", "-O2", "-c", "a.c"]).spawn().unwrap();
+    // Opening returns once the front end has the other end, and so the launcher has its core.
+    let header = fs::File::create(sandbox.path("header")).unwrap();
+    signal(compile.id(), Signal::STOP);
+    for number in 0..2 {
+        sandbox
+            .write(format!("ir/{number}.ll"), format!("module asm \".include \\22../gate\\22\"\n{}", printing(number)));
+    }
+    sandbox.optd(&["watch", "ir", "--out", "obj"]);
+    eventually("two jobs run", || sandbox.json(&["status"])["queue"]["running"] == 2);
+    sandbox.optd(&["unwatch", "ir"]);
+    signal(compile.id(), Signal::CONT);
+    drop(header);
+    assert!(compile.wait().unwrap().success());
 }

@@ -58,7 +58,9 @@ fn bad_input_is_named_and_harms_nothing() {
     sandbox.shell("llvm-as-22 good.ll && llvm-as-22 -disable-verify unverifiable.ll");
     let bitcode = sandbox.read("good.bc");
 
-    let cases: [(&str, &[u8], &[&str]); 10] = [
+    let cases: [(&str, &[u8], &[&str]); 12] = [
+        ("source.c", b"// A comment.\n#include <stdio.h>\n", &["optd-cc", "-emit-llvm"]),
+        ("source.cpp", b"/* A comment. */ namespace a {}\n", &["optd-cc", "-emit-llvm"]),
         ("empty.ll", b"", &["empty"]),
         ("comment.ll", b"; ModuleID = 'x'\n", &["empty"]),
         ("half.ll", b"define i32 @f() {\n  %a = add i32 1,", &["half.ll:2:", "expected"]),
@@ -133,7 +135,9 @@ fn text_works_however_it_was_saved() {
     let sandbox = sandbox();
     let text = printing(7);
     let utf16: Vec<u8> = format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let forms = [text.replace('\n', "\r\n").into_bytes(), format!("\u{feff}{text}").into_bytes(), utf16];
+    let old_mac = format!("; ModuleID = 'a.c'\n{text}").replace('\n', "\r");
+    let latin1 = [b"; caf\xe9\n", text.as_bytes()].concat();
+    let forms = [text.replace('\n', "\r\n").into(), old_mac.into(), format!("\u{feff}{text}").into(), utf16, latin1];
     sandbox.write("plain.ll", &text);
     sandbox.build("plain.ll", "plain.o", &[]);
     for form in forms {

@@ -67,7 +67,8 @@ fn deep_nesting_is_built_up_to_the_limit_and_refused_beyond() {
         sandbox.write("a.ll", text + &form(1000) + &printing(1));
         sandbox.build("a.ll", "a.o", &[]);
         assert_eq!(output_of(&sandbox, "a.o"), "1\n");
-        sandbox.write("a.ll", form(1_000_000));
+        // Nor does a comment hide those that follow it.
+        sandbox.write("a.ll", format!("; \r/* \" */ {}", form(1_000_000)));
         assert_fails(sandbox.try_optd(&["build", "a.ll", "-o", "a.o"]), 1, &["a.ll:", "nested more than 4096 deep"]);
     }
     assert_eq!(sandbox.json(&["status"])["faults"], serde_json::json!({}));

@@ -130,12 +130,25 @@ fn an_idle_daemon_lets_its_workers_go_and_sleeps() {
 }
 
 #[test]
-fn the_log_is_bounded_while_the_daemon_runs() {
+fn a_daemon_that_never_rests_rotates_its_log_and_saves_its_counters() {
+    const LIMIT: usize = 8 << 20;
     let sandbox = sandbox();
-    sandbox.write("a.ll", printing(1));
-    sandbox.shell("optd start; truncate -s 9M instance/state/optd.log; optd build a.ll -o a.o; optd stop");
-    assert_contains(&sandbox.shell("cat instance/state/optd.log"), &["stopped"]);
-    assert!(
-        sandbox.read("instance/state/optd.log").len() < 1000 && sandbox.path("instance/state/optd.log.old").exists()
-    );
+    // Each failure logs the undefined name, so that a few builds fill the log.
+    sandbox.write("ir/a.ll", format!("@a = global ptr @{}\n", "x".repeat(LIMIT / 10)));
+    sandbox.write("b.ll", printing(1));
+    sandbox.optd(&["watch", "ir", "--out", "obj"]);
+    let log = |name: &str| std::fs::read(sandbox.path("instance/state").join(name)).unwrap_or_default();
+    for _ in 0..25 {
+        assert!(!sandbox.try_optd(&["wait"]).status.success());
+        assert!(log("optd.log").len() <= LIMIT && log("optd.log.old").len() <= LIMIT);
+    }
+    assert!(log("optd.log.old").len() > LIMIT / 10 * 9 && log("optd.log.old").ends_with(b"\n"));
+
+    sandbox.optd(&["unwatch", "ir"]);
+    eventually("a build is counted on disk", || {
+        sandbox.build("b.ll", "b.o", &[]);
+        std::thread::sleep(Duration::from_millis(100));
+        serde_json::from_slice(&log("counters.json")).is_ok_and(|saved: serde_json::Value| saved["builds"] != 0)
+    });
+    assert_contains(&String::from_utf8_lossy(&log("optd.log")), &["b.ll"]);
 }

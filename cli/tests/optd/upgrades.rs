@@ -64,6 +64,30 @@ fn another_optd_takes_over_the_cache_the_watches_and_the_config() {
 }
 
 #[test]
+fn a_daemon_is_replaced_however_its_program_was_and_its_builds_go_on() {
+    let built = sandbox();
+    built.shell("mkdir bin; cp $(command -v optd) bin; ln -s $(command -v optd-worker) bin");
+    let sandbox = Sandbox::new(built.path("bin/optd")).with("OPTD_JOBS", "1");
+    sandbox.write("a.ll", printing(1));
+    let (daemon, pid) = (sandbox.daemon(), || sandbox.json(&["status"])["pid"].clone());
+    suspend_worker(&sandbox, &daemon);
+    std::thread::scope(|scope| {
+        let client = scope.spawn(|| sandbox.build("a.ll", "a.o", &["--strict"]));
+        until_a_job_runs(&sandbox);
+        // A release that changes only the daemon has the same digests.
+        for upgrade in ["cp optd next; mv next optd", "mv optd last; cp last optd"] {
+            let before = pid();
+            built.shell(&format!("cd bin; {upgrade}"));
+            assert_eq!(pid(), before, "status needs no daemon, so it replaces none");
+            sandbox.optd(&["gc"]);
+            assert_ne!(pid(), before, "{upgrade}");
+            eventually("the build ends", || client.is_finished());
+        }
+    });
+    assert_eq!(output_of(&sandbox, "a.o"), "1\n");
+}
+
+#[test]
 fn results_of_one_llvm_are_not_used_under_another() {
     let sandbox = sandbox().with("OPTD_JOBS", "1");
     let found = sandbox.shell("ldd $(command -v optd-worker) | awk '/libLLVM/ { print $1, $3 }'");
@@ -103,6 +127,15 @@ fn results_of_one_llvm_are_not_used_under_another() {
     sandbox.shell("mv lib/new lib/libLLVM-next");
     assert_eq!(sandbox.build("a.ll", "a.o", &["--strict"]).rebuilt, ["main", "number"]);
     assert_contains(&sandbox.optd(&["explain", "a.ll"]), &["another version of LLVM"]);
+
+    // A watch follows, by the end of a `wait` and also without one.
+    sandbox.write("ir/c.ll", printing(2));
+    sandbox.shell("optd watch ir --out obj; optd wait");
+    let builds = || sandbox.json(&["explain", "ir/c.ll"])["builds"].clone();
+    sandbox.shell(&format!("ln -sf {library} lib/{name}; optd wait"));
+    assert_eq!(builds(), 2);
+    sandbox.shell(&format!("ln -sf libLLVM-next lib/{name}"));
+    eventually("the watched file is built again", || builds() == 3);
 }
 
 /// 0.1.0 wrote the cache, sled's files included, and exported it.

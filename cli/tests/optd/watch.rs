@@ -161,3 +161,25 @@ fn invalidating_a_watched_file_builds_it_again() {
     sandbox.shell("optd invalidate build/ir/a.ll --function number && optd wait");
     assert_contains(&sandbox.optd(&["explain", "build/ir/a.ll", "number"]), &["build 2 of 2", "optd invalidate"]);
 }
+
+#[test]
+fn watches_that_write_ir_may_form_a_chain_but_no_cycle() {
+    let sandbox = sandbox();
+    sandbox.write("ir/a.ll", printing(1));
+    let settled = "for round in 1 2 3; do optd wait; done; find ir obj -type f | LC_ALL=C sort | xargs";
+    sandbox.shell("optd watch ir --out ir/O1 --emit ll -O1; optd watch ir --out ir/O2 --emit bc; optd wait");
+    sandbox.optd(&["watch", "ir/O1", "--out", "obj"]);
+    for _ in 0..2 {
+        assert_eq!(sandbox.shell(settled), "ir/O1/a.ll ir/O2/a.bc ir/a.ll obj/a.o\n");
+        sandbox.optd(&["stop"]);
+    }
+    assert_eq!(output_of(&sandbox, "obj/a.o"), "1\n");
+
+    sandbox.write("x/a.ll", printing(2));
+    sandbox.shell("mkdir y z; optd watch x --out y --emit ll; optd watch y --out z --emit ll");
+    assert_fails(sandbox.try_optd(&["watch", "z", "--out", "x", "--emit", "ll"]), 1, &["without end", "--out"]);
+    sandbox.write("instance/config.toml", "[[watch]]\ndir = \"../z\"\nout = \"../x\"\nemit = \"ll\"\n");
+    sandbox.optd(&["reload"]);
+    assert_fails(sandbox.try_optd(&["wait", "x"]), 1, &["without end"]);
+    assert_eq!(sandbox.read("x/a.ll"), printing(2).as_bytes());
+}

@@ -2,6 +2,7 @@
 
 mod disk;
 mod kills;
+mod shortages;
 mod watcher;
 mod workers;
 

@@ -92,3 +92,39 @@ fn an_input_that_is_swapped_in_mid_build_poisons_nothing() {
     sandbox.shell("cp -p third ir/a.ll; optd wait");
     assert_eq!(output_of(&sandbox, "obj/a.o"), "3\n");
 }
+
+#[test]
+fn a_module_that_no_worker_survives_reading_is_compiled_whole() {
+    let sandbox = sandbox().with("OPTD_JOBS", "1");
+    // Each worker that is sent the marked input uses up a byte of the file `crashes`, and aborts.
+    sandbox.write(
+        "crash.c",
+        r#"#define _GNU_SOURCE
+        #include <stdlib.h>
+        #include <string.h>
+        #include <sys/stat.h>
+        #include <sys/syscall.h>
+        #include <unistd.h>
+        ssize_t read(int file, void *bytes, size_t room) {
+            ssize_t length = syscall(SYS_read, file, bytes, room);
+            struct stat left;
+            if (length > 0 && memmem(bytes, length, "; marked", 8) && !stat(CRASHES, &left) && left.st_size > 0) {
+                truncate(CRASHES, left.st_size - 1);
+                abort();
+            }
+            return length;
+        }"#,
+    );
+    sandbox.write("a.ll", printing(4) + "; marked\n");
+    sandbox.shell(
+        r#"cc -w -shared -fPIC -DCRASHES="\"$PWD/crashes\"" crash.c -o crash.so
+        ulimit -c 0; LD_PRELOAD=$PWD/crash.so optd start"#,
+    );
+    sandbox.write("crashes", "....");
+    assert_fails(sandbox.try_optd(&["build", "a.ll", "-o", "a.o"]), 1, &["a.ll", "SIGABRT"]);
+    sandbox.write("crashes", "..");
+    assert_eq!(sandbox.build("a.ll", "a.o", &[]).fallback.as_deref(), Some("split-failed"));
+    assert_eq!(output_of(&sandbox, "a.o"), "4\n");
+    sandbox.build("a.ll", "a.o", &["--strict"]);
+    assert!(sandbox.read("a.o") == cold_object(printing(4)));
+}

@@ -34,6 +34,8 @@ const SETTLE: Duration = Duration::from_millis(25);
 const SETTLE_LONG: Duration = Duration::from_millis(500);
 /// More than can be scanned in a few milliseconds.
 const MANY_FILES: usize = 200;
+/// While builds are under way.
+const SAVE_INTERVAL: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_secs(2);
 
 /// All that can wake the thread.
@@ -66,6 +68,7 @@ pub struct State {
     events: Sender<Event>,
     saved: WatchFile,
     unsaved: bool,
+    last_save: Instant,
     kernel: Option<RecommendedWatcher>,
     folders: BTreeMap<WatchKey, Folder>,
     artifacts: BTreeMap<PathBuf, Artifact>,
@@ -109,6 +112,7 @@ impl State {
             events,
             saved,
             unsaved,
+            last_save: Instant::now(),
             kernel,
             folders,
             artifacts,
@@ -154,7 +158,7 @@ impl State {
                 scan(&mut self)
             }
             self.start_runs();
-            if self.unsaved && self.running == 0 {
+            if self.unsaved && (self.running == 0 || self.last_save.elapsed() > SAVE_INTERVAL) {
                 self.at_length(Self::save).unwrap_or_else(|error| tracing::warn!("{error}"));
             }
             self.answer_waiters();
@@ -172,7 +176,7 @@ impl State {
     }
 
     fn save(&mut self) -> Result<()> {
-        self.unsaved = false;
+        self.last_save = Instant::now();
         let describe = |folder: &Folder| {
             let built = folder.built.iter().filter_map(|input| input.strip_prefix(&folder.watch.dir).ok());
             Saved {
@@ -181,7 +185,9 @@ impl State {
                 built: built.map(Path::spelled).collect(),
             }
         };
-        saved::save(&self.saved, self.folders.values().map(describe).collect())
+        saved::save(&self.saved, self.folders.values().map(describe).collect())?;
+        self.unsaved = false;
+        Ok(())
     }
 
     pub fn watch(&mut self, watch: Watch) -> Result<()> {
