@@ -14,10 +14,15 @@ pub struct Activity {
 #[derive(Default)]
 struct State {
     running: usize,
+    clients: usize,
     stopping: bool,
 }
 
+/// Work that a daemon which is stopping gives a moment to end.
 pub struct Busy(Activity);
+
+/// A client, which may never ask for anything. It keeps the daemon from being idle, and holds up no other stop.
+pub struct Connected(Activity);
 
 impl Activity {
     pub fn new() -> (Self, Receiver<()>) {
@@ -25,7 +30,15 @@ impl Activity {
         (Self { state: Arc::default(), ended }, listener)
     }
 
-    /// If the daemon is not stopping by now, it will not do so for being idle before this is dropped.
+    /// `None` if the daemon is stopping.
+    pub fn admit(&self) -> Option<Connected> {
+        let mut state = self.state.lock();
+        (!state.stopping).then(|| {
+            state.clients += 1;
+            Connected(self.clone())
+        })
+    }
+
     pub fn begin(&self) -> Busy {
         self.state.lock().running += 1;
         Busy(self.clone())
@@ -46,7 +59,7 @@ impl Activity {
     /// In one step, so that no client is greeted and then left.
     pub fn stop_if_idle(&self) -> bool {
         let mut state = self.state.lock();
-        state.stopping |= state.running == 0;
+        state.stopping |= state.running + state.clients == 0;
         state.stopping
     }
 }
@@ -54,6 +67,13 @@ impl Activity {
 impl Drop for Busy {
     fn drop(&mut self) {
         self.0.state.lock().running -= 1;
+        _ = self.0.ended.try_send(());
+    }
+}
+
+impl Drop for Connected {
+    fn drop(&mut self) {
+        self.0.state.lock().clients -= 1;
         _ = self.0.ended.try_send(());
     }
 }

@@ -103,15 +103,13 @@ impl Server {
     }
 
     fn converse(&self, mut socket: &UnixStream) -> std::result::Result<(), WireError> {
-        let _busy = self.activity.begin();
-        if self.activity.is_stopping() {
-            return Ok(());
-        }
+        let Some(_connected) = self.activity.admit() else { return Ok(()) };
         let request = match greet(socket, CLIENT_SILENCE_LIMIT)? {
             Request::BorrowCore => return self.lend_core(socket),
             request => Mutex::new(Some(request)),
         };
 
+        let _busy = self.activity.begin();
         let (cancel, progress) = (Cancel::default(), Mutex::new(None));
         std::thread::scope(|scope| {
             let (request, cancel, progress) = (&request, &cancel, &progress);
@@ -164,7 +162,7 @@ impl Server {
         wire::send(&mut socket, &Response::Done)?;
         let is_silence =
             |error: io::Error| matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted);
-        while socket.read(&mut [0]).is_err_and(is_silence) && !self.activity.is_stopping() {
+        while socket.read(&mut [0]).is_err_and(is_silence) {
             loan = (!process::is_suspended(client)).then(|| loan.take().unwrap_or_else(|| self.engine.lend_core()));
         }
         Ok(())
