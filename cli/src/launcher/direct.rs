@@ -1,87 +1,134 @@
 //! Runs the front end inside clang's driver, which saves starting clang a second time to ask it with `-###`.
 //!
-//! It is tried once a command with the same options has been accepted. That memory only says that trying is worth it:
-//! the driver logs the job that it really runs, and the plan is made from that.
+//! It is tried once a command that differs only in its files has been accepted, and only if the command line is the
+//! driver's one source of options. That memory only says that trying is worth it: the driver logs the job that it
+//! really runs, and the plan is made from that.
 
 use std::ffi::OsString;
 use std::io::IsTerminal;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
+use optd_engine::Stamp;
+use optd_jobs::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::compiler::Compiler;
 use super::driver::{self, Answer};
-use super::plan::FRONT_END_ONLY;
+use super::plan::{FRONT_END_ONLY, is_stream};
+use super::record;
 use super::triage::Arguments;
 
 const LOG: &str = "CC_PRINT_OPTIONS";
 const LOG_HEADING: &[u8] = b"[Logging clang options]\n (in-process)\n";
 
+const DEPENDENCY_FILE: &str = "-dependency-file";
+/// Options that get past the driver unread, and so can name files behind its back.
+const FORWARDING: [&str; 2] = ["-Wp,", "-X"];
+
 /// What is known of an accepted command.
+///
+/// The bitcode needs `-o -`, and the dependency file and its target default to names that follow from `-o`. Where they
+/// did, the command is given those names.
 #[derive(Serialize, Deserialize)]
 pub struct Precedent {
-    writes_dependencies: bool,
+    has_default_file: bool,
+    has_default_target: bool,
+    targets: usize,
+    /// Beside the compiler, where a new config file would be read without being named.
+    config_folder: PathBuf,
+    config_stamp: String,
 }
 
-fn value_of<'a>(job: &'a [OsString], option: &str) -> Option<&'a OsString> {
-    job.windows(2).rfind(|pair| pair[0] == option).map(|pair| &pair[1])
+fn values<'a>(job: &'a [OsString], option: &str) -> Vec<&'a OsString> {
+    job.windows(2).filter(|pair| pair[0] == option).map(|pair| &pair[1]).collect()
 }
 
-/// Whether a job would show that its driver was given other arguments than the user's.
-fn records_arguments(job: &[OsString]) -> bool {
-    value_of(job, "-dwarf-debug-flags").is_some() || value_of(job, "-MT").is_some_and(|target| target == "-")
+fn stamp(folder: &Path) -> String {
+    Digest::of(&Stamp::of(folder)).to_string()
 }
 
 impl Precedent {
-    /// `None` if commands like this one have to be asked about.
-    pub fn of(compiler: &Compiler, arguments: &Arguments, job: &[OsString]) -> Option<Self> {
-        let is_plain = compiler.is(Path::new(job.first()?))
-            && value_of(job, "-o")? == arguments.output()?
-            && !records_arguments(job)
-            // These can name files in ways that only the driver knows.
-            && !["-Wp,", "-Xclang", "-Xpreprocessor"].into_iter().any(|start| arguments.has(start));
-        is_plain.then(|| Self { writes_dependencies: value_of(job, "-dependency-file").is_some() })
+    /// `None` if commands like this one have to be asked about. `resolved` is what the driver made of `arguments`.
+    pub fn of(compiler: &Compiler, arguments: &Arguments, resolved: &Arguments, answer: &Answer) -> Option<Self> {
+        let (job, object) = (&answer.job, arguments.output()?);
+        let program = Path::new(job.first()?);
+        let has_other_sources =
+            answer.read_config || arguments.has("--config") || std::env::var_os(driver::OVERRIDE).is_some();
+        let is_plain = compiler.is(program)
+            && !has_other_sources
+            && resolved.output() == Some(object)
+            && values(job, "-o") == [object]
+            && values(job, record::OPTION).is_empty()
+            && !FORWARDING.iter().any(|start| arguments.has(start));
+        let writes_dependencies = !values(job, DEPENDENCY_FILE).is_empty();
+        let config_folder = program.parent().filter(|_| is_plain)?;
+        Some(Self {
+            has_default_file: writes_dependencies && !resolved.has("-MF"),
+            has_default_target: writes_dependencies && !resolved.has("-MT") && !resolved.has("-MQ"),
+            targets: values(job, "-MT").len(),
+            config_folder: config_folder.into(),
+            config_stamp: stamp(config_folder),
+        })
     }
 
     /// A command that writes bitcode to standard output, and logs its job.
     pub fn command(&self, compiler: &Compiler, given: &[OsString], arguments: &Arguments) -> Option<Command> {
-        // Colours and line width need the driver to see a terminal.
-        let is_logging = std::env::vars_os().any(|(name, _)| name.to_string_lossy().starts_with("CC_PRINT"));
-        let object = arguments.output().filter(|_| !std::io::stderr().is_terminal() && !is_logging)?;
+        let object = arguments.output()?;
+        let default_file = Path::new(object).with_extension("d");
+        let is_safe = stamp(&self.config_folder) == self.config_stamp
+            // Colours and line width need the driver to see a terminal.
+            && !std::io::stderr().is_terminal()
+            // Only clang knows how it splits a response file.
+            && !given.iter().any(|word| word.as_encoded_bytes().starts_with(b"@"))
+            // The real compiler could not use a stream a second time.
+            && !arguments.files().any(|file| file.contains(char::REPLACEMENT_CHARACTER) || is_stream(file.as_ref()))
+            && !(self.has_default_file && is_stream(&default_file));
+        if !is_safe {
+            return None;
+        }
         let mut command = compiler.command();
         command.env(LOG, "1").args(given).args(FRONT_END_ONLY.into_iter().flat_map(|flag| ["-Xclang", flag]));
-        // Both of these default to names that follow from `-o`.
-        if self.writes_dependencies && !arguments.has("-MF") {
-            command.arg("-MF").arg(Path::new(object).with_extension("d"));
+        if self.has_default_file {
+            // Not `-MF`, which would hide the driver's own choice from the log.
+            command.args(["-Xclang", DEPENDENCY_FILE, "-Xclang"]).arg(default_file);
         }
-        if self.writes_dependencies && !arguments.has("-MT") && !arguments.has("-MQ") {
+        if self.has_default_target {
             command.args(["-MQ", object]);
         }
         command.args(["-fno-crash-diagnostics", "-o", "-"]);
         Some(command)
     }
-}
 
-/// Takes the log out of the output, and returns the job as it would have been for the user's own command. `None` if the
-/// driver did anything but run one front end to its end.
-pub fn take_job(output: &mut Output, arguments: &Arguments, version: String) -> Option<Answer> {
-    let find = |text: &[u8], wanted: &[u8]| text.windows(wanted.len()).position(|window| window == wanted);
-    let heading = find(&output.stderr, LOG_HEADING)?;
-    let start = heading + LOG_HEADING.len();
-    let end = start + line_length(&output.stderr[start..])?;
-    let mut job = driver::split_job(&output.stderr[start..end])?;
-    let diagnostics = output.stderr[..heading].to_vec();
-    output.stderr.drain(..end);
-    let has_crashed = !output.status.success() && find(&output.stderr, b"frontend command failed").is_some();
-    if has_crashed || find(&output.stderr, LOG_HEADING).is_some() || records_arguments(&job) {
-        return None;
+    /// Whether the driver would have made the same of the user's own command, but for the output.
+    fn holds_for(&self, job: &[OsString]) -> bool {
+        let targets = values(job, "-MT");
+        values(job, DEPENDENCY_FILE).first().is_some_and(|file| *file == "-.d") == self.has_default_file
+            && targets.len() == self.targets
+            && targets.iter().all(|target| *target != "-")
+            && values(job, record::OPTION).is_empty()
     }
-    let added = job.windows(FRONT_END_ONLY.len()).rposition(|flags| flags == FRONT_END_ONLY)?;
-    job.drain(added..added + FRONT_END_ONLY.len());
-    let object = job.windows(2).rposition(|pair| pair == ["-o", "-"])? + 1;
-    job[object] = arguments.output()?.into();
-    Some(Answer { version, diagnostics, job })
+
+    /// Takes the log out of the output, and returns the job as it would have been for the user's own command. `None`
+    /// if the driver did anything but run the expected front end to its end.
+    pub fn take_job(&self, output: &mut Output, arguments: &Arguments, version: String) -> Option<Answer> {
+        let find = |text: &[u8], wanted: &[u8]| text.windows(wanted.len()).position(|window| window == wanted);
+        let heading = find(&output.stderr, LOG_HEADING)?;
+        let start = heading + LOG_HEADING.len();
+        let end = start + line_length(&output.stderr[start..])?;
+        let mut job = driver::split_job(&output.stderr[start..end])?;
+        let diagnostics = output.stderr[..heading].to_vec();
+        output.stderr.drain(..end);
+        let has_crashed = !output.status.success() && find(&output.stderr, b"frontend command failed").is_some();
+        if has_crashed || find(&output.stderr, LOG_HEADING).is_some() || !self.holds_for(&job) {
+            return None;
+        }
+        let added = job.windows(FRONT_END_ONLY.len()).rposition(|flags| flags == FRONT_END_ONLY)?;
+        job.drain(added..added + FRONT_END_ONLY.len());
+        let object = job.windows(2).rposition(|pair| pair == ["-o", "-"])? + 1;
+        job[object] = arguments.output()?.into();
+        Some(Answer { version, diagnostics, read_config: false, job })
+    }
 }
 
 /// Up to and including the first line break that is outside quotes.

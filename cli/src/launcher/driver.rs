@@ -14,15 +14,24 @@ use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions};
 
 use super::compiler::Compiler;
+use super::record;
 use super::refusal::{Reason, Refusal};
 
+/// A list of edits that the driver makes to its arguments.
+pub const OVERRIDE: &str = "CCC_OVERRIDE_OPTIONS";
+/// The variables that decide where the driver takes options from.
+pub const OPTION_VARIABLES: [&str; 2] = [OVERRIDE, "CLANG_NO_DEFAULT_CONFIG"];
+/// These make the driver itself write a report, as it runs the job.
+const REPORT_VARIABLES: [&str; 3] = ["CC_PRINT_OPTIONS", "CC_PRINT_PROC_STAT", "FORCE_CLANG_DIAGNOSTICS_CRASH"];
+
+const CONFIG_FILE: &str = "Configuration file: ";
 /// The lines that `-###` adds besides the version and the jobs.
 const BANNER: [&str; 8] = [
     "Target: ",
     "Thread model: ",
     "InstalledDir: ",
     "Build config: ",
-    "Configuration file: ",
+    CONFIG_FILE,
     "System configuration file directory: ",
     "User configuration file directory: ",
     " (in-process)",
@@ -33,10 +42,17 @@ pub struct Answer {
     pub version: String,
     /// The driver's own warnings, as it would have printed them.
     pub diagnostics: Vec<u8>,
+    pub read_config: bool,
     /// The one program that it would run, and the arguments.
     pub job: Vec<OsString>,
 }
 
+pub fn check_environment() -> Result<(), Refusal> {
+    let set = REPORT_VARIABLES.into_iter().find(|name| std::env::var_os(name).is_some());
+    set.map_or(Ok(()), |name| Err(Reason::SideFile.because(name)))
+}
+
+/// The job shows the question, until [`record::take`] has taken that out.
 pub fn ask(compiler: &Compiler, arguments: &[OsString]) -> Result<Answer, Refusal> {
     let (succeeded, text) =
         run(compiler, arguments).map_err(|error| Reason::Driver.because(format!("cannot run {compiler}: {error}")))?;
@@ -66,7 +82,8 @@ pub fn ask(compiler: &Compiler, arguments: &[OsString]) -> Result<Answer, Refusa
     // The job goes on to the end, since an argument can hold a line break.
     let job = lines().skip_while(|line| !is_job(line)).collect::<Vec<_>>().concat();
     let job = split_job(&job).ok_or_else(|| Reason::Driver.because("its answer to -### is garbled"))?;
-    Ok(Answer { version, diagnostics, job })
+    let read_config = lines().any(|line| line.starts_with(CONFIG_FILE.as_bytes()));
+    Ok(Answer { version, diagnostics, read_config, job })
 }
 
 pub fn split_job(line: &[u8]) -> Option<Vec<OsString>> {
@@ -82,8 +99,14 @@ fn run(compiler: &Compiler, arguments: &[OsString]) -> io::Result<(bool, Vec<u8>
     };
     // LLVM takes the width of standard error from standard output.
     let stdout = if io::stdout().is_terminal() { writer.try_clone()?.into() } else { Stdio::null() };
-    let mut driver =
-        compiler.command().arg("-###").args(arguments).stdin(Stdio::null()).stdout(stdout).stderr(writer).spawn()?;
+    let mut driver = compiler
+        .command()
+        .args(record::QUESTION)
+        .args(arguments)
+        .stdin(Stdio::null())
+        .stdout(stdout)
+        .stderr(writer)
+        .spawn()?;
     let mut text = Vec::new();
     let read = File::from(reader).read_to_end(&mut text);
     let succeeded = driver.wait()?.success();

@@ -11,6 +11,7 @@ mod driver;
 pub mod journal;
 mod memory;
 mod plan;
+mod record;
 pub mod refusal;
 mod triage;
 
@@ -94,6 +95,7 @@ fn attempt(
         return Err(Reason::Disabled.because("OPTD_DISABLE is set"));
     }
     arguments.triage()?;
+    driver::check_environment()?;
     if compiler.is_gcc() {
         return Err(Reason::NotClang.because(compiler));
     }
@@ -103,7 +105,8 @@ fn attempt(
 
     // A plan is never remembered. A stale refusal costs a hit, where a stale plan would give wrong code.
     let memory = &Memory::of(instance);
-    let question = compiler.identity().map(|identity| (identity, arguments.without_file_names()));
+    let variables = driver::OPTION_VARIABLES.map(std::env::var_os);
+    let question = compiler.identity().map(|identity| (identity, variables, arguments.without_file_names()));
     let known: Option<Result<(Precedent, String), Refusal>> = question.as_ref().and_then(|it| memory.recall(it));
     let remember = |answer: Result<(Precedent, &str), &Refusal>| {
         question.as_ref().inspect(|question| memory.remember(question, &answer));
@@ -120,14 +123,20 @@ fn attempt(
         && let Some(mut command) = precedent.command(compiler, given, arguments)
     {
         let mut output = compile::run_front_end(instance, memory, &mut command)?;
-        if let Some(answer) = direct::take_job(&mut output, arguments, version) {
+        if let Some(answer) = precedent.take_job(&mut output, arguments, version) {
             return compile::finish(instance, memory, plan_for(answer)?, output);
         }
     }
-    let answer = driver::ask(compiler, given).inspect_err(note_refusal)?;
-    let (precedent, version) = (Precedent::of(compiler, arguments, &answer.job), answer.version.clone());
+    let mut answer = driver::ask(compiler, given).inspect_err(note_refusal)?;
+    let resolved = record::take(&mut answer.job);
+    let precedent = resolved.as_ref().and_then(|resolved| Precedent::of(compiler, arguments, resolved, &answer));
+    let version = answer.version.clone();
     let mut plan = plan_for(answer)?;
-    precedent.into_iter().for_each(|precedent| remember(Ok((precedent, &version))));
+    let resolved = resolved.ok_or_else(|| Reason::Option.because("-gno-record-command-line"));
+    resolved.and_then(|resolved| resolved.triage()).inspect_err(note_refusal)?;
+    if let Some(precedent) = precedent {
+        remember(Ok((precedent, &version)));
+    }
     let output = compile::run_front_end(instance, memory, &mut plan.front_end)?;
     compile::finish(instance, memory, plan, output)
 }

@@ -63,7 +63,7 @@ fn root_cause(flags: &[OsString], refusal: Refusal) -> Refusal {
     flags.iter().find_map(named).filter(|_| refusal.reason == Reason::Option).unwrap_or(refusal)
 }
 
-fn is_stream(path: &Path) -> bool {
+pub fn is_stream(path: &Path) -> bool {
     let names_descriptor = ["/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"];
     path == "-"
         || names_descriptor.iter().any(|start| path.starts_with(start))

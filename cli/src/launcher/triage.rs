@@ -18,6 +18,12 @@ const NAMES_OUTPUT: [&str; 4] = ["-o", "-MF", "-MT", "-MQ"];
 /// A command's arguments, with each response file replaced by what it holds.
 pub struct Arguments(Vec<String>);
 
+impl FromIterator<String> for Arguments {
+    fn from_iter<Words: IntoIterator<Item = String>>(words: Words) -> Self {
+        Self(words.into_iter().collect())
+    }
+}
+
 impl Arguments {
     pub fn expand(given: &[OsString]) -> Self {
         let mut pending: Vec<String> = given.iter().rev().map(|word| word.to_string_lossy().into_owned()).collect();
@@ -84,17 +90,24 @@ impl Arguments {
     /// The file that `-o` names, if there is no doubt about it and a later `-o` would override it.
     pub fn output(&self) -> Option<&str> {
         let mut named = self.pairs().filter(|(before, _)| *before == "-o").map(|(_, word)| word);
-        // clang and Rust disagree on the extension of a name that starts with a dot.
-        let is_plain =
-            |file: &&str| !file.starts_with('-') && !file.rsplit('/').next().is_some_and(|name| name.starts_with('.'));
+        // clang and Rust disagree on the extension of a name that is empty or starts with a dot.
+        let is_odd = |name: &str| name.is_empty() || name.starts_with('.');
+        let is_plain = |file: &&str| !file.starts_with('-') && !file.rsplit('/').next().is_some_and(is_odd);
         let file = named.next().filter(is_plain).filter(|file| !file.contains(char::REPLACEMENT_CHARACTER))?;
         (named.next().is_none() && self.words().all(|word| word != "--")).then_some(file)
     }
 
+    /// The sources and the dependency file, in which the compiles of one target differ.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        let names_file = |(before, word): &(&str, &str)| *before == "-MF" || source_extension(before, word).is_some();
+        self.pairs().filter(names_file).map(|(_, word)| word)
+    }
+
     /// What the compiles of one target have in common.
     pub fn without_file_names(&self) -> Vec<&str> {
-        let options = self.pairs().filter(|(before, _)| !NAMES_OUTPUT.contains(before));
-        options.map(|(before, word)| source_extension(before, word).unwrap_or(word)).collect()
+        let blank =
+            |before, word| if NAMES_OUTPUT.contains(&before) { Some("") } else { source_extension(before, word) };
+        self.pairs().map(|(before, word)| blank(before, word).unwrap_or(word)).collect()
     }
 }
 
@@ -124,7 +137,7 @@ mod tests {
     use super::*;
 
     fn arguments(line: &str) -> Arguments {
-        Arguments(line.split(' ').map(str::to_owned).collect())
+        line.split(' ').map(str::to_owned).collect()
     }
 
     #[test]
@@ -141,5 +154,6 @@ mod tests {
         let first = arguments("-O2 -c a.c -o a.o -MF a.d");
         assert_eq!(first.without_file_names(), arguments("-O2 -c x/b.c -o b.o -MF b.d").without_file_names());
         assert_ne!(first.without_file_names(), arguments("-O2 -c a.S -o a.o -MF a.d").without_file_names());
+        assert_ne!(first.without_file_names(), arguments("-O2 -c a.c -o a.o -MF").without_file_names());
     }
 }
