@@ -23,8 +23,17 @@ pub struct Address {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Service {
     Redis { endpoint: String, database: u32, lifetime: Option<Duration> },
-    S3 { bucket: String, region: String, endpoint: Option<String>, credentials: Credentials },
+    S3(Bucket),
     Webdav { endpoint: String },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Bucket {
+    pub name: String,
+    pub region: String,
+    /// `None` for AWS.
+    pub endpoint: Option<Url>,
+    pub credentials: Credentials,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -80,15 +89,22 @@ fn redis(url: &Url, host: &str, parameters: &mut Parameters) -> Result<Service, 
 }
 
 fn s3(url: &Url, bucket: &str, parameters: &mut Parameters) -> Result<Service, String> {
-    let endpoint = parameters.take("endpoint");
-    let is_plain_http = |text: &str| {
-        Url::parse(text).is_ok_and(|url| ["http", "https"].contains(&url.scheme())) && !text.contains(['@', '?'])
-    };
-    if url.port().is_some() || !endpoint.as_deref().is_none_or(is_plain_http) {
-        return Err("name a server other than AWS as in s3://BUCKET?endpoint=https://HOST:PORT".into());
+    const SERVER: &str = "name a server other than AWS as in s3://BUCKET?endpoint=https://HOST:PORT";
+    if url.port().is_some() {
+        return Err(SERVER.into());
     }
+    let plain_http = |text: String| {
+        let is_plain = |url: &Url| ["http", "https"].contains(&url.scheme()) && !text.contains(['@', '?', '#']);
+        Url::parse(&text).ok().filter(is_plain).ok_or(SERVER)
+    };
+    let endpoint = parameters.take("endpoint").map(plain_http).transpose()?;
     let region = parameters.take("region").or_else(|| endpoint.is_some().then(|| "us-east-1".into()));
     let region = region.ok_or("add the bucket's region, as in s3://BUCKET?region=eu-west-1")?;
+    // AWS's global endpoint stands for the regional one, where the region is part of the host's name.
+    let endpoint = endpoint.filter(|url| url.as_str() != "https://s3.amazonaws.com/");
+    if endpoint.is_none() && !region.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
+        return Err(format!("expected a region such as eu-west-1; {SERVER}"));
+    }
     let has_key = !url.username().is_empty();
     let credentials = match parameters.take("credentials").as_deref() {
         None if has_key == url.password().is_some() => Credentials::Given,
@@ -96,7 +112,7 @@ fn s3(url: &Url, bucket: &str, parameters: &mut Parameters) -> Result<Service, S
         Some("ambient") if !has_key => Credentials::Ambient,
         _ => return Err("give one of s3://KEY:SECRET@BUCKET, ?credentials=env and ?credentials=ambient".into()),
     };
-    Ok(Service::S3 { bucket: bucket.into(), region, endpoint, credentials })
+    Ok(Service::S3(Bucket { name: bucket.into(), region, endpoint, credentials }))
 }
 
 impl FromStr for Address {
@@ -162,7 +178,7 @@ mod tests {
     #[test]
     fn nothing_is_looked_up_unless_asked_for() {
         let credentials = |url: &str| match url.parse::<Address>().unwrap().service {
-            Service::S3 { credentials, .. } => credentials,
+            Service::S3(bucket) => bucket.credentials,
             other => panic!("{other:?}"),
         };
         assert_eq!(credentials("s3://bucket?region=r"), Credentials::Given);
@@ -184,6 +200,8 @@ mod tests {
             ("s3://hunter2@bucket?region=r", "KEY:SECRET"),
             ("s3://host:9000/hunter2", "endpoint="),
             ("s3://bucket?endpoint=http://me:hunter2%40host", "endpoint="),
+            ("s3://bucket?endpoint=http://host/%23hunter2", "endpoint="),
+            ("s3://bucket?region=hunter2.example.com/", "a region such as"),
         ] {
             let error = url.parse::<Address>().err().unwrap();
             assert!(error.contains(advice) && !error.contains("hunter2"), "{url}: {error}");

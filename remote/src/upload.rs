@@ -121,11 +121,14 @@ pub fn retry(tier: &Arc<Tier>) {
 
 fn staff(tier: &Arc<Tier>, state: &mut State) {
     while state.threads < MAX_THREADS.min(state.queued.len() + state.running.len()) {
-        let tier = tier.clone();
-        match std::thread::Builder::new().name("upload".into()).spawn(move || serve(&tier)) {
+        let shared = tier.clone();
+        match std::thread::Builder::new().name("upload".into()).spawn(move || serve(&shared)) {
             Ok(_) => state.threads += 1,
             Err(_) if state.threads > 0 => return,
-            Err(_) => return state.give_up(),
+            Err(error) => {
+                tier.note_error(format!("cannot write: cannot start a thread: {error}"));
+                return state.give_up();
+            }
         }
     }
 }
@@ -160,8 +163,8 @@ fn upload(tier: &Tier, offer: &Offer) -> bool {
         Ok(()) => true,
         Err(Fault::Cancelled) => false,
         Err(fault) => {
-            // A server that refuses writes can still serve builds, but a silent one would hold up every offer.
-            if matches!(fault, Fault::Slow(_)) {
+            // A server that refuses writes can still serve builds, but a silent or busy one would hold up every offer.
+            if matches!(fault, Fault::Slow(_) | Fault::Busy(_)) {
                 tier.uploads.state.lock().give_up();
             }
             tier.note_error(format!("cannot write: {fault}"));

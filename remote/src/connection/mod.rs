@@ -1,16 +1,23 @@
 //! Requests to the server, many at a time, for callers that block.
 
+mod ambient;
+mod failure;
+mod runtime;
+mod s3;
+mod transport;
+
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam::channel::{RecvTimeoutError, Sender, unbounded};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use opendal::{Buffer, ErrorKind, HttpTransporter, OperationContext, Operator, services};
-use opendal_http_transport_reqwest::ReqwestTransport;
+use opendal::{Buffer, ErrorKind, Operator, services};
 use redis::{AsyncConnectionConfig, IntoConnectionInfo, RedisConnectionInfo};
-use tokio::runtime::Runtime;
 
-use crate::address::{Address, Credentials, Service};
+use self::failure::describe;
+use self::runtime::Runtime;
+use self::transport::over_http;
+use crate::address::{Address, Bucket, Credentials, Service};
 
 /// No object that optd writes is larger. A server that sends more is cut off.
 pub const MAX_OBJECT: usize = 32 << 20;
@@ -23,7 +30,7 @@ const CANCEL_CHECK: Duration = Duration::from_millis(50);
 #[derive(Clone)]
 pub enum Call {
     Read(String),
-    /// Like `Read`, but for one byte.
+    /// Like `Read`, but one byte is enough.
     Probe(String),
     Write(String, Buffer),
 }
@@ -34,6 +41,9 @@ pub enum Fault {
     Cancelled,
     #[error("no answer in {0:.1?}; check the server, or raise remote_timeout")]
     Slow(Duration),
+    /// The server asks for fewer requests.
+    #[error("{0}")]
+    Busy(String),
     #[error("{0}")]
     Failed(String),
 }
@@ -47,7 +57,7 @@ pub struct Patience<'a> {
 }
 
 pub struct Connection {
-    runtime: Option<Runtime>,
+    runtime: Runtime,
     client: Arc<Client>,
     secrets: Vec<String>,
 }
@@ -65,19 +75,8 @@ fn unexpected(message: impl Into<String>) -> opendal::Error {
     opendal::Error::new(ErrorKind::Unexpected, message)
 }
 
-fn over_http(operator: Operator, endpoint: Option<&str>) -> opendal::Result<Operator> {
-    // Only the server that the user named is spoken to.
-    let mut builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-    if endpoint.is_some_and(|endpoint| endpoint.starts_with("http:")) {
-        // A small container may have no certificates to load.
-        builder = builder.tls_certs_only([]);
-    }
-    let client = builder.build().map_err(|error| unexpected("is ca-certificates installed?").set_source(error))?;
-    let transport = HttpTransporter::new(ReqwestTransport::new(client));
-    Ok(operator.with_context(OperationContext::new().with_http_transport(transport)))
-}
-
-fn operator(address: &Address, [user, password, token]: &[String; 3]) -> opendal::Result<Operator> {
+fn operator(address: &Address, credentials: &[String; 3]) -> opendal::Result<Operator> {
+    let [user, password, token] = credentials;
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, which is not worth building AWS-LC for")]
     let provider = rustls::crypto::ring::default_provider();
     _ = provider.install_default();
@@ -87,24 +86,19 @@ fn operator(address: &Address, [user, password, token]: &[String; 3]) -> opendal
             let redis = redis.username(user).password(password).connection_pool_max_size(WIDTHS[0] * 2);
             Operator::new(lifetime.iter().fold(redis, |redis, lifetime| redis.default_ttl(*lifetime)))
         }
-        Service::S3 { bucket, region, endpoint, credentials } => {
-            let s3 = services::S3::default().bucket(bucket).region(region).root(&address.root);
-            let s3 = s3.endpoint(endpoint.as_deref().unwrap_or_default());
-            if *credentials == Credentials::Ambient {
-                // The look-up may go to other hosts than the endpoint.
-                return over_http(Operator::new(s3)?, None);
-            }
-            let s3 = s3.disable_config_load().disable_ec2_metadata();
-            let s3 = match (user.is_empty() || password.is_empty(), credentials) {
-                (false, _) => s3.access_key_id(user).secret_access_key(password).session_token(token),
-                (true, Credentials::Given) => s3.skip_signature(),
-                (true, _) => return Err(unexpected("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY for the daemon")),
-            };
-            over_http(Operator::new(s3)?, endpoint.as_deref())
+        Service::S3(bucket) => {
+            let is_set = |name: &str| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+            // Looking for credentials may lead to other hosts than the endpoint.
+            let needs_tls = bucket.credentials == Credentials::Ambient
+                || bucket.endpoint.as_ref().is_none_or(|endpoint| endpoint.scheme() == "https");
+            over_http(s3::operator(bucket, &address.root, credentials, is_set)?, needs_tls)
         }
         Service::Webdav { endpoint } => {
             let webdav = services::Webdav::default().endpoint(endpoint).root(&address.root).disable_create_dir(true);
-            over_http(Operator::new(webdav.username(user).password(password).token(token))?, Some(endpoint))
+            over_http(
+                Operator::new(webdav.username(user).password(password).token(token))?,
+                endpoint.starts_with("https:"),
+            )
         }
     }
 }
@@ -123,10 +117,21 @@ impl Client {
         Ok(bytes)
     }
 
+    async fn probe(&self, name: &str) -> opendal::Result<Vec<u8>> {
+        match self.operator.read_with(name).range(0..1).await {
+            // A server may ignore `Range`, or refuse it.
+            Err(error) if error.kind() != ErrorKind::NotFound && !failure::is_temporary(&error) => {
+                self.read(name).await
+            }
+            first_byte => first_byte.map(|byte| byte.to_vec()),
+        }
+    }
+
     async fn write(&self, name: &str, bytes: Buffer) -> opendal::Result<()> {
         let Err(error) = self.operator.write(name, bytes.clone()).await else { return Ok(()) };
         // Asking for the folder first would double the requests, and nginx answers that only with an extra module.
         if let (Service::Webdav { .. }, Some(slash)) = (&self.address.service, name.rfind('/'))
+            && !failure::is_busy(&error)
             && self.operator.create_dir(&name[..=slash]).await.is_ok()
         {
             return self.operator.write(name, bytes).await.map(drop);
@@ -137,7 +142,7 @@ impl Client {
     async fn call(&self, call: Call) -> opendal::Result<Option<Vec<u8>>> {
         let read = match call {
             Call::Read(name) => self.read(&name).await,
-            Call::Probe(name) => self.operator.read_with(&name).range(0..1).await.map(|_| Vec::new()),
+            Call::Probe(name) => self.probe(&name).await,
             Call::Write(name, bytes) => return self.write(&name, bytes).await.map(|()| None),
         };
         match read {
@@ -161,25 +166,38 @@ impl Client {
         connected.await.map(drop).map_err(|error| unexpected("cannot connect").set_source(error))
     }
 
-    async fn run(&self, mut calls: Vec<(usize, Call)>, answers: &Sender<Answer>) -> opendal::Result<()> {
+    /// Makes no retry that would have to wait past `deadline`, or for longer than `silence`.
+    async fn run(
+        &self,
+        mut calls: Vec<(usize, Call)>,
+        (deadline, silence): (Option<Instant>, Duration),
+        answers: &Sender<Answer>,
+    ) -> opendal::Result<()> {
         self.greeted.get_or_try_init(|| self.knock()).await?;
-        let mut widths = WIDTHS.into_iter().peekable();
-        while let Some(width) = widths.next() {
+        let mut last_answer = Instant::now();
+        for (retries, width) in (0..).zip(WIDTHS) {
             let attempts =
                 stream::iter(calls.clone()).map(|(index, call)| async move { (index, self.call(call).await) });
             let mut attempts = attempts.buffer_unordered(width);
-            loop {
+            let error = loop {
                 match attempts.next().await {
                     None => return Ok(()),
                     Some((index, Ok(bytes))) => {
                         calls.retain(|(pending, _)| *pending != index);
                         _ = answers.send(Ok((index, bytes)));
+                        last_answer = Instant::now();
                     }
-                    Some((_, Err(error))) if error.is_temporary() && widths.peek().is_some() => break,
-                    Some((_, Err(error))) => return Err(error),
+                    Some((_, Err(error))) => break error,
                 }
-            }
+            };
             drop(attempts);
+            let delay = failure::delay(&error, retries);
+            let has_time = last_answer.elapsed() + delay < silence
+                && deadline.is_none_or(|deadline| Instant::now() + delay < deadline);
+            if !failure::is_temporary(&error) || !has_time || WIDTHS.last() == Some(&width) {
+                return Err(error);
+            }
+            tokio::time::sleep(delay).await;
             self.knock().await?;
         }
         Ok(())
@@ -190,18 +208,16 @@ impl Connection {
     /// Connects to nothing yet.
     pub fn new(address: &Address) -> Result<Self, Fault> {
         let credentials = match address.service {
-            Service::S3 { credentials: Credentials::Environment, .. } => {
+            Service::S3(Bucket { credentials: Credentials::Environment, .. }) => {
                 ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"]
                     .map(|name| std::env::var(name).unwrap_or_default())
             }
             _ => [&address.user, &address.password, &address.token].map(String::clone),
         };
-        let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        let runtime = runtime.worker_threads(1).thread_name("remote").enable_all().build();
-        let runtime = runtime.map_err(|error| Fault::Failed(error.to_string()))?;
+        let runtime = Runtime::start().map_err(|error| Fault::Failed(format!("cannot start a thread: {error}")))?;
         let operator = operator(address, &credentials).map_err(|error| describe(&error, &credentials))?;
         let client = Client { operator, address: address.clone(), greeted: Default::default() };
-        Ok(Self { runtime: Some(runtime), client: Arc::new(client), secrets: credentials.into() })
+        Ok(Self { runtime, client: Arc::new(client), secrets: credentials.into() })
     }
 
     /// Makes the calls side by side, and hands over each answer with the position of its call.
@@ -212,8 +228,9 @@ impl Connection {
         mut receive: impl FnMut(usize, Option<Vec<u8>>),
     ) -> Result<(), Fault> {
         let (mut pending, client, (sender, answers)) = (calls.len(), self.client.clone(), unbounded());
-        let task = self.runtime.as_ref().ok_or(Fault::Cancelled)?.spawn(async move {
-            if let Err(error) = client.run(calls.into_iter().enumerate().collect(), &sender).await {
+        let limits = (patience.deadline, patience.silence);
+        let task = self.runtime.handle.spawn(async move {
+            if let Err(error) = client.run(calls.into_iter().enumerate().collect(), limits, &sender).await {
                 _ = sender.send(Err(error));
             }
         });
@@ -240,33 +257,4 @@ impl Connection {
         task.abort();
         outcome
     }
-}
-
-impl Drop for Connection {
-    /// Does not wait for a name lookup that hangs.
-    fn drop(&mut self) {
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
-    }
-}
-
-/// One short line. A server may quote credentials back, and OpenDAL's own text has all of a response's headers.
-fn describe(error: &opendal::Error, secrets: &[String]) -> Fault {
-    let whole = error.to_string();
-    let status = whole.split_once("status: ").and_then(|(_, rest)| rest.get(..3)?.parse().ok());
-    let root_cause = std::iter::successors(std::error::Error::source(error), |cause| cause.source()).last();
-    let mut text = match (status.and_then(|code| reqwest::StatusCode::from_u16(code).ok()), root_cause) {
-        (Some(status), _) => {
-            let s3_code = error.message().split_once("code: \"").and_then(|(_, rest)| rest.split_once('"'));
-            format!("the server answered {status}{}", s3_code.map_or(String::new(), |(code, _)| format!(" ({code})")))
-        }
-        (None, Some(cause)) if error.message().is_empty() => cause.to_string(),
-        (None, Some(cause)) => format!("{}: {cause}", error.message()),
-        (None, None) => error.message().into(),
-    };
-    for secret in secrets.iter().filter(|secret| !secret.is_empty()) {
-        text = text.replace(secret, "***");
-    }
-    Fault::Failed(
-        text.chars().map(|character| if character.is_control() { ' ' } else { character }).take(300).collect(),
-    )
 }
