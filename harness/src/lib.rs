@@ -9,6 +9,8 @@ pub mod proxy;
 mod sandbox;
 pub mod servers;
 
+use std::fs::File;
+use std::io::Write;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -32,6 +34,18 @@ pub fn seeds(quick: u64, long: u64) -> Vec<u64> {
         range.expect("OPTD_SEEDS to be a range such as 100..200")
     };
     std::env::var("OPTD_SEEDS").map_or(0..effort(quick, long), parse).collect()
+}
+
+/// Says that the running test, or a part of it, cannot run here. The test runner will count it as passed, so `./dev`
+/// also collects these lines in the file `OPTD_SKIPS`, and repeats them at the end.
+pub fn skip(reason: &str) {
+    let line = format!("skipped in {}: {reason}\n", std::thread::current().name().unwrap_or("a test"));
+    // The test runner would swallow `eprint!`.
+    _ = std::io::stderr().write_all(line.as_bytes());
+    if let Some(path) = std::env::var_os("OPTD_SKIPS") {
+        let file = File::options().create(true).append(true).open(path);
+        file.and_then(|mut file| file.write_all(line.as_bytes())).expect("the list of skips");
+    }
 }
 
 /// For a state that nothing announces, where `optd wait` would bring it about and so hide what is tested.

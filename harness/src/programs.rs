@@ -1,10 +1,11 @@
-//! Real programs, fetched from pinned crates that carry their sources, each with a workload of ours; and GCC's tests.
+//! Real programs, fetched from pinned crates that carry their sources, each with a workload of ours; and from Debian,
+//! GCC's tests and projects that bring their own.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{Sandbox, UNOPTIMIZED, run, stdout};
+use crate::{Sandbox, UNOPTIMIZED, run, skip, stdout};
 
 fn workspace() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
@@ -43,6 +44,30 @@ pub fn gcc_tests() -> PathBuf {
         mv next tests; rm gcc-12-source*.deb";
     run(Command::new("bash").args(["-ec", unpack]).current_dir(&folder));
     folder.join("tests")
+}
+
+/// The archive of an upstream release, as Debian 12 keeps it. If it cannot be had, that is reported as a skip.
+pub fn upstream_release(package: &str, version: &str) -> Option<PathBuf> {
+    let (folder, _turn) = download_folder("debian");
+    // apt gets lists of its own, since few machines have `deb-src` lines.
+    let download = r#"apt=(apt-get -qq -o Dir::Etc::SourceList=$PWD/sources.list -o Dir::Etc::SourceParts=/dev/null
+            -o Dir::State::Lists=$PWD/lists -o Dir::Cache=$PWD)
+        if ! test -e releases/$0_$1.orig.*; then
+            rm -rf next; mkdir -p next releases lists/partial
+            apt-get indextargets --format 'deb-src $(REPO_URI) bookworm main' \
+                'Origin: Debian' 'Release: bookworm' 'Component: main' | sort -u > sources.list
+            "${apt[@]}" update
+            (cd next; "${apt[@]}" source --download-only --tar-only $0; mv $0_$1.orig.tar.?z ../releases)
+        fi
+        echo releases/$0_$1.orig.*"#;
+    let mut bash = Command::new("bash");
+    let output = bash.args(["-ec", download, package, version]).current_dir(&folder).output().expect("bash");
+    if !output.status.success() {
+        let errors = String::from_utf8_lossy(&output.stderr);
+        skip(&format!("cannot download {package} {version}: {}", errors.lines().last().unwrap_or_default()));
+        return None;
+    }
+    Some(folder.join(String::from_utf8_lossy(&output.stdout).lines().last().expect("the archive's name")))
 }
 
 /// What an object made from rustc's IR is linked with, as words for a shell.

@@ -88,7 +88,8 @@ impl Sandbox {
     /// A command that runs in the folder, with `OPTD_DIR` set to `instance` in it and optd first on the path.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("OPTD_")) {
+        let is_setting = |name: &OsStr| ["OPTD_", "AWS_"].iter().any(|start| name.to_string_lossy().starts_with(start));
+        for (name, _) in std::env::vars_os().filter(|(name, _)| is_setting(name)) {
             command.env_remove(name);
         }
         let path = format!("{}:{}", self.binaries.display(), std::env::var("PATH").unwrap_or_default());
@@ -115,6 +116,15 @@ impl Sandbox {
     pub fn build(&self, input: &str, output: &str, options: &[&str]) -> Built {
         serde_json::from_value(self.json(&[&["build", input, "-o", output], options].concat()))
             .expect("a build's report")
+    }
+
+    /// What became of each command of `optd-cc`: `per-function`, `source-error`, or the reason for anything else.
+    pub fn outcomes(&self) -> Vec<String> {
+        let outcome = |line: &str| {
+            let entry: serde_json::Value = serde_json::from_str(line).expect("a line of JSON");
+            entry["reason"].as_str().or(entry["outcome"].as_str()).expect("an outcome").into()
+        };
+        String::from_utf8_lossy(&self.read("instance/state/launcher.log")).lines().map(outcome).collect()
     }
 
     /// Runs a shell command line, which must succeed, and returns what it prints.

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 use crate::proxy::Proxy;
-use crate::{run, stdout};
+use crate::{run, skip, stdout};
 
 /// Every server asks for it. In a URL it is spelled [`ESCAPED_PASSWORD`].
 pub const PASSWORD: &str = "hunter/2+x";
@@ -48,8 +48,13 @@ impl Server {
         Self::on_socket(folder(), command, |port| format!("redis://:{ESCAPED_PASSWORD}@127.0.0.1:{port}/1"))
     }
 
-    /// Besides the URL's `/cache` there are `/strict`, which wants its folders created, `/frozen`, which refuses
-    /// writes, and `/open`, which logs credentials instead of checking them. Objects are files below `files`.
+    /// Objects are files below `files`. Besides the URL's `/cache` there are:
+    ///
+    /// - `/strict`, which wants its folders created, and `/frozen`, which refuses writes;
+    /// - `/open`, which logs credentials to `authorization.log` instead of checking them;
+    /// - `/whole`, `/streamed` and `/rangeless`, which ignore `Range`, give no length either, and refuse `Range`;
+    /// - `/busy/429`, `/busy/503`, `/busy/slow-down`, `/busy/writes` and `/busy/for/SECONDS`, which turn requests down,
+    ///   and log the time and the method of each to `busy.log`.
     pub fn webdav() -> Self {
         Self::nginx(folder(), "http", "listen unix:socket;")
     }
@@ -69,10 +74,20 @@ impl Server {
             "load_module /usr/lib/nginx/modules/ngx_http_dav_ext_module.so;
              daemon off; master_process off; pid pid; events {{}}
              http {{ {} access_log access.log; log_format authorization $http_authorization;
+               log_format arrival '$msec $request_method';
                server {{ {listen} root files; auth_basic optd; auth_basic_user_file users;
                  location /cache {{ dav_methods PUT; create_full_put_path on; }}
                  location /strict {{ dav_methods PUT MKCOL; dav_ext_methods PROPFIND; }}
                  location /open {{ auth_basic off; access_log authorization.log authorization; }}
+                 location /whole {{ dav_methods PUT; create_full_put_path on; max_ranges 0; }}
+                 location /streamed {{ dav_methods PUT; create_full_put_path on; ssi on; ssi_types *; }}
+                 location /rangeless {{ dav_methods PUT; create_full_put_path on; if ($http_range) {{ return 501; }} }}
+                 location /busy {{ access_log busy.log arrival;
+                   location /busy/429 {{ return 429; }}
+                   location /busy/503 {{ return 503; }}
+                   location /busy/slow-down {{ return 503 '<Error><Code>SlowDown</Code></Error>'; }}
+                   location /busy/writes {{ if ($request_method = GET) {{ return 404; }} return 429; }}
+                   location ~ ^/busy/for/([0-9]+) {{ add_header Retry-After $1 always; return 429; }} }}
                  location /frozen {{ alias files/cache; }} }} }}",
             scratch.concat()
         );
@@ -169,5 +184,9 @@ impl Drop for Server {
 
 /// SeaweedFS is not in Debian, so `OPTD_WEED` says where it is. `./dev soak` sets that.
 pub fn weed() -> Option<PathBuf> {
-    std::env::var_os("OPTD_WEED").filter(|path| !path.is_empty()).map(PathBuf::from)
+    let weed = std::env::var_os("OPTD_WEED").filter(|path| !path.is_empty()).map(PathBuf::from);
+    if weed.is_none() {
+        skip("S3, because OPTD_WEED does not name SeaweedFS's weed");
+    }
+    weed
 }

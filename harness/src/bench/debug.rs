@@ -21,7 +21,11 @@ pub fn measure(optd: &Path, report: &mut Report) {
         command.args(["-O2", "-g", "-c", file, "-o"]).arg(sandbox.path(object));
         project.with_edit(LANES[0], file, text, || timed(|| run(&mut command)).1)
     };
-    let optd = |text: &str| compile(&["optd-cc"], text, "optd.o");
+    let optd = |text: &str| {
+        let times = compile(&["optd-cc"], text, "optd.o");
+        assert_eq!(sandbox.outcomes().pop().as_deref(), Some("per-function"));
+        times
+    };
     let results = |object: &str| project.results(&[object.into()]);
 
     let daemon = sandbox.daemon();

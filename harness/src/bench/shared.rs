@@ -38,7 +38,11 @@ impl Route {
             (Self::Source, false) => "optd-cc clang-22 -O2 -c sqlite3.c",
             (Self::Source, true) => "clang-22 -O2 -c sqlite3.c",
         };
-        (timed(|| sandbox.shell(command)).1.wall, sandbox.read("sqlite3.o"))
+        let seconds = timed(|| sandbox.shell(command)).1.wall;
+        if let (Self::Source, false) = (self, by_clang) {
+            assert_eq!(sandbox.outcomes().pop().as_deref(), Some("per-function"));
+        }
+        (seconds, sandbox.read("sqlite3.o"))
     }
 }
 
