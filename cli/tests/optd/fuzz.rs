@@ -235,8 +235,12 @@ fn any_compiler_arguments_end_as_they_do_for_clang() {
                 )
             });
         assert_eq!(ours, theirs, "{arguments:?}");
+        // The real compiler ends as clang does, too. It may get a command for its arguments, not for a fault.
+        let outcome = both[0].outcomes().pop().unwrap();
+        let faults = ["daemon", "daemon-version", "no-cache", "llvm-version", "split-failed", "back-end-diagnostic"];
+        assert!(!faults.contains(&outcome.as_str()), "{arguments:?}: {outcome}");
     }
     let split = both[0].json(&["status"])["launcher"]["per_function"].as_u64().unwrap();
     println!("{count} command lines were tried, and {split} of them went function by function");
-    assert!(split > 0);
+    assert!(split * 8 > count);
 }

@@ -1,8 +1,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Output;
 
-pub use optd_harness::eventually;
 use optd_harness::{Built, Sandbox, UNOPTIMIZED, run};
+pub use optd_harness::{eventually, skip};
 use rustix::process::{Pid, Signal, kill_process};
 
 /// `OPTD_TEST_BINARY` names another `optd` to test, so that a long run can outlast the next build.
@@ -166,10 +166,4 @@ pub fn fault(sandbox: &Sandbox, kind: &str) -> String {
 /// Whether the process was there to get the signal.
 pub fn signal(pid: u32, signal: Signal) -> bool {
     kill_process(Pid::from_raw(pid.try_into().unwrap()).unwrap(), signal).is_ok()
-}
-
-/// Says that a test cannot run here. Not through `eprintln!`, which the test runner would swallow.
-pub fn skip(reason: &str) {
-    use std::io::Write;
-    _ = writeln!(std::io::stderr(), "skipped: {reason}");
 }

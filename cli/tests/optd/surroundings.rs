@@ -14,6 +14,7 @@ fn a_profile_that_is_replaced_at_the_same_path_counts() {
         sandbox.shell("llvm-profdata-22 merge p.txt -o p.profdata");
         let compile = "clang-22 -O2 -fprofile-use=p.profdata -c a.c -o";
         sandbox.shell(&format!("{compile} plain.o; optd-cc {compile} launched.o; cmp plain.o launched.o"));
+        assert_eq!(sandbox.outcomes().pop().unwrap(), "profile");
         emit_ir(&sandbox, "a.c", &["-fprofile-use=p.profdata"], "a.bc");
         sandbox.build("a.bc", "a.o", &[]);
         let cold = sandbox.fresh();
