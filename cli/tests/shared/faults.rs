@@ -191,3 +191,38 @@ fn an_idle_daemon_finishes_its_uploads_before_it_exits() {
     server.proxy.set_round_trip(std::time::Duration::ZERO);
     assert!(Machine::reader(&server).build(CHAIN).rebuilt.is_empty());
 }
+
+/// Refuses a thread while `MAX_THREADS` others run, as a limit on processes would.
+const THREAD_LIMIT: &str = r#"#include <dlfcn.h>
+    #include <errno.h>
+    #include <pthread.h>
+    #include <stdlib.h>
+    static _Atomic int running;
+    struct start { void *(*function)(void *), *argument; };
+    static void *run(void *it) {
+        struct start *start = it;
+        void *result = start->function(start->argument);
+        return running--, result;
+    }
+    int pthread_create(pthread_t *id, const pthread_attr_t *how, void *(*function)(void *), void *argument) {
+        if (running++ >= atoi(getenv("MAX_THREADS"))) return running--, EAGAIN;
+        struct start *start = malloc(sizeof *start);
+        *start = (struct start){function, argument};
+        return ((__typeof__(&pthread_create))dlsym(RTLD_NEXT, "pthread_create"))(id, how, run, start);
+    }
+    __attribute__((constructor)) static void spare_children(void) { unsetenv("LD_PRELOAD"); }"#;
+
+#[test]
+fn a_thread_that_the_system_refuses_is_an_error_and_two_are_enough() {
+    for server in [Server::redis(), Server::webdav()] {
+        // A name takes a thread to look up.
+        let machine = Machine::new(&server.url.replace("127.0.0.1", "localhost"));
+        machine.write("limit.c", THREAD_LIMIT);
+        machine.shell("clang-22 -shared -fPIC limit.c -o limit.so");
+        for (limit, expected) in [(0, "cannot start a thread"), (1, "cannot start a thread"), (2, "works")] {
+            let text = machine.shell(&format!("MAX_THREADS={limit} LD_PRELOAD=$PWD/limit.so optd doctor 2>&1 || true"));
+            let finding = text.lines().find(|line| line.contains("the shared cache"));
+            assert!(finding.is_some_and(|line| line.contains(expected)) && !text.contains("panic"), "{limit}: {text}");
+        }
+    }
+}

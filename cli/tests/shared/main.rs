@@ -4,6 +4,7 @@ mod archives;
 mod faults;
 mod real;
 mod reuse;
+mod servers;
 mod settings;
 
 use std::ops::Deref;

@@ -106,6 +106,7 @@ fn a_long_run_of_edits_stays_cheap_to_upload_and_to_fetch() {
     let reader = Machine::reader(&server);
     reader.write("chain.c", &source);
     reader.shell("optd-cc clang-22 -O2 -c chain.c");
+    assert!([writer.outcomes(), reader.outcomes()].concat().iter().all(|outcome| outcome == "per-function"));
     assert_eq!(reader.read("chain.o"), writer.read("chain.o"));
     assert_eq!((reader.count("misses"), reader.count("round_trips")), (0, 3));
 }

@@ -94,3 +94,49 @@ fn s3_uses_the_environments_credentials_only_when_told_to() {
     let unset = Machine::new(&format!("{url}&credentials=env")).with("AWS_ACCESS_KEY_ID", "");
     unset.assert_fails(&["doctor"], "set AWS_ACCESS_KEY_ID");
 }
+
+/// A reader of nginx's `/open` that looks for credentials only in its own folder.
+fn ambient_reader(server: &Server, command: &str) -> Machine {
+    let place = format!("http://127.0.0.1:{}", server.proxy.port);
+    let mut machine = Machine::new(&format!("s3://open?endpoint={place}&credentials=ambient"));
+    machine.write("config", format!("[default]\ncredential_process = {command}\n"));
+    let [home, config] = ["", "config"].map(|name| machine.path(name).display().to_string());
+    for (name, value) in [
+        ("OPTD_REMOTE_MODE", "read-only"),
+        ("HOME", &home),
+        ("AWS_CONFIG_FILE", &config),
+        ("AWS_EC2_METADATA_SERVICE_ENDPOINT", &format!("{place}/metadata")),
+        ("AWS_ENDPOINT_URL", &format!("{place}/moved")),
+    ] {
+        machine = machine.with(name, value);
+    }
+    machine
+}
+
+#[test]
+fn a_credential_process_signs_and_its_failure_is_not_made_good_by_the_machines_role() {
+    let server = Server::webdav();
+    let log = |name| std::fs::read_to_string(server.path(name)).unwrap();
+    let answer = server.path("answer.json");
+    let machine = ambient_reader(&server, &format!("cat \"{}\"", answer.display()));
+    machine.assert_fails(&["doctor"], "credential");
+    assert_eq!([log("access.log"), log("authorization.log")], ["", ""]);
+
+    let credentials = serde_json::json!({ "Version": 1, "AccessKeyId": "PROCESSKEY", "SecretAccessKey": PASSWORD });
+    std::fs::write(answer, credentials.to_string()).unwrap();
+    machine.build(CHAIN);
+    assert_eq!((machine.count("errors"), log("access.log").as_str()), (0, ""));
+    let signers = log("authorization.log");
+    assert!(!signers.is_empty() && signers.lines().all(|line| line.contains("Credential=PROCESSKEY/")), "{signers}");
+}
+
+#[test]
+fn a_profile_without_credentials_leads_on_to_the_machines_role() {
+    let server = Server::webdav();
+    let machine = ambient_reader(&server, "false");
+    machine.write("config", "[default]\n");
+    machine.assert_fails(&["doctor"], "credential");
+    optd_harness::eventually("the metadata service is asked", || {
+        std::fs::read_to_string(server.path("access.log")).unwrap().contains("PUT /metadata/latest/api/token")
+    });
+}
