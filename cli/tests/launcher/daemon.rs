@@ -227,5 +227,6 @@ fn a_damaged_or_vanishing_cache_costs_no_build() {
          seq 8 | xargs -P4 -I{} sh -c 'optd-cc clang-22 -O2 -Dmain=f{} -c a.c -o {}.o &&
              { find instance/cache -type f -delete || true; }'",
     );
+    assert_eq!(project.outcomes(), ["per-function"; 11]);
     assert_eq!(project.exit_status("a.o [1-8].o"), 42);
 }

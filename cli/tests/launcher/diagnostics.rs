@@ -79,9 +79,10 @@ fn wrong_usage_says_what_is_wanted() {
 fn status_and_doctor_explain_a_build_that_never_hits() {
     let project = Project::new();
     assert!(project.doctor().contains("optd-cc has counted no command"));
-    project.cc("-c a.c");
-    project.cc("-O2 -flto -c a.c");
-    project.cc("-O2 -flto -c a.c");
+    assert_eq!(
+        ["", "-O2 -flto", "-O2 -flto"].map(|flags| project.cc(&format!("{flags} -c a.c"))),
+        ["unoptimized", "lto", "lto"]
+    );
     let status = project.status();
     assert_eq!(status["running"], false);
     assert_eq!(status["launcher"]["real_compiler"], serde_json::json!({ "unoptimized": 1, "lto": 2 }));
@@ -96,12 +97,23 @@ fn status_and_doctor_explain_a_build_that_never_hits() {
 #[test]
 fn the_log_is_bounded_and_damaged_counters_start_again() {
     let project = Project::new();
-    project.cc("-c a.c");
+    assert_eq!(project.cc("-c a.c"), "unoptimized");
     project.write("instance/state/launcher.log", vec![b'\n'; 3 << 20]);
     project.write("instance/state/launcher.json", vec![b'{'; 1000]);
-    project.cc("-c a.c");
+    assert_eq!(project.cc("-c a.c"), "unoptimized");
     assert_eq!(project.log().len(), 1);
     assert_eq!(project.status()["launcher"]["real_compiler"]["unoptimized"], 1);
+}
+
+#[test]
+fn racing_launchers_move_the_log_aside_once_and_lose_no_line() {
+    let project = Project::new();
+    let nearly_full = (2 << 20) - 2000;
+    project.write("instance/state/launcher.log", vec![b' '; nearly_full]);
+    project.shell("seq 64 | xargs -P16 -I{} optd-cc true -c {}.c");
+    let (old, new) = (project.text("instance/state/launcher.log.old"), project.log().len());
+    assert!(old.len() > 2 << 20 && new > 0);
+    assert_eq!(old.lines().count() + new, 64);
 }
 
 #[test]

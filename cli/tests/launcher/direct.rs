@@ -18,9 +18,8 @@ fn clang_starts_once_and_the_object_is_the_same() {
     assert_eq!(starts(&project, arguments), 1);
     assert!(project.read("a.o") == asked);
 
-    let recorded = "-O2 -g -grecord-command-line -c a.c -o a.o";
-    assert_eq!([starts(&project, recorded), starts(&project, recorded)], [2, 2]);
-    assert!(!project.text("a.o").contains("disable-llvm-passes"));
+    let dependencies = "-O2 -MMD -c a.c -o a.o";
+    assert_eq!([starts(&project, dependencies), starts(&project, dependencies)], [2, 1]);
 }
 
 #[test]
@@ -31,7 +30,7 @@ fn diagnostics_and_dependency_files_stay_clangs() {
     project.shell("mkdir 'out $dir'");
     for dependencies in ["-MMD -MP", "-MD -MT other", "-MD -MF 'out $dir/w.x.d'", "-Wp,-MD,'out $dir/w.x.d'"] {
         let arguments = |source| format!("-O2 -Wextra -Lunused {dependencies} -c {source} -o 'out $dir/w.x.o'");
-        project.cc(&arguments("a.c"));
+        project.rebuilt(&arguments("a.c"));
         assert_eq!(project.like_clang(&arguments("warns.c"), &["out $dir/w.x.d"]), "per-function", "{dependencies}");
         assert_eq!(project.like_clang(&arguments("fails.c"), &[]), "source-error");
         assert_eq!(project.like_clang(&arguments("missing.c"), &[]), "driver");
@@ -44,10 +43,36 @@ fn an_option_that_arrives_behind_the_arguments_still_counts() {
     let project = Project::new();
     let arguments = "--config=./flags.cfg -O2 -c a.c -o a.o";
     project.write("flags.cfg", "");
-    assert_eq!([starts(&project, arguments), starts(&project, arguments)], [2, 1]);
+    assert_eq!([starts(&project, arguments), starts(&project, arguments)], [2, 2]);
     project.write("flags.cfg", "-ffunction-sections");
-    assert_eq!(starts(&project, arguments), 1);
+    project.rebuilt(arguments);
     assert!(project.text("a.o").contains(".text.main"));
     project.write("flags.cfg", "-fstack-usage");
     assert_eq!(project.like_clang(arguments, &["a.o", "a.su"]), "side-file");
+}
+
+#[test]
+fn a_config_file_that_appears_beside_the_compiler_counts_at_once() {
+    let project = Project::new();
+    project.shell("mkdir bin; cp -L $(command -v clang-22) bin/clang");
+    let compile = |variables: &str| {
+        project.shell(&format!("rm -f *.d; {variables} optd-cc bin/clang -O2 -MD -c a.c -o a.o; echo *.d"))
+    };
+    assert_eq!([compile(""), compile("")], ["a.d\n"; 2]);
+    project.write("bin/clang.cfg", "-MF named.d");
+    assert_eq!([compile(""), compile("CLANG_NO_DEFAULT_CONFIG=1"), compile("")], ["named.d\n", "a.d\n", "named.d\n"]);
+    assert_eq!(project.outcomes(), ["per-function"; 5]);
+}
+
+#[test]
+fn a_pipe_in_the_place_of_a_file_is_left_for_the_real_compiler() {
+    let project = Project::new();
+    project.rebuilt("-O2 -MMD -MF a.d -c a.c -o a.o");
+    project.shell(
+        "mkfifo piped.c piped.d; timeout 60 cp a.c piped.c &
+         timeout 60 optd-cc clang-22 -O2 -MMD -MF a.d -c piped.c -o a.o; timeout 60 cat piped.d > copy.d &
+         timeout 60 optd-cc clang-22 -O2 -MMD -MF piped.d -c a.c -o a.o; wait",
+    );
+    assert_eq!(project.outcomes(), ["per-function", "stream", "stream"]);
+    assert_eq!((project.text("copy.d").as_str(), project.exit_status("a.o")), ("a.o: a.c\n", 42));
 }

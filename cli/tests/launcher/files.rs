@@ -1,27 +1,8 @@
-//! Inputs, outputs and dependency files.
+//! Inputs and outputs.
 
 use std::os::unix::fs::FileTypeExt;
 
 use crate::{ANSWER, Project};
-
-#[test]
-fn dependency_files_are_clangs() {
-    let project = Project::new();
-    project.write("src/h.h", "#include <stddef.h>\n");
-    project.write("src/a.c", format!("#include \"h.h\"\n{ANSWER}"));
-    project.shell("cp src/a.c src/twin.c; mkdir out");
-    for (arguments, file) in [
-        ("-MD -c src/a.c -o out/a.o", "out/a.d"),
-        ("-MMD -MP -c src/a.c", "a.d"),
-        ("-MD -MF p.d -c src/a.c -o p.o", "p.d"),
-        ("-MD -MF q.d -c src/twin.c -o q.o", "q.d"),
-        ("-MD -MT one -MQ 't$o' -MF 'with space.d' -c $PWD/src/a.c -o $PWD/out/a.o", "with space.d"),
-        ("-Wp,-MD,kernel.d -c src/a.c", "kernel.d"),
-    ] {
-        assert_eq!(project.like_clang(&format!("-O2 {arguments}"), &[file]), "per-function", "{arguments}");
-    }
-    assert_eq!(project.like_clang("-O2 -MD -MF - -c src/a.c", &[]), "stream");
-}
 
 #[test]
 fn the_object_has_its_default_name_and_the_callers_umask() {

@@ -2,12 +2,15 @@
 
 mod build_systems;
 mod daemon;
+mod dependencies;
 mod diagnostics;
 mod direct;
 mod files;
 mod modes;
 mod options;
 mod programs;
+mod projects;
+mod records;
 mod reuse;
 
 use std::fs;
@@ -32,7 +35,8 @@ impl Deref for Project {
 
 impl Project {
     fn new() -> Self {
-        let sandbox = Sandbox::new(env!("CARGO_BIN_EXE_optd"));
+        let optd = std::env::var_os("OPTD_TEST_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_optd").into());
+        let sandbox = Sandbox::new(optd);
         let ccache = sandbox.path("ccache").display().to_string();
         sandbox.write("a.c", ANSWER);
         Self(sandbox.with("CCACHE_DIR", &ccache))
@@ -64,13 +68,12 @@ impl Project {
         self.log().pop().expect("a line in the log")
     }
 
-    /// `per-function`, `source-error`, or the reason for anything else.
     fn outcome(&self) -> String {
-        let entry = self.last();
-        entry["reason"].as_str().or(entry["outcome"].as_str()).unwrap().into()
+        self.outcomes().pop().expect("a line in the log")
     }
 
     /// Runs clang through the launcher, which must succeed, and returns the outcome.
+    #[must_use]
     fn cc(&self, arguments: &str) -> String {
         self.shell(&format!("optd-cc clang-22 {arguments}"));
         self.outcome()
@@ -83,6 +86,7 @@ impl Project {
     }
 
     /// Checks that the launcher exits and prints as clang does, and leaves the same in `files`. Returns the outcome.
+    #[must_use = "the real compiler is like clang, too"]
     fn like_clang(&self, arguments: &str, files: &[&str]) -> String {
         let observe = |compiler: &str| {
             let output = self.attempt(&format!("{compiler} {arguments}"));

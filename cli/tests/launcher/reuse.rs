@@ -97,7 +97,7 @@ fn a_source_that_changes_during_its_compile_poisons_nothing() {
     project.write("b.c", "int main(void) { return 7; }");
     project.script("cc", r#"clang-22 "$@"; cp b.c a.c"#);
     project.shell("cp a.c original; optd-cc ./cc -O2 -c a.c; cp original a.c");
-    assert_eq!(project.exit_status("a.o"), 7);
+    assert_eq!((project.outcome().as_str(), project.exit_status("a.o")), ("per-function", 7));
     project.rebuilt("-O2 -c a.c");
     assert_eq!(project.exit_status("a.o"), 42);
 }

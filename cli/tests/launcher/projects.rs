@@ -1,0 +1,80 @@
+//! Real projects that nothing in optd was tuned on. Each is built through the launcher, and must pass its own tests.
+
+use std::collections::BTreeMap;
+
+use optd_harness::programs::upstream_release;
+
+use crate::Project;
+
+/// The outcomes of commands that leave optd nothing to compile, and of a build system's probes that are meant to fail.
+const NO_WORK: [&str; 6] = ["link", "preprocess", "query", "unoptimized", "source-error", "driver"];
+
+/// `script` runs in the unpacked release, and must print `passed`. `sources` is how many files it compiles at least.
+fn check(package: &str, version: &str, script: &str, passed: &str, sources: usize) {
+    let Some(archive) = upstream_release(package, version) else { return };
+    let project = Project::new().with("CC", "optd-cc clang-22").with("CXX", "optd-cc clang++-22");
+    let output = project
+        .shell(&format!("mkdir source; cd source; tar -xf '{}' --strip-components=1; {script}", archive.display()));
+    assert!(output.contains(passed), "{output}");
+
+    let mut outcomes = BTreeMap::<String, usize>::new();
+    for outcome in project.outcomes().into_iter().filter(|outcome| !NO_WORK.contains(&outcome.as_str())) {
+        *outcomes.entry(outcome).or_default() += 1;
+    }
+    let functions = project.status()["launcher"]["functions"].take();
+    println!("{package} {version}: {outcomes:?}, with {functions} functions");
+    let split = outcomes.remove("per-function").unwrap_or_default();
+    assert!(split >= sources && outcomes.is_empty(), "{split} went function by function, and {outcomes:?} did not");
+}
+
+/// `tests` is how many CTest must run.
+fn check_with_cmake(package: &str, version: &str, options: &str, tests: usize, sources: usize) {
+    let script = format!(
+        "cmake -G Ninja -B built {options}; ninja -C built -j2; ctest --test-dir built --output-on-failure --timeout 600"
+    );
+    check(package, version, &script, &format!(" 0 tests failed out of {tests}\n"), sources);
+}
+
+#[test]
+#[ignore = "downloads and builds a project; ./dev soak runs it"]
+fn jansson() {
+    let options = "-DCMAKE_BUILD_TYPE=MinSizeRel -DJANSSON_BUILD_DOCS=OFF";
+    check_with_cmake("jansson", "2.14", options, 213, 1);
+}
+
+#[test]
+#[ignore = "downloads and builds a project; ./dev soak runs it"]
+fn expat() {
+    check_with_cmake("expat", "2.5.0", "-S expat -DCMAKE_BUILD_TYPE=RelWithDebInfo -DEXPAT_BUILD_DOCS=OFF", 2, 1);
+}
+
+#[test]
+#[ignore = "downloads and builds a project; ./dev soak runs it"]
+fn libdeflate() {
+    check("libdeflate", "1.14", "make -j2 check", "./scripts/check.sh", 1);
+}
+
+#[test]
+#[ignore = "downloads and builds a project; ./dev soak runs it"]
+fn tinyxml2() {
+    check_with_cmake("tinyxml2", "9.0.0+dfsg", "-DCMAKE_BUILD_TYPE=RelWithDebInfo -DBUILD_SHARED_LIBS=ON", 1, 2);
+}
+
+#[test]
+#[ignore = "downloads and builds a project; ./dev soak runs it"]
+fn double_conversion() {
+    check_with_cmake("double-conversion", "3.2.1", "-DCMAKE_BUILD_TYPE=Release -DBUILD_TESTING=ON", 9, 1);
+}
+
+#[test]
+#[ignore = "downloads and builds a project; ./dev soak runs it"]
+fn jsoncpp() {
+    let options = "-DCMAKE_BUILD_TYPE=Release -DBUILD_STATIC_LIBS=OFF -DBUILD_OBJECT_LIBS=OFF -DCCACHE_EXECUTABLE=OFF";
+    check_with_cmake("libjsoncpp", "1.9.5", options, 3, 1);
+}
+
+#[test]
+#[ignore = "downloads and builds a project; ./dev soak runs it"]
+fn pugixml() {
+    check_with_cmake("pugixml", "1.13", "-DCMAKE_CXX_FLAGS=-O2 -DPUGIXML_BUILD_TESTS=ON", 1, 1);
+}
