@@ -76,15 +76,15 @@ impl Precedent {
     pub fn command(&self, compiler: &Compiler, given: &[OsString], arguments: &Arguments) -> Option<Command> {
         let object = arguments.output()?;
         let default_file = Path::new(object).with_extension("d");
-        let is_safe = stamp(&self.config_folder) == self.config_stamp
+        let must_ask = stamp(&self.config_folder) != self.config_stamp
             // Colours and line width need the driver to see a terminal.
-            && !std::io::stderr().is_terminal()
+            || std::io::stderr().is_terminal()
             // Only clang knows how it splits a response file.
-            && !given.iter().any(|word| word.as_encoded_bytes().starts_with(b"@"))
-            // The real compiler could not use a stream a second time.
-            && !arguments.files().any(|file| file.contains(char::REPLACEMENT_CHARACTER) || is_stream(file.as_ref()))
-            && !(self.has_default_file && is_stream(&default_file));
-        if !is_safe {
+            || given.iter().any(|word| word.as_encoded_bytes().starts_with(b"@"))
+            // The real compiler could not use a stream a second time, and a name that is not UTF-8 may hide one.
+            || arguments.files().any(|file| is_stream(file.as_ref()) || file.contains(char::REPLACEMENT_CHARACTER))
+            || self.has_default_file && is_stream(&default_file);
+        if must_ask {
             return None;
         }
         let mut command = compiler.command();
