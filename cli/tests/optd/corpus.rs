@@ -17,6 +17,8 @@ fn what_clang_compiles_optd_compiles() {
             text.lines().find_map(|line| line.strip_prefix("target triple = ")).map(|quoted| quoted.trim_matches('"'));
         let mut clang = sandbox.command("timeout");
         clang.args(["20", "clang-22", "-O2", "-c", "-fno-crash-diagnostics", "-o", &theirs]).arg(file);
+        // optd takes from the IR what clang has to be told.
+        clang.args(text.contains(" sanitize_address").then_some("-fsanitize=address"));
         if !clang.args(triple.map(|triple| format!("--target={triple}"))).output().unwrap().status.success() {
             return;
         }

@@ -95,7 +95,7 @@ fn what_has_no_size_keeps_its_alignment() {
         r#"int printf(const char *, ...);
         const char nothing[0] __attribute__((aligned(128)));
         __attribute__((aligned(256))) void never(void) { __builtin_unreachable(); }
-        void odd(void) { __asm__(".pushsection .rodata; .byte 1; .popsection; .pushsection marks, \"a\"; .byte 1; .popsection"); }
+        void odd(void) { __asm__(".pushsection .rodata; .byte 1; .popsection; .pushsection marks, \"a\"; .balign 32; .byte 1; .popsection"); }
         __attribute__((aligned(512))) void never_again(void) { __builtin_unreachable(); }
         void end(void) { __asm__(".pushsection marks, \"a\"; .balign 32; .popsection"); }
         extern char __start_marks[], __stop_marks[];

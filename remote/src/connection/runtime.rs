@@ -3,7 +3,7 @@
 //! Names and credentials are looked up on blocking threads, and tokio panics if the system refuses it one while it has
 //! none. So the first starts here, where that is an error, and stays until the connection goes.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::catch_unwind;
 use std::time::Duration;
 use std::{io, thread};
 
@@ -19,12 +19,18 @@ pub struct Runtime {
 
 impl Runtime {
     pub fn start() -> io::Result<Self> {
-        let mut builder = Builder::new_multi_thread();
-        builder.worker_threads(1).max_blocking_threads(MAX_BLOCKING_THREADS).thread_keep_alive(FOR_GOOD);
-        let threads = builder.thread_name("remote").enable_all().build()?;
-        // See first that there is room. It may still be gone a moment later.
-        _ = thread::Builder::new().spawn(|| ())?.join();
-        catch_unwind(AssertUnwindSafe(|| threads.spawn_blocking(|| ()))).map_err(|_| io::ErrorKind::WouldBlock)?;
+        // The room that this finds may still be gone a moment later.
+        let check_room = || thread::Builder::new().spawn(|| ()).map(|probe| drop(probe.join()));
+        let start = || {
+            check_room()?;
+            let mut builder = Builder::new_multi_thread();
+            builder.worker_threads(1).max_blocking_threads(MAX_BLOCKING_THREADS).thread_keep_alive(FOR_GOOD);
+            let threads = builder.thread_name("remote").enable_all().build()?;
+            check_room()?;
+            drop(threads.spawn_blocking(|| ()));
+            io::Result::Ok(threads)
+        };
+        let threads = catch_unwind(start).map_err(|_| io::ErrorKind::WouldBlock)??;
         Ok(Self { handle: threads.handle().clone(), threads: Some(threads) })
     }
 }
