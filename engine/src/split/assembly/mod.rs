@@ -16,8 +16,7 @@ use self::sections::Chunk;
 use self::statement::{Effects, spelled};
 use super::program::{Form, Program, SymbolId};
 
-/// As a symbol, a section's name means its start, which in a piece is that of the piece's part.
-const STANDARD_SECTIONS: [&str; 6] = ["bss", "data", "rodata", "tbss", "tdata", "text"];
+const STANDARD_SECTIONS: [&str; 6] = [".bss", ".data", ".rodata", ".tbss", ".tdata", ".text"];
 
 /// Also pins the symbols that inline assembly may be naming.
 pub fn check(program: &mut Program, module_assembly: &str, syntax: Option<Syntax>) -> Result<(), Fallback> {
@@ -69,7 +68,7 @@ fn check_top_level(program: &Program, assembly: &str) -> Result<(), Fallback> {
     }
 }
 
-/// The effects of each reading of a statement. Without a `syntax` it is assembled with all the others, and may have any.
+/// The effects of each reading of a statement. Without a `syntax` the module is assembled whole, so any will do.
 fn effects(assembly: &InlineAssembly, syntax: Option<Syntax>) -> Result<Vec<Effects>, String> {
     let Some(syntax) = syntax else {
         let words = assembly.template.split(|character| !lexer::is_in_word(&character));
@@ -104,17 +103,22 @@ fn check_sections(program: &Program, statements: &[(SymbolId, Effects)]) -> Resu
             checked.map_err(|problem| refuse(program, *id, &problem))?;
         }
     }
-    let is_standard =
-        |word: &str| word.strip_prefix('.')?.split('.').next().filter(|it| STANDARD_SECTIONS.contains(it)).map(drop);
-    let is_section = |word: &&String| {
-        is_standard(word).is_some() || first_chunks.contains_key(word.as_str()) || residents.contains_key(word.as_str())
-    };
+    // As a symbol, a section's name means its start, which in a piece is that of the piece's part.
+    let is_section =
+        |word: &str| is_standard_section(word) || first_chunks.contains_key(word) || residents.contains_key(word);
     for (id, effects) in statements {
-        if let Some(section) = effects.words.iter().find(is_section) {
+        if let Some(section) = effects.words.iter().find(|word| is_section(word)) {
             return Err(refuse(program, *id, &format!("refers to the start of {section}")));
         }
     }
     Ok(())
+}
+
+fn is_standard_section(name: &str) -> bool {
+    STANDARD_SECTIONS
+        .iter()
+        .filter_map(|stem| name.strip_prefix(stem))
+        .any(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 /// With the number filled in, a label must not come out as a name that means something else.

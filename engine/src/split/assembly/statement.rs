@@ -2,20 +2,23 @@
 //! complete "has assembly that".
 
 use optd_jobs::Syntax;
+use rustc_hash::FxHashSet;
 
 use super::lexer::{Lines, OPERAND, SYMBOL, Token, UNIQUE};
 use super::sections::{Chunk, SectionStack};
 
 /// Directives that only put bytes where they stand, or whose effect ends with the statement.
 #[rustfmt::skip]
-const SELF_CONTAINED: [&str; 24] = [
-    ".2byte", ".4byte", ".8byte", ".ascii", ".asciz", ".att_syntax", ".byte", ".fill", ".hword", ".inst", ".int",
-    ".intel_syntax", ".long", ".nops", ".octa", ".quad", ".short", ".skip", ".space", ".string", ".value", ".word",
-    ".xword", ".zero",
+const SELF_CONTAINED: [&str; 21] = [
+    ".2byte", ".4byte", ".8byte", ".att_syntax", ".byte", ".fill", ".hword", ".inst", ".int", ".intel_syntax", ".long",
+    ".nops", ".octa", ".quad", ".short", ".skip", ".space", ".value", ".word", ".xword", ".zero",
 ];
+const STRINGS: [&str; 3] = [".ascii", ".asciz", ".string"];
 
 /// Those of the `.cfi_` directives that reach beyond the function's own frame description.
 const BEYOND_THE_FRAME: [&str; 4] = [".cfi_startproc", ".cfi_endproc", ".cfi_sections", ".cfi_label"];
+
+const STRAY_NUMBER: &str = "uses %= other than in a label of its own";
 
 #[derive(Default)]
 pub struct Effects {
@@ -68,8 +71,11 @@ impl Walk {
             [] => return Ok(()),
             [_, Token::Mark('='), ..] => return Err("sets a symbol".into()),
             [_, Token::Word(second), ..] if second.eq_ignore_ascii_case(".req") => return Err("uses .req".into()),
+            [_, Token::Mark('@' | '?'), ..] => return Err("may define a label with @ or ? in it".into()),
             [Token::Word(first), arguments @ ..] => (first.to_ascii_lowercase(), arguments),
-            [Token::Mark(_), arguments @ ..] => (String::new(), arguments),
+            // As in `{vex} vpdpbusd`.
+            [Token::Mark('{'), arguments @ ..] => (String::new(), arguments),
+            [Token::Mark(mark), ..] => return Err(format!("begins a line with {mark}")),
             [Token::Text(_), ..] => return Err("quotes a directive".into()),
         };
         match &*first {
@@ -87,28 +93,33 @@ impl Walk {
             }
             ".rept" | ".irp" => self.open_repeats += 1,
             ".endr" => self.open_repeats = self.open_repeats.saturating_sub(1),
-            known if SELF_CONTAINED.contains(&known) => {}
+            known if SELF_CONTAINED.contains(&known) || STRINGS.contains(&known) => {}
             frame if frame.starts_with(".cfi_") && !BEYOND_THE_FRAME.contains(&frame) && !frame.contains('\\') => {}
             other if other.starts_with(['.', '\\', OPERAND, SYMBOL]) => return Err(format!("uses {}", spelled(other))),
             _ => {}
         }
         self.sections.fill();
-        for token in line {
-            if let Token::Word(word) | Token::Text(word) = token {
-                self.words.push(word.clone());
+        self.note_words(line, STRINGS.contains(&&*first))
+    }
+
+    /// Quotes hold a symbol's name, except after a directive that takes strings.
+    fn note_words(&mut self, line: &[Token], takes_strings: bool) -> Result<(), String> {
+        for (index, token) in line.iter().enumerate() {
+            match token {
+                Token::Text(text) if takes_strings && text.contains(UNIQUE) => return Err(STRAY_NUMBER.into()),
+                Token::Text(_) if takes_strings => {}
+                // It counts the macro expansions of the whole file.
+                Token::Word(word) if word.ends_with('\\') && line.get(index + 1) == Some(&Token::Mark('@')) => {
+                    return Err(r"uses \@".into());
+                }
+                Token::Word(word) | Token::Text(word) if word.contains(SYMBOL) && word.chars().count() > 1 => {
+                    return Err("makes a name out of an operand".into());
+                }
+                Token::Word(word) | Token::Text(word) => self.words.push(word.clone()),
+                Token::Mark(_) => {}
             }
         }
-        // `\@` counts the macro expansions of the whole file.
-        let counts_expansions =
-            |pair: &[Token]| matches!(pair, [Token::Word(word), Token::Mark('@')] if word.ends_with('\\'));
-        let is_glued = |token: &Token| matches!(token, Token::Word(word) if word.contains(SYMBOL) && word.len() > SYMBOL.len_utf8());
-        if line.windows(2).any(counts_expansions) {
-            Err(r"uses \@".into())
-        } else if line.iter().any(is_glued) {
-            Err("makes a name out of an operand".into())
-        } else {
-            Ok(())
-        }
+        Ok(())
     }
 
     /// A piece counts `%=` from zero, and numbers its private labels in its own way.
@@ -117,11 +128,11 @@ impl Walk {
         if self.has_numeric_label && self.unique_labels.iter().any(|label| is_numeric(label)) {
             return Err("has numbered labels both with and without %=".into());
         }
-        let labels: rustc_hash::FxHashSet<&str> = self.unique_labels.iter().map(|label| &**label).collect();
+        let labels: FxHashSet<&str> = self.unique_labels.iter().map(|label| &**label).collect();
         for word in &self.words {
             let label = word.strip_suffix(['b', 'f']).filter(|label| is_numeric(label)).unwrap_or(word);
             if word.contains(UNIQUE) && !labels.contains(label) {
-                return Err("uses %= other than in a label of its own".into());
+                return Err(STRAY_NUMBER.into());
             } else if word.starts_with(".L") && !labels.contains(label) {
                 return Err(format!("refers to the private label {}", spelled(word)));
             }

@@ -13,12 +13,13 @@ fn problem(template: &str, syntax: Syntax) -> Option<String> {
 #[test]
 fn self_contained_statements_are_split() {
     let x86 = [
-        "rdtsc",
+        "rdtsc; {vex} vpdpbusd %xmm0, %xmm1, %xmm2",
         "1: .byte 0x0f, 0x31; jmp 1b",
         "mov %fs:0, $0 # not .set; .macro m",
         "movb $$';', %al; movb $$'\\'', %al",
         "/* x: \n .set */ nop // y = 1",
         ".ascii \"a;b: .set \\\" c\"",
+        ".asciz \".Log of ${1:c}\"",
         "round${:uid}: dec $0; jnz round${:uid}",
         "${:uid}: jmp ${:uid}b",
         "${:private}x${:uid}: jmp .Lx${:uid}",
@@ -48,6 +49,8 @@ fn statements_that_reach_beyond_themselves_are_refused() {
         ("\".set\" a, 1", "quotes a directive"),
         (".irp d,.set; \\d a, 1; .endr", "uses \\d"),
         (".rept 2; .long \\@; .endr", "uses \\@"),
+        ("a@b: .set a, 1", "with @ or ?"),
+        ("$$a: .set a, 1", "begins a line with $"),
         ("n = 3", "sets a symbol"),
         (".cfi_endproc", "uses .cfi_endproc"),
         ("again: jmp again", "defines the label again"),
@@ -56,7 +59,7 @@ fn statements_that_reach_beyond_themselves_are_refused() {
         ("call ${1:c}_slow", "makes a name out of an operand"),
         ("lea .L.str(%rip), $0", "private label .L.str"),
         ("movl $$${:uid}, $0", "%= other than"),
-        (".asciz \"site ${:uid}\"", "%= other than"),
+        ("site${:uid}: .asciz \"site${:uid}\"", "%= other than"),
         ("1: ${:uid}: jmp 1b", "both with and without"),
         (".section x", "does not end in"),
         (".previous; .previous", "does not end in"),
