@@ -95,7 +95,8 @@ pub fn run(instance: Instance, lifetime: Lifetime) -> Result<()> {
     Ok(())
 }
 
-/// Sleeps until it is time to stop, waking only to save after work, when its socket may be gone and to feed systemd's watchdog.
+/// Sleeps until it is time to stop, waking only to save after work, when its socket may be gone and to feed
+/// systemd's watchdog.
 fn idle(
     server: &Server,
     tenure: &Tenure,

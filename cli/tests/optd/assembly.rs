@@ -68,7 +68,8 @@ fn jump_labels_and_their_keys_are_rebuilt_one_function_at_a_time() {
              extern const struct {{ int from, to; long key; }} __start_jumps[], __stop_jumps[];\n\
              int main(void) {{\n\
                const long *last = &__stop_jumps[-1].key;\n\
-               printf(\"%d %d %d\", left(5), (int)(__stop_jumps - __start_jumps), (char *)last + *last == (char *)&key);\n\
+               printf(\"%d %d %d\", left(5), (int)(__stop_jumps - __start_jumps), \
+                      (char *)last + *last == (char *)&key);\n\
              }}"
         )
     };

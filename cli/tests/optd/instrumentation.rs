@@ -31,7 +31,8 @@ fn addresssanitizer_finds_an_overflow() {
 fn the_other_sanitizers_add_the_calls_that_clang_adds() {
     let sandbox = sandbox();
     let source = "int shared; void use(double);\n\
-                  void update(int *p, double *d) [[clang::nonblocking]] { int n; if (*p) n = shared++; use(*p ? n : *d); }";
+                  void update(int *p, double *d) [[clang::nonblocking]] \
+                  { int n; if (*p) n = shared++; use(*p ? n : *d); }";
     let calls = [
         ("thread", "__tsan_write4"),
         ("memory", "__msan_warning"),
@@ -54,7 +55,8 @@ fn the_other_sanitizers_add_the_calls_that_clang_adds() {
 #[test]
 fn profile_counters_count_and_coverage_is_mapped() {
     let sandbox = sandbox();
-    let source = "static int twice(int n) {\n  return n * 2;\n}\nint main(void) { int n = 0; for (int i = 0; i < 7; i++) n += twice(i); return n - 42; }";
+    let source = "static int twice(int n) {\n  return n * 2;\n}\n\
+                  int main(void) { int n = 0; for (int i = 0; i < 7; i++) n += twice(i); return n - 42; }";
     mark(&sandbox, source, &["-fprofile-instr-generate", "-fcoverage-mapping"]);
     instrument(&sandbox);
     let report = sandbox.shell(

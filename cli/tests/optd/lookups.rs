@@ -60,7 +60,8 @@ fn fortified_code_knows_the_size_of_each_variable_that_has_one() {
     sandbox.write(
         "unit.c",
         "int printf(const char *, ...);\n\
-         static inline __attribute__((always_inline)) long room(const void *p) { return __builtin_object_size(p, 0); }\n\
+         static inline __attribute__((always_inline)) \
+         long room(const void *p) { return __builtin_object_size(p, 0); }\n\
          __attribute__((section(\"own\"))) char placed[11];\n\
          __attribute__((section(\"texts\"))) const char fixed[12] = \"abc\";\n\
          const char huge[400000] = {[0 ... 399999] = 1};\n\
@@ -69,8 +70,8 @@ fn fortified_code_knows_the_size_of_each_variable_that_has_one() {
          #pragma clang section bss = \"zeros\"\n\
          char by_pragma[16];\n\
          int main(void) {\n\
-           printf(\"%ld %ld %ld %ld %ld %ld \", room(placed), room(fixed), room(huge), room(named), room(replaceable),\n\
-                  room(by_pragma));\n\
+           printf(\"%ld %ld %ld %ld %ld %ld \", room(placed), room(fixed), room(huge), room(named),\n\
+                  room(replaceable), room(by_pragma));\n\
            printf(\"%d %d\", fixed[1], huge[7]);\n\
          }",
     );
@@ -84,10 +85,12 @@ const STATICS: &str = "#define STATIC __attribute__((noinline)) static int\n\
     STATIC stored(int n) { return n * n + 4; }\n\
     STATIC passed_to_an_inlined_function(int n) { return n * n + 5; }\n\
     __attribute__((used)) STATIC used(int n) { return n * n + 6; }\n\
-    STATIC with_labels(int n) { static void *to[] = {&&a, &&b}; goto *to[n & 1]; a: return n * 7; b: return called(n); }\n\
+    STATIC with_labels(int n) \
+      { static void *to[] = {&&a, &&b}; goto *to[n & 1]; a: return n * 7; b: return called(n); }\n\
     static inline int apply(int (*f)(int), int n) { return f(n); }\n\
     int (*table[])(int) = {stored};\n\
-    int entry(int n) { return called(n) + stored(n) + used(n) + with_labels(n) + apply(passed_to_an_inlined_function, n) + apply(stored, 2); }\n";
+    int entry(int n) { return called(n) + stored(n) + used(n) + with_labels(n) + \
+      apply(passed_to_an_inlined_function, n) + apply(stored, 2); }\n";
 
 /// The functions that begin with a landing pad, sorted.
 fn with_landing_pad(sandbox: &Sandbox, object: &str) -> Vec<String> {

@@ -155,7 +155,8 @@ fn a_function_that_may_write_only_through_its_arguments_keeps_them() {
     let sandbox = sandbox();
     sandbox.write(
         "unit.cpp",
-        "extern \"C\" int printf(const char *, ...); struct Row { long first, second, third; }; volatile long base = 4;\n\
+        "extern \"C\" int printf(const char *, ...); struct Row { long first, second, third; }; \
+         volatile long base = 4;\n\
          [[gnu::const]] static Row squares(long n) { return {n, n * n, n * n * n}; }\n\
          Row row = squares(base);\n\
          int main() { printf(\"%ld %ld %ld\", row.first, row.second, row.third); }",
@@ -171,7 +172,8 @@ fn a_function_that_may_write_only_through_its_arguments_keeps_them() {
         let bump = format!(
             "@count = global i32 0\n\
              define internal void @bump(ptr %p) noinline {callee} {{\n  store i32 7, ptr %p\n  ret void\n}}\n\
-             define internal void @relay(ptr %p) noinline {caller} {{\n  call void @bump(ptr %p) {call}\n  ret void\n}}\n"
+             define internal void @relay(ptr %p) noinline {caller} {{\n  \
+             call void @bump(ptr %p) {call}\n  ret void\n}}\n"
         );
         let main = "store i32 1, ptr @count\n  call void @relay(ptr @count)\n  %n = load i32, ptr @count";
         sandbox.write("unit.ll", bump + &printing(0).replace("%n = call i32 @number()", main));

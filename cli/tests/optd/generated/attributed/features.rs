@@ -1,7 +1,7 @@
 //! The parts of a program, in the notation of [`super::grammar`]. Each defines what it needs and then, after `---`,
 //! has statements that fold what they observe into `h` with `SEE`. `x` is the argument that they were given.
 //!
-//! A function whose address is taken has `taken` in its name.
+//! A function has `taken` in its name if its address is taken, or that of one of its labels.
 
 pub const PRELUDE: &str = r#"
 #define A(...) __attribute__((__VA_ARGS__))
@@ -56,10 +56,11 @@ pub const FEATURES: [Feature; 25] = [
         «¦¦static S№ once = make№(x); SEE(once.b);» SEE(made№.a); SEE(made№.c); SEE(made№.d[0]);"#),
     feature("structs by value", 40, r#"
         typedef struct «¦A(packed)¦A(aligned(32))» { unsigned a; «char¦double¦long» b; unsigned c[«1¦2¦9»]; } S№;
-        ‹variable› S№ kept№ = {‹k›, ‹k›, {‹k›}};
+        ‹variable› S№ kept№ = {‹k›, «0¦7», {‹k›}};
         «A(pure)¦A(const)¦» ‹function› S№ turn№(S№ s, unsigned x) { s.a += ‹value›; s.c[0] ^= s.a; return s; }
         ---
-        S№ s = turn№(kept№, ‹argument›); SEE(kept№.a); «kept№ = turn№(«s¦kept№», ‹argument›);¦» SEE(s.c[0] + kept№.a);"#),
+        S№ s = turn№(kept№, ‹argument›); SEE(kept№.a);
+        «kept№ = turn№(«s¦kept№», ‹argument›);¦» SEE(s.c[0] + kept№.a);"#),
     feature("attributed pointer parameters", 60, r#"
         ‹variable› unsigned to№[4] = {‹k›}; ‹variable› unsigned from№[4] = {‹k›, ‹k›, ‹k›};
         «¦A(nonnull)¦A(returns_nonnull)» ‹convention› ‹function›
@@ -73,11 +74,13 @@ pub const FEATURES: [Feature; 25] = [
         «¦¦SEE(*move№(from№, to№, ‹argument›));»"#),
     feature("attributed scalar functions", 40, r#"
         ‹type=«unsigned¦unsigned char¦short¦unsigned long¦unsigned __int128¦unsigned _BitInt(13)»›
-        «A(const)¦A(pure)¦» ‹convention› ‹function› ‹type› step№(‹type› n, unsigned x) { return n ‹relation› ‹k› ? n : ‹value›; }
+        «A(const)¦A(pure)¦» ‹convention› ‹function›
+        ‹type› step№(‹type› n, unsigned x) { return n ‹relation› ‹k› ? n : ‹value›; }
         ---
         SEE(step№(‹argument›, ‹argument›)); «¦SEE(step№(‹argument›, ‹k›));»"#),
     feature("an allocator", 25, r#"
-        A(malloc) «¦A(alloc_size(1))¦A(assume_aligned(16))» ‹function› void *get№(size n) { void *p = malloc(n); return «p¦memset(p, 0, n)»; }
+        A(malloc) «¦A(alloc_size(1))¦A(assume_aligned(16))» ‹function›
+        void *get№(size n) { void *p = malloc(n); return «p¦memset(p, 0, n)»; }
         ---
         unsigned *p = (unsigned *)get№(«8¦32¦8 + x % 8»); p[1] = ‹value›; SEE(p[1]); free(p);"#),
     feature("a loop that is entered twice", 80, r#"
@@ -87,7 +90,8 @@ pub const FEATURES: [Feature; 25] = [
         ‹function› unsigned enter№(int x) {
           unsigned h = 0; int i;
           laps№ = «0¦2»; tries№ = «0¦0¦1»;
-          «if (‹up› ? x <= ‹limit› : x >= ‹limit›) goto side;¦if (‹up› ? x > ‹limit› : x < ‹limit›) goto front; goto side; front:¦
+          «if (‹up› ? x <= ‹limit› : x >= ‹limit›) goto side;¦
+           if (‹up› ? x > ‹limit› : x < ‹limit›) goto front; goto side; front:¦
            switch (x) { case ‹limit›: break; default: goto side; }»
           i = x;
         top:
@@ -187,14 +191,16 @@ pub const FEATURES: [Feature; 25] = [
     feature("unusual ways out", 40, r#"
         static long back№[40]; static unsigned left№;
         ‹function› void leave№(unsigned x) { if (x ‹relation› ‹k›) longjmp(back№, 1 + x % 3); }
-        A(noinline) static unsigned guard№(unsigned x) { volatile unsigned n = 1; if (!_setjmp(back№)) { n = 2; leave№(x); n = 3; } return n; }
+        A(noinline) static unsigned guard№(unsigned x) {
+          volatile unsigned n = 1; if (!_setjmp(back№)) { n = 2; leave№(x); n = 3; } return n;
+        }
         ‹function› void done№(unsigned *p) { left№ += *p; }
         A(noinline) static unsigned last№(unsigned x) { A(cleanup(done№)) unsigned held = x; return ‹value›; }
         A(noinline) static unsigned tail№(unsigned x) { A(musttail) return last№(‹value›); }
         ---
         SEE(guard№(‹argument›)); SEE(tail№(‹argument›)); SEE(left№);"#),
     feature("labels, lists and resolvers", 30, r#"
-        «static¦» unsigned run№(unsigned x) {
+        «static¦» unsigned taken№_labels(unsigned x) {
           static void *const next[] = {&&even, &&odd};
           goto *next[x & 1];
         even: return ‹value›;
@@ -210,11 +216,13 @@ pub const FEATURES: [Feature; 25] = [
         static void *taken№_resolver(void) { return (void *)taken№; }
         «static¦» unsigned picked№(unsigned) A(ifunc("taken№_resolver"));
         ---
-        SEE(run№(‹argument›)); SEE(sum№(2, ‹argument›, ‹argument›)); SEE(picked№(‹argument›));"#),
+        SEE(taken№_labels(‹argument›)); SEE(sum№(2, ‹argument›, ‹argument›)); SEE(picked№(‹argument›));"#),
     cxx("exceptions and virtual calls", 40, r#"
         «namespace {¦namespace n№ {»
         struct Base№ { virtual unsigned taken(unsigned x) const { return ‹value›; } unsigned count = ‹k›; };
-        struct Heir№ «final¦» : Base№ { unsigned taken(unsigned x) const override { if (x ‹relation› ‹k›) throw x + count; return x; } };
+        struct Heir№ «final¦» : Base№ {
+          unsigned taken(unsigned x) const override { if (x ‹relation› ‹k›) throw x + count; return x; }
+        };
         unsigned closed№; struct Scope№ { ~Scope№() { closed№++; } };
         Base№ base№; Heir№ heir№;
         «¦A(noinline)» unsigned ask№(const Base№ &of, unsigned x) { Scope№ scope; return of.taken(x); }
@@ -228,7 +236,8 @@ pub const FEATURES: [Feature; 25] = [
         static unsigned laps№ = «1¦4»;
         ‹function› unsigned spin№(unsigned x) {
           unsigned n = x % 5 + 1, k = 0;
-          «__asm__("‹label›: addl %2, %1 /* ; .set */ # .macro\n decl %0; jnz ‹back›" : "+&r"(n), "+&r"(k) : "‹count›"(laps№));¦
+          «__asm__("‹label›: addl %2, %1 /* ; .set */ # .macro\n decl %0; jnz ‹back›"
+                   : "+&r"(n), "+&r"(k) : "‹count›"(laps№));¦
            __asm__ goto("testl $1, %0; jnz %l[odd]" : : "r"(n) : "cc" : odd); return ‹value›; odd:»
           return k;
         }
@@ -248,12 +257,15 @@ pub const FEATURES: [Feature; 25] = [
         for (const unsigned *row = __start_rows№; row < __stop_rows№; row++) SEE(*row);"#),
     whole("a table whose rows depend on each other", r#"
         void first№(void) { __asm__ volatile(".pushsection rows№,\"a\"\n.byte 1\n.popsection"); }
-        void second№(void) { __asm__ volatile(".pushsection «rows№¦rows№,1,\"a\"¦rows№,\"a\"\n.byte 2\n.balign 4»\n.byte 3\n.popsection"); }
+        void second№(void) {
+          __asm__ volatile(".pushsection rows№«¦,1,\"a\"¦,\"a\"\n.byte 2\n.balign 4»\n.byte 3\n.popsection");
+        }
         extern const char __start_rows№[], __stop_rows№[];
         ---
         for (const char *row = __start_rows№; row < __stop_rows№; row++) SEE(*row);"#),
     whole("a table in a group", r#"
-        #define ROW№(n) __asm__ volatile(".pushsection rows№,\"aG\",@progbits,«group№¦group№_%=»,comdat\n.byte " #n "\n.popsection" :)
+        #define ROW№(n) \
+          __asm__ volatile(".pushsection rows№,\"aG\",@progbits,g№«¦_%=»,comdat\n.byte " #n "\n.popsection" :)
         void first№(void) { ROW№(1); } void second№(void) { ROW№(2); }
         extern const char __start_rows№[], __stop_rows№[];
         ---
