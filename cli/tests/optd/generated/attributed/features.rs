@@ -116,18 +116,17 @@ pub const FEATURES: [Feature; 25] = [
         }
         ---
         SEE(roam№(«x % 200¦seed¦‹k›»)); «¦SEE(roam№(‹k›));»"#),
-    feature("a function named bcmp", 30, r#"
+    feature("a function named bcmp", 50, r#"
         #ifndef HAS_BCMP
         #define HAS_BCMP
-        «A(noinline) «static¦» long bcmp(long a) { return a + seed; }¦long own_bcmp __asm__("bcmp") = 4;
-         static long bcmp_(long a) { return own_bcmp += a; }
-        #define bcmp bcmp_»
+        A(noinline) «static¦¦¦A(weak)» long bcmp(long a) { return a + seed; }
         #endif
+        static const char *volatile words№[] = {"abcdXX", "abcdYY"};
         ‹function› int same№(const char *a, const char *b, size n) { return memcmp(a, b, n) «==¦!=» 0; }
         ---
-        SEE(bcmp(x)); SEE(same№("abcdXX", "abcdYY", seed - «44¦46»));"#),
-    feature("a variable with a library name", 50, r#"
-        ‹name=«puts¦putchar¦strcpy¦stpcpy¦strlen¦memchr¦exp2¦ldexp¦calloc»›
+        SEE(bcmp(x)); for (size n = seed - 47; n < 7; n++) SEE(same№(words№[0], words№[1], n));"#),
+    feature("a variable with a library name", 30, r#"
+        ‹name=«puts¦putchar¦strcpy¦stpcpy¦strlen¦calloc»›
         #ifndef HAS_‹name›
         #define HAS_‹name›
         #define IS_calloc static
