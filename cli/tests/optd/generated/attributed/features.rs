@@ -129,7 +129,9 @@ pub const FEATURES: [Feature; 25] = [
         ‹name=«puts¦putchar¦strcpy¦stpcpy¦strlen¦calloc»›
         #ifndef HAS_‹name›
         #define HAS_‹name›
+        // The libraries themselves call these two, and would get an exported variable.
         #define IS_calloc static
+        #define IS_strlen static
         #ifndef IS_‹name›
         #define IS_‹name› «static¦»
         #endif
