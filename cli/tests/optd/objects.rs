@@ -269,3 +269,20 @@ fn tables_that_assembly_adds_to_are_split_per_function() {
     assert_eq!(build_c(&sandbox, &source(3)).rebuilt, ["two"]);
     assert_eq!(output_of(&sandbox, "unit.o"), "1:1 3:1 ");
 }
+
+#[test]
+fn a_constructor_can_be_keyed_on_a_group_that_is_not_deduplicated() {
+    let sandbox = sandbox();
+    sandbox.write(
+        "unit.cpp",
+        "extern \"C\" int printf(const char *, ...); volatile int start = 6;\n\
+         template <int> struct Holder { static inline int value = start + 1; };\n\
+         int main() { printf(\"%d\", Holder<0>::value); }",
+    );
+    emit_ir(&sandbox, "unit.cpp", &[], "open.bc");
+    sandbox.shell("opt-22 -passes=internalize -internalize-public-api-list=main open.bc -o unit.bc");
+    assert_contains(&sandbox.shell("llvm-dis-22 unit.bc -o -"), &["comdat nodeduplicate"]);
+    sandbox.build("unit.bc", "unit.o", &["--strict"]);
+    assert!(!sandbox.shell("llvm-readelf-22 --section-groups unit.o").contains("COMDAT"));
+    assert_eq!(output_of(&sandbox, "unit.o"), "7");
+}

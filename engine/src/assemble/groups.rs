@@ -42,7 +42,10 @@ impl<'a> Groups<'a> {
                 object.groups.push(Group { name: name.to_vec(), flags, signature: 0 });
                 object.groups.len() - 1
             });
-            if object.groups[group].flags != flags {
+            // A constructor's entry is in a comdat named after its key, even where the key's own is `nodeduplicate`.
+            if is_own {
+                object.groups[group].flags = flags;
+            } else if object.groups[group].flags != flags && !self.comdats.contains(&*name) {
                 return Err(malformed(format!("pieces disagree on the group {}", String::from_utf8_lossy(&name))));
             }
 
