@@ -17,7 +17,7 @@ use crate::statistics::Stage;
 use crate::timeline::Span;
 use crate::trace::Trace;
 use crate::verify::Health;
-use crate::{assemble, read, split};
+use crate::{read, split};
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Request {
@@ -152,10 +152,6 @@ fn repeat(runner: &mut Runner<'_>, remote: &Remote, ledger: &Ledger, key: Digest
     };
     let output = match &shortcut.recipe {
         Recipe::Whole(key) => load(*key)?.bytes().ok()?.into_owned(),
-        Recipe::Assemble(plan) => {
-            let objects: Option<Vec<Blob>> = plan.pieces.iter().map(|piece| load(piece.key)).collect();
-            assemble::assemble(plan, &objects?).ok()?
-        }
     };
     if !shared::offer_again(remote, runner.store, &ledger.file, key) {
         return None;

@@ -8,7 +8,6 @@ use bincode::{Decode, Encode};
 use optd_jobs::{Digest, Fallback, Name, Options, wire};
 use optd_store::{Key, Store};
 
-use crate::assemble::Plan;
 use crate::build::{Facts, Request};
 use crate::explain::Rebuild;
 use crate::findings::Version;
@@ -57,7 +56,6 @@ pub struct Shortcut {
 
 #[derive(Clone, Encode, Decode)]
 pub enum Recipe {
-    Assemble(Plan),
     Whole(Digest),
 }
 

@@ -7,7 +7,6 @@
 //! load LLVM.
 
 mod analysis;
-mod assemble;
 mod build;
 mod explain;
 mod findings;

@@ -1,21 +1,21 @@
 //! Compiles a module's variables, and hands all the pieces to [`crate::assemble`].
 
-use optd_jobs::{DebugInfo, Description, Digest, Job, Kind, Linkage, Reason, Uses, Visibility};
+use optd_jobs::{DebugInfo, Digest, Job, Kind, Linkage, Reason, Uses, Visibility};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::compose::{Composer, Purpose};
 use super::program::{Entry, Form, SymbolId};
 use super::{Build, Compiled};
-use crate::assemble::{self, DebugPlan, DescribedPiece, Plan, PlannedPiece, PlannedSymbol};
 use crate::runner::{Stop, split_failed};
 use crate::statistics::Stage;
+use optd_link::{DescribedInput, Home, Partition, PlannedPiece, PlannedSymbol, Role, Scope};
 
 /// Variables are compiled in runs of about this many. A run ends where a variable's own contents say so, so that
 /// adding one string changes one run and not every run after it.
 const RUN_LENGTH: u32 = 96;
 
 impl Build<'_, '_> {
-    pub(super) fn object(&mut self, live: &[SymbolId]) -> Result<(Vec<u8>, Plan), Stop> {
+    pub(super) fn object(&mut self, live: &[SymbolId]) -> Result<Vec<u8>, Stop> {
         let runs = self.runs(live)?;
         let first_tag = self.casts.len() as u32;
         for (index, run) in runs.iter().enumerate() {
@@ -36,8 +36,7 @@ impl Build<'_, '_> {
         // As in LLVM's own output, which shows where a function's assembly adds to a section of variables.
         let pieces: Vec<&Compiled> = code.chain(data.iter().map(|(_, piece)| piece)).collect();
         let plan = self.plan(live, &pieces, pieces.len() - data.len(), debug);
-        let objects: Vec<_> = pieces.iter().map(|compiled| compiled.piece.object.clone()).collect();
-        Ok((assemble::assemble(&plan, &objects)?, plan))
+        Ok(optd_link::write(&[&optd_link::merge(&plan)?])?)
     }
 
     /// The first run has the lists of constructors and destructors, even if it has nothing else. It also has the
@@ -89,7 +88,7 @@ impl Build<'_, '_> {
         Ok(runs)
     }
 
-    fn plan(&self, live: &[SymbolId], pieces: &[&Compiled], with_notes: usize, debug: DebugInfo) -> Plan {
+    fn plan(&self, live: &[SymbolId], pieces: &[&Compiled], with_notes: usize, debug: DebugInfo) -> Partition {
         let program = &self.program;
         let mut escapes = vec![false; program.len()];
         for compiled in pieces {
@@ -117,9 +116,15 @@ impl Build<'_, '_> {
                 entry.is_emittable() && binding.linkage == Linkage::External && entry.symbol.kind != Kind::Ifunc;
             PlannedSymbol {
                 name: object_name(entry, id),
-                local: entry.is_local(),
-                named_in_assembly: entry.pinned,
-                defined: entry.is_emittable(),
+                id: id.0,
+                scope: if !entry.is_local() {
+                    Scope::Global
+                } else if entry.pinned {
+                    Scope::SpelledStatic
+                } else {
+                    Scope::Static
+                },
+                home: if entry.is_emittable() { Home::Here } else { Home::Outside },
                 required: is_live.contains(&id) && !binding.linkage.is_discardable(),
                 address_significant: (escapes[id.index()] || entry.pinned) && binding.unnamed_address == 0,
                 bind_locally: program.settings.shared_library
@@ -130,36 +135,36 @@ impl Build<'_, '_> {
             }
         });
         let number = |id: &SymbolId| numbers.get(id).copied().filter(|_| program[*id].is_local());
-        let mut comdats: Vec<_> = program.comdat_names().cloned().collect();
-        comdats.sort_unstable();
-        let debug = match debug {
-            DebugInfo::Described(description) => Some(DebugPlan {
-                addresses: (0..description.subprograms.len() as u32)
-                    .map(|id| numbers.get(&SymbolId(id)).copied().filter(|_| is_live.contains(&SymbolId(id))))
-                    .collect(),
-                pieces: pieces.iter().map(|piece| self.describe(piece, &description)).collect(),
-                legends: description.legends,
-                skeleton: description.skeleton,
-            }),
-            DebugInfo::Absent | DebugInfo::LeftInInput => None,
+        let comdats = listed.iter().filter_map(|&id| program[id].symbol.comdat.clone()).collect();
+        let description = if let DebugInfo::Described(description) = debug { Some(description) } else { None };
+        let planned = |(index, piece): (usize, &&Compiled)| {
+            let is_described = |id: &SymbolId| program[*id].is_emittable() || !program[*id].is_defined();
+            let subprogram = |id: &SymbolId| {
+                description.as_ref()?.subprograms.get(id.index()).copied()?.filter(|_| is_described(id))
+            };
+            PlannedPiece {
+                object: piece.piece.object.clone(),
+                role: if index < with_notes {
+                    Role::Code
+                } else if index == with_notes {
+                    Role::Notes
+                } else {
+                    Role::Data
+                },
+                statics: piece.members.iter().map(number).collect(),
+                origins: piece.origins.iter().map(|&origin| (0, origin)).collect(),
+                callees: piece.members.iter().map(subprogram).collect(),
+            }
         };
-        Plan {
-            debug,
-            symbols: symbols.collect(),
-            comdats,
-            with_notes,
-            pieces: pieces
-                .iter()
-                .map(|piece| PlannedPiece { key: piece.key, statics: piece.members.iter().map(number).collect() })
+        let pieces = pieces.iter().enumerate().map(planned).collect();
+        let debug = description.map(|description| DescribedInput {
+            addresses: (0..description.subprograms.len() as u32)
+                .map(|id| numbers.get(&SymbolId(id)).copied().filter(|_| is_live.contains(&SymbolId(id))))
                 .collect(),
-        }
-    }
-
-    fn describe(&self, piece: &Compiled, description: &Description) -> DescribedPiece {
-        // A body that was only there to be inlined takes its subprogram with it.
-        let is_described = |id: &SymbolId| self.program[*id].is_emittable() || !self.program[*id].is_defined();
-        let subprogram = |id: &SymbolId| description.subprograms.get(id.index()).copied()?.filter(|_| is_described(id));
-        DescribedPiece { origins: piece.origins.clone(), callees: piece.members.iter().map(subprogram).collect() }
+            is_own: true,
+            description: description.into(),
+        });
+        Partition { symbols: symbols.collect(), comdats, pieces, debug: debug.into_iter().collect() }
     }
 }
 

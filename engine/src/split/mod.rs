@@ -17,7 +17,7 @@ mod solve;
 mod tracer;
 
 use optd_jobs::{
-    Blob, Digest, Emit, Failure, Fallback, Job, Level, Name, Optimized, Options, Piece, Reply, Split, Step,
+    Blob, Emit, Failure, Fallback, Job, Level, Name, Optimized, Options, Piece, Reply, Split, Step,
     replace_placeholders,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -43,7 +43,6 @@ pub struct Built {
 
 /// A piece of the object, with the symbol behind each member of the unit that it came from.
 struct Compiled {
-    key: Digest,
     piece: Piece,
     members: Vec<SymbolId>,
     origins: Vec<u32>,
@@ -97,7 +96,7 @@ fn run_steps(runner: &mut Runner<'_>, request: &Request, memo: &mut Memo, split:
     build.correct_landing_pads(&live)?;
     build.runner.timeline.end_phase("optimize");
     let (output, recipe) = if build.is_piecewise() {
-        build.object(&live).map(|(output, plan)| (output, Some(Recipe::Assemble(plan))))?
+        build.object(&live).map(|output| (output, None))?
     } else {
         build.joined(&live, &request.input)?
     };
@@ -215,7 +214,7 @@ impl<'r, 'a> Build<'r, 'a> {
     fn compiled(&mut self, done: Done, cast: Cast) -> Result<Compiled, Stop> {
         let Reply::Piece(piece) = done.reply else { return Err(mismatched_reply()) };
         self.warn(&cast, &piece.warnings);
-        Ok(Compiled { key: done.key, piece, members: cast.members, origins: cast.origins })
+        Ok(Compiled { piece, members: cast.members, origins: cast.origins })
     }
 
     /// Waits for the code of all the functions that are being compiled.

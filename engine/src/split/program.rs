@@ -199,10 +199,6 @@ impl Program {
         })
     }
 
-    pub fn comdat_names(&self) -> impl Iterator<Item = &Name> {
-        self.comdats.keys()
-    }
-
     pub fn references(&self, id: SymbolId, form: Form) -> impl Iterator<Item = (SymbolId, Uses)> {
         self[id].at(form).into_iter().flat_map(Version::references)
     }

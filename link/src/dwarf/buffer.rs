@@ -6,7 +6,7 @@ use object::elf;
 
 use super::load::{Kinds, SECTIONS};
 use super::tree::{Address, BASE_TYPE_WIDTH, Expression, Hole};
-use crate::assemble::model::{Identity, Object, Place, Relocation, Section, Symbol};
+use crate::model::{Identity, Object, Place, Relocation, Section, Symbol};
 
 #[derive(Clone, Copy)]
 enum Target {

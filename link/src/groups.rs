@@ -2,7 +2,7 @@
 
 use object::read::elf::SectionHeader;
 use object::{SectionIndex, SymbolIndex, elf};
-use optd_jobs::{Fallback, Name};
+use optd_jobs::{Comdat, Fallback};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::input::{Header, Holds, Input};
@@ -24,8 +24,8 @@ pub struct Groups<'a> {
 }
 
 impl<'a> Groups<'a> {
-    pub fn new(comdats: &'a [Name]) -> Self {
-        let comdats = comdats.iter().map(|name| name.as_bytes()).collect();
+    pub fn new(comdats: &'a [Comdat]) -> Self {
+        let comdats = comdats.iter().map(|comdat| comdat.name.as_bytes()).collect();
         Self { comdats, by_name: FxHashMap::default(), generated: FxHashMap::default() }
     }
 

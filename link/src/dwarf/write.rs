@@ -9,7 +9,7 @@ use super::skeleton::Skeleton;
 use super::tables::{Addresses, LISTS_START, Lists, Slot, Strings, TABLE_START};
 use super::tree::{Address, Entry, Id, Range, Tree, Value};
 use super::{Result, unexpected};
-use crate::assemble::model::Object;
+use crate::model::Object;
 
 struct Writer<'t> {
     tree: &'t Tree,

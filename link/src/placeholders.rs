@@ -13,7 +13,7 @@ const COMPANION_PREFIXES: [&str; 3] = ["__cfi_", "__emutls_t.", "__emutls_v."];
 /// What the placeholders of one piece stand for.
 pub struct Statics<'a> {
     pub symbols: &'a [PlannedSymbol],
-    /// See [`super::PlannedPiece::statics`].
+    /// See [`crate::PlannedPiece::statics`].
     pub members: &'a [Option<u32>],
 }
 
@@ -78,9 +78,9 @@ mod tests {
     fn planned(name: &str) -> PlannedSymbol {
         PlannedSymbol {
             name: name.into(),
-            local: true,
-            named_in_assembly: false,
-            defined: true,
+            id: 0,
+            scope: crate::Scope::Static,
+            home: crate::Home::Here,
             required: false,
             address_significant: false,
             bind_locally: false,

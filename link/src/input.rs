@@ -4,6 +4,7 @@ use object::elf::{self, FileHeader64, SectionHeader64, Sym64};
 use object::read::elf::{FileHeader, SectionTable, SymbolTable};
 use object::{Endianness, SectionIndex};
 
+use super::Role;
 use super::placeholders::Statics;
 
 type Elf = FileHeader64<Endianness>;
@@ -22,15 +23,6 @@ pub struct Input<'a> {
     /// By section.
     pub holds: Vec<Holds>,
     pub has_function: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    /// A function, which may have inline assembly.
-    Code,
-    /// The module's notes, and the variables that name their section.
-    Notes,
-    Data,
 }
 
 /// The strongest symbol that a section defines. Statics count as strong.

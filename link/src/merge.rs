@@ -6,16 +6,16 @@ use optd_jobs::{Fallback, Reason};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::frames::{self, DEBUG_FRAME, Frames};
-use super::input::{Input, Role};
+use super::input::Input;
 use super::layout::{Layout, Placed, refuse};
 use super::model::{Object, Place, Relocation, Symbol};
-use super::{Plan, malformed};
+use super::{Home, Partition, Role, Scope, malformed};
 
 /// The merged symbol that a piece's symbol has become, and what to add to the addends that go with it.
 pub type Target = (usize, i64);
 
 pub struct Merger<'a> {
-    plan: &'a Plan,
+    plan: &'a Partition,
     /// Its first symbols are the plan's, in the same order.
     object: Object,
     layout: Layout<'a>,
@@ -28,14 +28,14 @@ pub struct Merger<'a> {
 }
 
 impl<'a> Merger<'a> {
-    pub fn new(plan: &'a Plan) -> Self {
+    pub fn new(plan: &'a Partition) -> Self {
         let symbols = plan.symbols.iter().map(|planned| Symbol {
             name: planned.name.as_bytes().to_vec(),
-            binding: if planned.local { elf::STB_LOCAL } else { elf::STB_GLOBAL },
+            binding: if planned.scope != Scope::Global { elf::STB_LOCAL } else { elf::STB_GLOBAL },
             address_significant: planned.address_significant,
             ..Symbol::default()
         });
-        let named = plan.symbols.iter().zip(0..).filter(|(planned, _)| !planned.local || planned.named_in_assembly);
+        let named = plan.symbols.iter().zip(0..).filter(|(planned, _)| planned.scope != Scope::Static);
         Self {
             plan,
             object: Object { symbols: symbols.collect(), ..Object::default() },
@@ -202,7 +202,7 @@ impl<'a> Merger<'a> {
         for (index, symbol) in symbols.iter().enumerate().filter(|(_, symbol)| symbol.place == Place::Undefined) {
             let name = String::from_utf8_lossy(&symbol.name);
             let planned = self.plan.symbols.get(index);
-            let is_ours = symbol.binding == elf::STB_LOCAL || planned.is_some_and(|planned| planned.defined);
+            let is_ours = symbol.binding == elf::STB_LOCAL || planned.is_some_and(|planned| planned.home == Home::Here);
             if symbol.needed && is_ours || planned.is_some_and(|planned| planned.required) {
                 return Err(malformed(format!("no piece defines {name}")));
             }

@@ -9,10 +9,10 @@ use optd_jobs::wire::MAX_MESSAGE;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::groups::{Groups, Membership};
-use super::input::{Header, Holds, Input, Role};
+use super::input::{Header, Holds, Input};
 use super::model::{Identity, Object, Section};
 use super::write::SHT_LLVM_ADDRSIG;
-use super::{Plan, dwarf, frames, malformed};
+use super::{Partition, Role, dwarf, frames, malformed};
 
 const SHT_LLVM_LINKER_OPTIONS: u32 = 0x6fff_4c01;
 const SHT_LLVM_DEPENDENT_LIBRARIES: u32 = 0x6fff_4c04;
@@ -90,9 +90,9 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(plan: &'a Plan) -> Self {
+    pub fn new(plan: &'a Partition) -> Self {
         Self {
-            rewrites_dwarf: plan.debug.is_some(),
+            rewrites_dwarf: !plan.debug.is_empty(),
             groups: Groups::new(&plan.comdats),
             sections: FxHashMap::default(),
             opened: FxHashMap::default(),

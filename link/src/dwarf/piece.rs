@@ -4,10 +4,11 @@ use optd_jobs::Legend;
 
 use super::skeleton::Skeleton;
 use super::tree::{Id, decimal};
-use super::{DescribedPiece, Error, Result, unexpected};
+use super::{Error, Result, unexpected};
+use crate::plan::PlannedPiece;
 
 pub struct Piece<'a> {
-    pub described: &'a DescribedPiece,
+    pub described: &'a PlannedPiece,
     pub legends: &'a [Legend],
     pub skeleton: &'a Skeleton,
 }
@@ -26,7 +27,7 @@ fn unlisted() -> Error {
 
 impl<'a> Piece<'a> {
     fn legend(&self, origin: usize) -> Result<&'a Legend> {
-        self.described.origins.get(origin).and_then(|&index| self.legends.get(index as usize)).ok_or_else(unlisted)
+        self.described.origins.get(origin).and_then(|&(_, index)| self.legends.get(index as usize)).ok_or_else(unlisted)
     }
 
     /// The legend of the subprogram or file that has this name.

@@ -18,9 +18,6 @@ mod tables;
 mod tree;
 mod write;
 
-use bincode::{Decode, Encode};
-use optd_jobs::{Blob, Legend};
-
 use self::graft::Grafts;
 use self::lines::LineTable;
 use self::load::Loaded;
@@ -28,24 +25,8 @@ pub use self::load::is_rewritten;
 use self::piece::Piece;
 use self::skeleton::Skeleton;
 use self::tree::{Address, Range, Tree};
-use super::model::{Object, Place};
-
-#[derive(Clone, Debug, Encode, Decode)]
-pub struct DebugPlan {
-    pub skeleton: Blob,
-    pub legends: Vec<Legend>,
-    /// For each symbol of the input, its entry of the plan if the object defines it.
-    pub addresses: Vec<Option<u32>>,
-    pub pieces: Vec<DescribedPiece>,
-}
-
-#[derive(Clone, Debug, Encode, Decode)]
-pub struct DescribedPiece {
-    /// The legend for each origin of the piece's unit.
-    pub origins: Vec<u32>,
-    /// The subprogram of each member.
-    pub callees: Vec<Option<u32>>,
-}
+use crate::model::{Object, Place};
+use crate::plan::{DescribedInput, Partition, PlannedPiece};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -64,7 +45,7 @@ fn unexpected(what: impl std::fmt::Display) -> Error {
 }
 
 pub struct Joiner<'a> {
-    plan: &'a DebugPlan,
+    plan: &'a DescribedInput,
     tree: Tree,
     skeleton: Skeleton,
     grafts: Grafts,
@@ -74,8 +55,9 @@ pub struct Joiner<'a> {
 }
 
 impl<'a> Joiner<'a> {
-    pub fn new(plan: &'a DebugPlan) -> Result<Self> {
-        let object = plan.skeleton.bytes().map_err(unexpected)?;
+    pub fn new(partition: &'a Partition) -> Result<Self> {
+        let [plan] = &partition.debug[..] else { return Err(unexpected("other than one input")) };
+        let object = plan.description.skeleton.bytes().map_err(unexpected)?;
         let loaded = Loaded::new(&object, |_, name| {
             let (_, symbol, _) = str::from_utf8(name).ok().and_then(optd_jobs::split_placeholder)?;
             Some(Address { symbol: (*plan.addresses.get(symbol)?)? as usize, offset: 0 })
@@ -91,8 +73,7 @@ impl<'a> Joiner<'a> {
     }
 
     /// `symbols` says what each symbol of the piece has become in the object.
-    pub fn add(&mut self, index: usize, object: &[u8], symbols: &[Option<(usize, i64)>]) -> Result<()> {
-        let described = self.plan.pieces.get(index).ok_or_else(|| unexpected("a piece that the plan lacks"))?;
+    pub fn add(&mut self, described: &PlannedPiece, object: &[u8], symbols: &[Option<(usize, i64)>]) -> Result<()> {
         let loaded = Loaded::new(object, |index, _| {
             symbols.get(index).copied().flatten().map(|(symbol, offset)| Address { symbol, offset })
         })?;
@@ -103,7 +84,7 @@ impl<'a> Joiner<'a> {
         let Some(header) = dwarf.units().next()? else { return Ok(()) };
         let unit = dwarf.unit(header)?;
         let unit = unit.unit_ref(&dwarf);
-        let piece = Piece { described, legends: &self.plan.legends, skeleton: &self.skeleton };
+        let piece = Piece { described, legends: &self.plan.description.legends, skeleton: &self.skeleton };
 
         let mut ranges = unit.unit_ranges()?;
         while let Some(range) = ranges.next()? {
