@@ -30,9 +30,9 @@ pub fn retain(parts: &Parts, turn: &Turn, live_bytes: u64, disk_bytes: u64, limi
         let last_used = uses.get(&key).copied().unwrap_or(entry.last_used);
         (last_used, entry.place.length.into(), key, Some(Entry { last_used, ..entry }))
     };
-    let sheets = parts.sheets.list()?.into_iter().map(|sheet| (sheet.last_used, sheet.size, sheet.key, None));
+    let replaceables = parts.replaceables.list()?.into_iter().map(|file| (file.last_used, file.size, file.key, None));
     let mut all: Vec<(u64, u64, Key, Option<Entry>)> =
-        parts.index.entries()?.into_iter().map(with_use).chain(sheets).collect();
+        parts.index.entries()?.into_iter().map(with_use).chain(replaceables).collect();
     all.sort_unstable_by_key(|&(last_used, ..)| Reverse(last_used));
 
     let (mut live, mut kept, mut in_index) = (Vec::new(), 0, 0);
@@ -50,11 +50,11 @@ pub fn retain(parts: &Parts, turn: &Turn, live_bytes: u64, disk_bytes: u64, limi
                 live.push((key, entry));
                 in_index += indexed;
             }
-            None if kept > live_bytes => parts.sheets.delete(&key),
+            None if kept > live_bytes => parts.replaceables.delete(&key),
             _ => {}
         }
     }
-    keep_only(parts, live, disk_bytes.saturating_sub(in_index + parts.sheets.bytes()), limit)
+    keep_only(parts, live, disk_bytes.saturating_sub(in_index + parts.replaceables.bytes()), limit)
 }
 
 /// Rewrites packs until they take at most `pack_bytes`, and then the index. Packs go first to make room for the two

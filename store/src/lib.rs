@@ -12,12 +12,13 @@
 //! Knows nothing of what it holds, and depends on no other optd crate. Only `index` names sled.
 
 mod disk;
+mod epoch;
 mod evict;
 mod index;
 mod pack;
 mod parts;
 mod record;
-mod sheets;
+mod replaceable;
 mod turns;
 
 use std::io;
@@ -29,6 +30,7 @@ use std::time::SystemTime;
 
 use parking_lot::{Mutex, RwLock};
 
+use crate::epoch::Epoch;
 use crate::index::Entry;
 use crate::parts::{Found, Parts};
 use crate::turns::Turn;
@@ -73,6 +75,7 @@ pub struct Store {
     condemned: AtomicBool,
     problem: Mutex<Option<String>>,
     damaged: AtomicU64,
+    epoch: Arc<Epoch>,
 }
 
 fn microseconds(time: SystemTime) -> u64 {
@@ -89,6 +92,7 @@ impl Store {
             condemned: AtomicBool::default(),
             problem: Mutex::default(),
             damaged: AtomicU64::default(),
+            epoch: Arc::default(),
         };
         store.recover();
         store
@@ -101,9 +105,10 @@ impl Store {
             return parts.allowance.store(0, Relaxed);
         }
         self.close();
-        let opened = Parts::open(&self.directory, self.condemned.swap(false, Relaxed));
+        let opened = Parts::open(&self.directory, self.condemned.swap(false, Relaxed), self.epoch.clone());
         *self.problem.lock() = opened.as_ref().err().map(|error| self.describe(error));
         *self.parts.write() = opened.ok().map(Arc::new);
+        self.epoch.advance();
     }
 
     /// Why the store is closed, if it is. Until it recovers it has nothing and changes nothing.
@@ -114,6 +119,7 @@ impl Store {
 
     fn close(&self) {
         let parts = self.parts.write().take();
+        self.epoch.advance();
         // sled unwraps an fsync when it is dropped.
         _ = catch_unwind(AssertUnwindSafe(|| drop(parts)));
     }
@@ -153,12 +159,15 @@ impl Store {
     /// Additions must fit the disk and then the limit.
     fn add(&self, length: usize, action: impl FnOnce(&Parts, u64) -> io::Result<()>) {
         let (limit, length) = (self.limit.load(Relaxed), length as u64);
+        let mut is_kept = false;
         self.change_unless_evicting(|parts, turn| {
             if length <= limit / 2 && self.has_room(parts, length, limit)? {
                 action(parts, limit)?;
+                is_kept = true;
             }
             parts.keep_to(limit, turn)
         });
+        if is_kept { self.epoch.count_written(length, limit) } else { self.epoch.advance() }
     }
 
     fn has_room(&self, parts: &Parts, length: u64, limit: u64) -> io::Result<bool> {
@@ -180,24 +189,48 @@ impl Store {
     }
 
     pub fn get(&self, key: &Key) -> Option<Vec<u8>> {
-        let (value, many_uses) = self.attempt(|parts| {
+        let value = self.attempt(|parts| {
             let found = match parts.read(key)? {
                 Found::Damage => self.read_again(parts, key)?,
                 found => found,
             };
-            let value = match found {
+            Ok(match found {
                 Found::Value(value) => Some(value),
                 Found::Nothing | Found::Damage => None,
                 Found::Unreadable(error) => self.miss(&error),
-            };
+            })
+        })??;
+        self.note_use(key);
+        Some(value)
+    }
+
+    /// Whether there is such an entry. It counts as a use, but the value is not read.
+    pub fn touch(&self, key: &Key) -> bool {
+        let exists = self.contains(key);
+        if exists {
+            self.note_use(key);
+        }
+        exists
+    }
+
+    fn note_use(&self, key: &Key) {
+        let pending = self.attempt(|parts| {
             let mut uses = parts.pending_uses.lock();
-            uses.extend(value.is_some().then(|| (*key, microseconds(SystemTime::now()))));
-            Ok((value, uses.len() > MAX_PENDING_USES))
-        })?;
-        if many_uses {
+            uses.insert(*key, microseconds(SystemTime::now()));
+            Ok(uses.len())
+        });
+        if pending > Some(MAX_PENDING_USES) {
             self.change_unless_evicting(|parts, turn| parts.record_uses(turn));
         }
-        value
+    }
+
+    /// For those who keep values in memory and do not read them again: when this number has changed, they should
+    /// [touch](Self::touch) their keys and put back what is missing. Read it before doing so.
+    ///
+    /// It changes after an entry may have gone, after a value was not kept, and each time an eighth of the limit has
+    /// been written. It takes [`Self::recover`] to notice a deleted folder.
+    pub fn epoch(&self) -> u64 {
+        self.epoch.get()
     }
 
     /// What cannot be read at the moment is a miss, and stays where it is.
@@ -213,6 +246,7 @@ impl Store {
         if matches!(found, Found::Damage) {
             self.damaged.fetch_add(1, Relaxed);
             parts.index.remove(key)?;
+            self.epoch.advance();
         }
         Ok(found)
     }
@@ -237,16 +271,16 @@ impl Store {
     /// Whether there was such an entry.
     pub fn remove(&self, key: &Key) -> bool {
         let removed = self.change(|parts, _turn| parts.index.remove(key).inspect(|&entry| parts.void(key, entry)));
-        removed.flatten().is_some()
+        removed.flatten().inspect(|_| self.epoch.advance()).is_some()
     }
 
-    pub fn get_sheet(&self, key: &Key) -> Option<Vec<u8>> {
-        self.attempt(|parts| Ok(parts.sheets.read(key)))?.unwrap_or_else(|error| self.miss(&error))
+    pub fn get_replaceable(&self, key: &Key) -> Option<Vec<u8>> {
+        self.attempt(|parts| Ok(parts.replaceables.read(key)))?.unwrap_or_else(|error| self.miss(&error))
     }
 
     /// Like [`Self::put`], but the space of the value that it replaces is free at once.
-    pub fn put_sheet(&self, key: &Key, value: &[u8]) {
-        self.add(value.len(), |parts, _| parts.sheets.write(key, value));
+    pub fn put_replaceable(&self, key: &Key, value: &[u8]) {
+        self.add(value.len(), |parts, _| parts.replaceables.write(key, value));
     }
 
     pub fn contains(&self, key: &Key) -> bool {
@@ -274,15 +308,17 @@ impl Store {
     /// Evicts down to `size` and gives back the space of everything removed or replaced.
     pub fn collect(&self, size: u64) {
         self.change(|parts, turn| evict::retain(parts, &turn, size, 0, self.limit.load(Relaxed)));
+        self.epoch.advance();
     }
 
-    /// Removes every entry, but no sheet. Returns how many there were.
+    /// Removes every entry, but no replaceable value. Returns how many there were.
     pub fn clear(&self) -> usize {
         let cleared = self.change(|parts, turn| {
             turn.begin_evicting();
             let entries = parts.index.entries()?.len();
             evict::keep_only(parts, Vec::new(), 0, self.limit.load(Relaxed)).map(|()| entries)
         });
+        self.epoch.advance();
         cleared.unwrap_or(0)
     }
 

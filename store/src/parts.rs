@@ -10,9 +10,10 @@ use std::sync::{Arc, mpsc};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+use crate::epoch::Epoch;
 use crate::index::{Entry, Index};
 use crate::pack::Packs;
-use crate::sheets::Sheets;
+use crate::replaceable::Replaceables;
 use crate::turns::{PATIENCE, Turn, Turns};
 use crate::{Key, disk, evict};
 
@@ -21,12 +22,13 @@ pub struct Parts {
     folder: File,
     pub index: Index,
     pub packs: Packs,
-    pub sheets: Sheets,
+    pub replaceables: Replaceables,
     pub pending_uses: Mutex<FxHashMap<Key, u64>>,
     /// It takes a turn to change the index, so that eviction sees every entry and moves none from under a writer.
     pub turns: Arc<Turns>,
     /// How much may be added before the next look at the disk.
     pub allowance: AtomicU64,
+    epoch: Arc<Epoch>,
 }
 
 /// What a key leads to.
@@ -43,13 +45,13 @@ pub enum Found {
 const REBUILDING: &str = "rebuilding";
 
 impl Parts {
-    pub fn open(directory: &Path, condemned: bool) -> io::Result<Self> {
+    pub fn open(directory: &Path, condemned: bool, epoch: Arc<Epoch>) -> io::Result<Self> {
         disk::create_private(directory)?;
         let folder = File::open(directory)?;
         // It has the lock, so it comes first: until then another process may be writing.
         let index = Index::open(directory, condemned)?;
         let packs = Packs::open(directory.join("packs"))?;
-        let sheets = Sheets::open(directory.join("sheets"))?;
+        let replaceables = Replaceables::open(directory.join("sheets"))?;
         let mark = directory.join(REBUILDING);
         if index.is_empty()? || mark.exists() {
             File::create(&mark)?;
@@ -58,7 +60,7 @@ impl Parts {
             disk::remove(&mark)?;
         }
         let (pending_uses, turns, allowance) = Default::default();
-        Ok(Self { folder, index, packs, sheets, pending_uses, turns, allowance })
+        Ok(Self { folder, index, packs, replaceables, pending_uses, turns, allowance, epoch })
     }
 
     /// False once the folder has been deleted, even if another process has made a new one.
@@ -68,19 +70,20 @@ impl Parts {
     }
 
     pub fn bytes(&self) -> u64 {
-        self.packs.bytes() + self.sheets.bytes() + self.index.bytes()
+        self.packs.bytes() + self.replaceables.bytes() + self.index.bytes()
     }
 
     /// Evicts if need be, on a thread of its own, so that the caller too waits only so long.
     pub fn keep_to(self: &Arc<Self>, limit: u64, turn: Turn) -> io::Result<()> {
         // Even an empty index takes some room, which no eviction can free.
-        let holds_anything = self.packs.bytes() + self.sheets.bytes() > 0;
+        let holds_anything = self.packs.bytes() + self.replaceables.bytes() > 0;
         if self.bytes() <= limit || !holds_anything {
             return Ok(());
         }
         let (parts, (report, outcome)) = (self.clone(), mpsc::channel());
         std::thread::Builder::new().spawn(move || {
             let evicted = evict::shrink(&parts, &turn, limit);
+            parts.epoch.advance();
             drop((parts, turn));
             if let Err(mpsc::SendError(Err(error))) = report.send(evicted) {
                 tracing::warn!(fault = "cache", "cannot evict from the cache: {error}");

@@ -132,7 +132,7 @@ fn a_folder_in_format_1_opens_whole() {
 
     let store = reopen(folder.path(), 1 << 30);
     for _ in 0..2 {
-        let found = [store.get(&[7; 20]), store.get_attachment(&[7; 20]), store.get_sheet(&[7; 20])];
+        let found = [store.get(&[7; 20]), store.get_attachment(&[7; 20]), store.get_replaceable(&[7; 20])];
         assert_eq!(found, [b"hi"; 3].map(|value| Some(value.to_vec())));
         assert_eq!((store.count(), store.usage().damaged), (1, 0));
         store.collect(u64::MAX);
@@ -146,7 +146,7 @@ fn damage_at_random_gives_misses_and_heals() {
         let mut store = Store::open(folder.path(), 1 << 30);
         for round in 0..2 {
             (round * 20..round * 20 + 20).for_each(|number| put(&store, number));
-            store.put_sheet(&key(0), b"sheet");
+            store.put_replaceable(&key(0), b"latest");
             store.flush();
             drop(store);
             // The second opening makes sled write a snapshot.
@@ -167,7 +167,7 @@ fn damage_at_random_gives_misses_and_heals() {
         if random.u32(..8) == 0 { fs::remove_file(&victim) } else { fs::write(&victim, bytes) }.unwrap();
 
         let store = reopen(folder.path(), 1 << 30);
-        assert!(store.get_sheet(&key(0)).is_none_or(|sheet| sheet == b"sheet"));
+        assert!(store.get_replaceable(&key(0)).is_none_or(|found| found == b"latest"));
         // Each pass is a build. The first may find that the index is corrupt, and the next may find the lock held.
         let healed = (0..100).any(|_| {
             store.recover();

@@ -8,23 +8,23 @@ use std::time::SystemTime;
 
 use crate::{Key, disk, microseconds, record};
 
-pub struct Sheets {
+pub struct Replaceables {
     directory: PathBuf,
     bytes: AtomicU64,
 }
 
-pub struct Sheet {
+pub struct Listed {
     pub key: Key,
     pub size: u64,
     pub last_used: u64,
 }
 
-impl Sheets {
+impl Replaceables {
     pub fn open(directory: PathBuf) -> io::Result<Self> {
         fs::create_dir_all(&directory)?;
-        let sheets = Self { directory, bytes: AtomicU64::default() };
-        sheets.list()?;
-        Ok(sheets)
+        let replaceables = Self { directory, bytes: AtomicU64::default() };
+        replaceables.list()?;
+        Ok(replaceables)
     }
 
     fn path(&self, key: &Key) -> PathBuf {
@@ -36,19 +36,19 @@ impl Sheets {
     }
 
     /// Also counts the bytes afresh, in case files were changed by hand.
-    pub fn list(&self) -> io::Result<Vec<Sheet>> {
+    pub fn list(&self) -> io::Result<Vec<Listed>> {
         let describe = |entry: fs::DirEntry| {
             let key = hex::FromHex::from_hex(entry.file_name().as_encoded_bytes()).ok()?;
             let metadata = entry.metadata().ok()?;
-            Some(Sheet {
+            Some(Listed {
                 key,
                 size: disk::in_blocks(metadata.len()),
                 last_used: microseconds(metadata.modified().ok()?),
             })
         };
-        let sheets: Vec<Sheet> = fs::read_dir(&self.directory)?.flatten().filter_map(describe).collect();
-        self.bytes.store(sheets.iter().map(|sheet| sheet.size).sum(), Relaxed);
-        Ok(sheets)
+        let replaceables: Vec<Listed> = fs::read_dir(&self.directory)?.flatten().filter_map(describe).collect();
+        self.bytes.store(replaceables.iter().map(|file| file.size).sum(), Relaxed);
+        Ok(replaceables)
     }
 
     /// `None` if it is missing or damaged.
