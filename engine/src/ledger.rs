@@ -66,13 +66,13 @@ fn key(kind: &str, path: &str) -> Key {
 
 impl Ledger {
     pub fn load(store: &Store, file: &str) -> Option<Self> {
-        wire::decode(&store.get_sheet(&key("ledger", file))?).ok()
+        wire::decode(&store.get_replaceable(&key("ledger", file))?).ok()
     }
 
     /// The ledger of an input, or of the input that `path` was last an alias of.
     pub fn find(store: &Store, path: &str) -> Option<Self> {
         Self::load(store, path)
-            .or_else(|| Self::load(store, str::from_utf8(&store.get_sheet(&key("alias", path))?).ok()?))
+            .or_else(|| Self::load(store, str::from_utf8(&store.get_replaceable(&key("alias", path))?).ok()?))
     }
 
     /// What the next ledger keeps of this one. Building the same version again does not make it its own past.
@@ -88,14 +88,14 @@ impl Ledger {
 
     pub fn save(&self, store: &Store) {
         if let Ok(bytes) = wire::encode(self) {
-            store.put_sheet(&key("ledger", &self.file), &bytes);
+            store.put_replaceable(&key("ledger", &self.file), &bytes);
         }
     }
 }
 
 pub fn add_alias(store: &Store, alias: &str, file: &str) {
     let key = key("alias", alias);
-    if store.get_sheet(&key).is_none_or(|known| known != file.as_bytes()) {
-        store.put_sheet(&key, file.as_bytes());
+    if store.get_replaceable(&key).is_none_or(|known| known != file.as_bytes()) {
+        store.put_replaceable(&key, file.as_bytes());
     }
 }

@@ -57,7 +57,7 @@ pub fn offer_again(remote: &Remote, store: &Store, file: &str, build: Digest) ->
     if !remote.takes_uploads() {
         return true;
     }
-    let last = store.get_sheet(&offer_key(file)).and_then(|bytes| wire::decode::<(Digest, Offer)>(&bytes).ok());
+    let last = store.get_replaceable(&offer_key(file)).and_then(|bytes| wire::decode::<(Digest, Offer)>(&bytes).ok());
     last.filter(|(offered, _)| *offered == build).map(|(_, offer)| remote.offer(offer)).is_some()
 }
 
@@ -95,7 +95,7 @@ impl Sharing {
         if remote.takes_uploads() {
             let offer = Offer { anchors: self.fetcher.anchors().into(), keys: self.used };
             if let Ok(bytes) = wire::encode(&(build, &offer)) {
-                store.put_sheet(&offer_key(file), &bytes);
+                store.put_replaceable(&offer_key(file), &bytes);
             }
             remote.offer(offer);
         }
