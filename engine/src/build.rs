@@ -193,8 +193,8 @@ fn produce(runner: &mut Runner<'_>, request: &Request, memo: &mut Memo, module: 
 
     runner.abandon();
     let directory = includes_files.then(|| request.directory.clone());
-    let done = runner
-        .run(Stage::Whole, Job::Whole { options: request.options.clone(), input: request.input.clone(), directory })?;
+    let (options, inputs) = (request.options.clone(), vec![request.input.clone()]);
+    let done = runner.run(Stage::Whole, Job::Whole { options, inputs, exports: None, directory })?;
     runner.timeline.end_phase("whole");
     let Reply::Compiled(whole) = done.reply else { return Err(mismatched_reply().into()) };
     let mut trace = Trace::of_whole(&functions, done.key);

@@ -7,12 +7,18 @@ use optd_passes::{Claims, Conclusions, Polyhedral, Uniformity};
 use serde::{Deserialize, Serialize};
 
 use crate::{Blob, Content, DebugSource, Definition, Digest, Member, Module, Options, Reference, Symbol, Unit};
+use crate::{Blocks, Name, Patch, Settings};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub enum Job {
     /// Parses IR and takes it apart. Replies [`Reply::Module`], [`Reply::Share`] or [`Reply::Nothing`].
     /// For analysis alone any target will do, and debug info is dropped.
     Read { options: Options, input: Blob, for_analysis: bool, share: Share },
+    /// Reads an input that [`Job::Read`] has seen in an earlier version, under the same options, without parsing the
+    /// bodies that are still the same. Replies [`Reply::Patch`], which is `None` if it must be read in full.
+    Reread { options: Options, input: Blob, earlier: Blocks },
+    /// Merges the distinct settings of a program's inputs as `llvm-link` would. Replies [`Reply::Settings`].
+    MergeSettings { options: Options, settings: Vec<Settings> },
     /// Runs one step's passes on the subjects. Replies [`Reply::Optimized`].
     Optimize { options: Options, step: Step, unit: Unit },
     /// Puts what the solver found into the first subject. The symbols that `change` mentions are the members
@@ -23,9 +29,10 @@ pub enum Job {
     /// Writes a unit of finished bodies as the output, generating its code if that is asked for.
     /// Replies [`Reply::Compiled`].
     Join { options: Options, unit: Unit, debug: Option<DebugSource> },
-    /// Does what clang would, in one piece. `directory` is where assembly looks for files, and is given only to
-    /// a module that includes some. Replies [`Reply::Compiled`].
-    Whole { options: Options, input: Blob, directory: Option<Vec<u8>> },
+    /// Links the inputs and does what clang would, in one piece. With `exports`, all else is internalized.
+    /// `directory` is where assembly looks for files, and is given only to a program that includes some.
+    /// Replies [`Reply::Compiled`].
+    Whole { options: Options, inputs: Vec<Blob>, exports: Option<Vec<Name>>, directory: Option<Vec<u8>> },
     /// Has Polly look at the first subject. Replies [`Reply::Scops`].
     Scops { options: Options, unit: Unit },
     /// Fails with [`Failure::Usage`] if the options are wrong for every target. Replies [`Reply::Nothing`].
@@ -36,6 +43,8 @@ impl Job {
     pub fn options(&self) -> Option<&Options> {
         match self {
             Self::Read { options, .. }
+            | Self::Reread { options, .. }
+            | Self::MergeSettings { options, .. }
             | Self::Optimize { options, .. }
             | Self::Compile { options, .. }
             | Self::Join { options, .. }
@@ -49,7 +58,9 @@ impl Job {
     /// What reading yields, and joined IR, is as large as the input and is needed only when that is new.
     pub fn is_cacheable(&self) -> bool {
         match self {
-            Self::Read { .. } | Self::Check { .. } | Self::Whole { directory: Some(_), .. } => false,
+            Self::Read { .. } | Self::Reread { .. } | Self::Check { .. } | Self::Whole { directory: Some(_), .. } => {
+                false
+            }
             Self::Join { options, .. } => !options.emit.is_ir(),
             _ => true,
         }
@@ -102,6 +113,8 @@ pub enum Reply {
     Module(Module),
     /// A module that has only the symbols of one share.
     Share(Module),
+    Patch(Option<Patch>),
+    Settings(Settings),
     Optimized(Optimized),
     Piece(Piece),
     Compiled(Compiled),
@@ -174,9 +187,12 @@ pub struct Compiled {
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode, thiserror::Error)]
 pub enum Failure {
-    /// The input is not IR that can be compiled. Only text has a line and a column.
+    /// The input at this position in the job's list is not IR that can be compiled. Only text has a line and a column.
     #[error("{message}")]
-    Invalid { message: String, line: Option<u32>, column: Option<u32> },
+    Invalid { input: u32, message: String, line: Option<u32>, column: Option<u32> },
+    /// The inputs at these positions in the job's list cannot be in one program. Their names go before the message.
+    #[error("{message}")]
+    Conflict { inputs: [u32; 2], message: String },
     /// The options are wrong.
     #[error("{0}")]
     Usage(String),

@@ -7,11 +7,13 @@
 //! Plain data only. May depend on `optd-passes`; never on LLVM, the store or the file system.
 
 mod blob;
+mod blocks;
 mod debug;
 mod digest;
 mod job;
 mod module;
 mod options;
+mod patch;
 mod polly;
 mod unit;
 pub mod wire;
@@ -23,6 +25,7 @@ pub static RESULTS: Digest = Digest(*include_bytes!(concat!(env!("OUT_DIR"), "/r
 pub static SOURCE: Digest = Digest(*include_bytes!(concat!(env!("OUT_DIR"), "/source.digest")));
 
 pub use blob::Blob;
+pub use blocks::Blocks;
 pub use debug::{DebugInfo, DebugSource, Description, Legend, SourceLine};
 pub use digest::Digest;
 pub use job::{
@@ -33,5 +36,6 @@ pub use module::{
     Symbol, Syntax, Uses, Visibility, is_bitcode,
 };
 pub use options::{Emit, Gvn, Level, Options, Relocation};
+pub use patch::Patch;
 pub use polly::polly_option;
 pub use unit::{Content, Member, PLACEHOLDER_PREFIX, Unit, placeholder, replace_placeholders, split_placeholder};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
-use crate::{Blob, DebugInfo, Fallback};
+use crate::{Blob, Blocks, DebugInfo, Fallback};
 
 pub type Name = Arc<str>;
 
@@ -38,6 +38,8 @@ pub struct Split {
     pub syntax: Option<Syntax>,
     pub symbols: Vec<Symbol>,
     pub debug: DebugInfo,
+    /// `None` if the next version of the input must be read in full. Of several shares, the first has them.
+    pub blocks: Option<Blocks>,
 }
 
 /// Whose assembler reads the module's assembly.
@@ -52,6 +54,8 @@ pub enum Syntax {
 pub struct Settings {
     /// The triple, the data layout, the module flags and the named metadata that passes read.
     pub encoded: Blob,
+    /// False if the triple is the host's only because the input has none. Any other input's then takes its place.
+    pub names_target: bool,
     /// Whether the code is position-independent but not for an executable.
     pub shared_library: bool,
     /// Whether the target is amdgcn or nvptx, whose code is generated for the whole module at once.

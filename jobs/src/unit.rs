@@ -7,10 +7,11 @@ use crate::{Binding, Blob, Comdat, Kind, Name, Settings};
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct Unit {
     pub settings: Settings,
-    /// Present in the one unit of a module that emits its notes.
-    pub notes: Option<Blob>,
+    /// Those of the inputs whose notes this unit emits. Their module flags yield to those of the settings.
+    pub notes: Vec<Blob>,
     /// The first this many members are what the job is about. The rest are there to be looked at.
     pub subjects: u32,
+    /// No two have one name, except that arrays with appending linkage do. Those are concatenated in this order.
     pub members: Vec<Member>,
     /// How many origins the bodies mention between them.
     pub origins: u32,

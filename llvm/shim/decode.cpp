@@ -52,15 +52,9 @@ public:
     return {reinterpret_cast<const char *>(std::exchange(Next, Next + Length)), Length};
   }
 
-  /// A list takes the place of one with the same name.
-  void namedMetadata() {
-    for (StringRef Name = text(); !Name.empty(); Name = text()) {
-      if (NamedMDNode *Earlier = M.getNamedMetadata(Name))
-        M.eraseNamedMetadata(Earlier);
-      NamedMDNode *List = M.getOrInsertNamedMetadata(Name);
-      for (uint64_t Left = number(); Left; --Left)
-        List->addOperand(cast<MDNode>(metadata()));
-    }
+  void namedMetadata(function_ref<void(StringRef, ArrayRef<MDNode *>)> Take) {
+    for (StringRef Name = text(); !Name.empty(); Name = text())
+      Take(Name, list<MDNode *>(number(), [&] { return cast<MDNode>(metadata()); }));
   }
 
   GlobalValue *header(StringRef Name, Form As) {
@@ -536,6 +530,27 @@ private:
   DenseMap<unsigned, Argument *> StandIns;
 };
 
+void addList(Module &M, StringRef Name, ArrayRef<MDNode *> Nodes) {
+  NamedMDNode *List = M.getOrInsertNamedMetadata(Name);
+  for (MDNode *Node : Nodes)
+    List->addOperand(Node);
+}
+
+/// The nodes of a list that the settings hold, in the order that the notes have them in. A module flag whose value
+/// has changed in merging is known by its name.
+SmallVector<MDNode *> inOrderOf(ArrayRef<MDNode *> Noted, NamedMDNode &Settled) {
+  bool AreFlags = &Settled == Settled.getParent()->getModuleFlagsMetadata();
+  auto Position = [&](const MDNode *Node) {
+    const auto *Found = find(Noted, Node);
+    if (Found != Noted.end() || !AreFlags)
+      return Found;
+    return find_if(Noted, [&](const MDNode *Flag) { return Flag->getOperand(1) == Node->getOperand(1); });
+  };
+  SmallVector<MDNode *> Nodes(Settled.operands());
+  stable_sort(Nodes, [&](const MDNode *A, const MDNode *B) { return Position(A) < Position(B); });
+  return Nodes;
+}
+
 } // namespace
 
 void decode_settings(Module &M, Bytes Data, uint32_t Origins) {
@@ -543,14 +558,32 @@ void decode_settings(Module &M, Bytes Data, uint32_t Origins) {
   M.setTargetTriple(Triple(D.text()));
   M.setDataLayout(D.text());
   decodeCompileUnit(D, M, Origins);
-  D.namedMetadata();
+  D.namedMetadata([&](StringRef Name, ArrayRef<MDNode *> Nodes) { addList(M, Name, Nodes); });
 }
 
-void decode_notes(Module &M, Bytes Data) {
-  Decoder D(M, Data);
-  M.setSourceFileName(D.text());
-  M.setModuleInlineAsm(D.text());
-  D.namedMetadata();
+/// Joins the notes of several inputs as llvm-link would. The settings must have been decoded.
+void decode_notes(Module &M, rust::Slice<const Span> Notes) {
+  MapVector<StringRef, SmallVector<MDNode *>> Lists;
+  DenseSet<std::pair<StringRef, MDNode *>> Listed;
+  for (size_t Index = 0; Index < Notes.size(); ++Index) {
+    Decoder D(M, Notes[Index].bytes);
+    StringRef Source = D.text();
+    if (Index == 0)
+      M.setSourceFileName(Source);
+    M.appendModuleInlineAsm(D.text());
+    D.namedMetadata([&](StringRef Name, ArrayRef<MDNode *> Nodes) {
+      copy_if(Nodes, std::back_inserter(Lists[Name]), [&](MDNode *Node) { return !Listed.contains({Name, Node}); });
+      for (MDNode *Node : Nodes)
+        Listed.insert({Name, Node});
+    });
+  }
+  for (auto &[Name, Nodes] : Lists) {
+    if (NamedMDNode *Settled = M.getNamedMetadata(Name)) {
+      Nodes = inOrderOf(Nodes, *Settled);
+      M.eraseNamedMetadata(Settled);
+    }
+    addList(M, Name, Nodes);
+  }
 }
 
 GlobalValue *decode_header(Module &M, Bytes Data, rust::Str Name, uint8_t As) {

@@ -15,6 +15,8 @@ struct Encoded;
 struct Handle;
 struct MachineOptions;
 struct Polyhedra;
+struct Sibling;
+struct Span;
 struct Traits;
 
 using Bytes = rust::Slice<const uint8_t>;
@@ -41,7 +43,7 @@ Encoded encode_settings(const llvm::Module &M);
 Encoded encode_notes(const llvm::Module &M);
 
 void decode_settings(llvm::Module &M, Bytes Data, uint32_t Origins);
-void decode_notes(llvm::Module &M, Bytes Data);
+void decode_notes(llvm::Module &M, rust::Slice<const Span> Notes);
 llvm::GlobalValue *decode_header(llvm::Module &M, Bytes Data, rust::Str Name, uint8_t As);
 bool decode_body(llvm::GlobalValue *Global, Bytes Data, rust::Slice<const Handle> References,
                  rust::Slice<const uint32_t> Origins);
@@ -68,6 +70,15 @@ void set_dso_local(llvm::GlobalValue *Global, bool Local);
 bool is_splittable_target(rust::Str Triple);
 bool is_x86(rust::Str Triple);
 bool favors_argument_memory(uint64_t Effects);
+
+size_t link_in(llvm::Module &M, rust::Slice<const Sibling> Consumed);
+bool is_same_target(const llvm::Module &First, const llvm::Module &Second);
+rust::String data_layout(const llvm::Module &M);
+void copy_target(const llvm::Module &From, llvm::Module &To);
+bool concatenate(llvm::Module &M, rust::Slice<const Handle> Parts);
+void keep_fullest_compile_unit(llvm::Module &M);
+rust::Vec<rust::String> runtime_library_symbols(rust::Str Triple);
+void internalize(llvm::Module &M, rust::Slice<const Handle> Visible);
 
 void infer_library_attributes(llvm::Module &M);
 rust::Vec<rust::String> shadowed_library_functions(const llvm::Module &M);

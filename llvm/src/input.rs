@@ -19,7 +19,12 @@ pub enum Verify {
 }
 
 pub fn load(input: &[u8], verify: Verify) -> Result<Ir, Failure> {
-    if is_bitcode(input) { load_bitcode(input, verify) } else { load_text(input) }
+    load_sibling(&Ir::empty(), input, verify)
+}
+
+/// Loads it into the context of `other`.
+pub fn load_sibling(other: &Ir, input: &[u8], verify: Verify) -> Result<Ir, Failure> {
+    if is_bitcode(input) { load_bitcode(other, input, verify) } else { load_text(other, input) }
 }
 
 /// Sound bitcode with its bodies left unread, if those can be read one at a time. Bitcode of another release cannot:
@@ -30,11 +35,11 @@ pub fn load_lazily(input: &[u8]) -> Option<Ir> {
 }
 
 fn invalid(message: impl Into<String>) -> Failure {
-    Failure::Invalid { message: message.into(), line: None, column: None }
+    Failure::Invalid { input: 0, message: message.into(), line: None, column: None }
 }
 
-fn load_bitcode(input: &[u8], verify: Verify) -> Result<Ir, Failure> {
-    let mut ir = Ir::parse(input).map_err(|error| unreadable(&error.message))?;
+fn load_bitcode(other: &Ir, input: &[u8], verify: Verify) -> Result<Ir, Failure> {
+    let mut ir = other.parse_sibling(input).map_err(|error| unreadable(&error.message))?;
     // Broken debug info is dropped from the whole module or not at all, so every body has a say.
     let early = verify == Verify::AllButBodies && !shim::has_debug_info(ir.native());
     let sound_so_far = early && ir.verify().is_ok();
@@ -60,14 +65,14 @@ fn unreadable(cause: &str) -> Failure {
 }
 
 /// A string in IR holds bytes, so text without a byte-order mark is taken as it is, even if it is not UTF-8.
-fn load_text(input: &[u8]) -> Result<Ir, Failure> {
+fn load_text(other: &Ir, input: &[u8]) -> Result<Ir, Failure> {
     let mut text = Vec::with_capacity(input.len());
     let mut reader = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
     reader.read_to_end(&mut text).map_err(|error| invalid(error.to_string()))?;
-    parse_text(&text)
+    parse_text(other, &text)
 }
 
-fn parse_text(text: &[u8]) -> Result<Ir, Failure> {
+fn parse_text(other: &Ir, text: &[u8]) -> Result<Ir, Failure> {
     // LLVM takes both of these for an empty module. They are what a file looks like while it is being written.
     let text_only = text.trim_ascii();
     if text_only.is_empty() || text_only.starts_with(b"; ModuleID") && !text_only.iter().any(ends_line) {
@@ -80,7 +85,8 @@ fn parse_text(text: &[u8]) -> Result<Ir, Failure> {
         ));
     }
     crate::nesting::check(text)?;
-    let mut ir = Ir::parse(text).map_err(|error| Failure::Invalid {
+    let mut ir = other.parse_sibling(text).map_err(|error| Failure::Invalid {
+        input: 0,
         message: match error.message.as_str() {
             "expected top-level entity" => format!("{}; {IF_SOURCE}", error.message),
             _ => error.message,
@@ -89,6 +95,7 @@ fn parse_text(text: &[u8]) -> Result<Ir, Failure> {
         column: (error.line > 0).then_some(error.column),
     })?;
     ir.verify_forgivingly().map_err(|report| Failure::Invalid {
+        input: 0,
         message: describe_violation(&report),
         line: locate_violation(&report, &String::from_utf8_lossy(text)),
         column: None,

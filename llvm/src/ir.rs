@@ -21,6 +21,8 @@ pub struct Ir {
     module: LLVMModuleRef,
     /// For a part of a module, that module's [`optd_jobs::Settings::shadowed`].
     pub shadowed: Vec<String>,
+    /// Whether its input has a triple. A machine gives the module one even if not.
+    pub names_target: bool,
 }
 
 /// Owns its modules.
@@ -71,39 +73,68 @@ pub unsafe fn borrowed<'a>(getter: impl FnOnce(*mut usize) -> *const c_char) -> 
 }
 
 impl Ir {
-    fn without_module(keep_names: bool) -> Self {
+    fn without_module() -> Self {
         let diagnostics = Box::<RefCell<Diagnostics>>::default();
         // SAFETY: the box outlives the context, which `drop` disposes of first.
         let raw = unsafe {
             let context = LLVMContextCreate();
-            LLVMContextSetDiscardValueNames(context, (!keep_names).into());
+            LLVMContextSetDiscardValueNames(context, true.into());
             LLVMContextSetDiagnosticHandler(context, Some(collect), ptr::from_ref(&*diagnostics).cast_mut().cast());
             context
         };
-        Self { context: Rc::new(Context { raw, diagnostics }), module: ptr::null_mut(), shadowed: Vec::new() }
+        Self::new(Rc::new(Context { raw, diagnostics }), ptr::null_mut())
+    }
+
+    fn new(context: Rc<Context>, module: LLVMModuleRef) -> Self {
+        Self { context, module, shadowed: Vec::new(), names_target: false }
     }
 
     pub fn empty() -> Self {
-        Self::without_module(false).sibling()
+        Self::without_module().sibling()
     }
 
     /// An empty module in the same context, which can therefore use this one's metadata.
     pub fn sibling(&self) -> Self {
         // SAFETY: the context is live.
         let module = unsafe { LLVMModuleCreateWithNameInContext(c"".as_ptr(), self.context.raw) };
-        Self { context: self.context.clone(), module, shadowed: Vec::new() }
+        Self::new(self.context.clone(), module)
     }
 
     /// Parses text or bitcode. Bitcode's bodies wait for [`Self::materialize`].
     pub fn parse(input: &[u8]) -> Result<Self, Diagnosis> {
+        Self::without_module().parse_sibling(input)
+    }
+
+    /// As [`Self::parse`], into this module's context, so that the two can be linked.
+    pub fn parse_sibling(&self, input: &[u8]) -> Result<Self, Diagnosis> {
         let bitcode = is_bitcode(input);
-        let mut ir = Self::without_module(!bitcode);
         let mut error = Diagnosis::default();
-        // SAFETY: the context is live, and nothing else refers to it yet.
-        let context = unsafe { Pin::new_unchecked(&mut *ir.context.raw.cast::<shim::LLVMContext>()) };
+        // SAFETY: the context is live, and the opaque type has no bytes that Rust could alias.
+        let context = unsafe {
+            // Text refers to values by their names.
+            LLVMContextSetDiscardValueNames(self.context.raw, bitcode.into());
+            Pin::new_unchecked(&mut *self.context.raw.cast::<shim::LLVMContext>())
+        };
         let parse = if bitcode { shim::parse_bitcode } else { shim::parse_text };
-        ir.module = parse(context, input, &mut error).cast();
-        if ir.module.is_null() { Err(error) } else { Ok(ir) }
+        let module = parse(context, input, &mut error).cast::<llvm_sys::LLVMModule>();
+        if module.is_null() {
+            return Err(error);
+        }
+        let ir = Self::new(self.context.clone(), module);
+        Ok(Self { names_target: !ir.triple().is_empty(), ..ir })
+    }
+
+    /// Links siblings into this module, or says which of them LLVM objected to, and why.
+    pub fn link(mut self, siblings: Vec<Self>) -> Result<Self, (usize, String)> {
+        assert!(siblings.iter().all(|it| Rc::ptr_eq(&self.context, &it.context)), "modules of different contexts");
+        let consumed: Vec<_> = siblings.into_iter().map(|it| shim::Sibling { module: it.module.cast() }).collect();
+        // SAFETY: all are live modules of one context, and nothing refers to the siblings any more.
+        let linked = unsafe { shim::link_in(self.changing(), &consumed) };
+        if linked == consumed.len() {
+            Ok(self)
+        } else {
+            Err((linked, self.context.diagnostics.take().errors.join("\n")))
+        }
     }
 
     pub fn native(&self) -> &shim::Module {
@@ -121,6 +152,11 @@ impl Ir {
     /// For shim calls that may delete symbols.
     pub fn changing(&mut self) -> Pin<&mut shim::Module> {
         self.growing()
+    }
+
+    /// For passes and code generation, which take the two together.
+    pub fn changing_with_shadowed(&mut self) -> (Pin<&mut shim::Module>, &[String]) {
+        (self.growing(), &self.shadowed)
     }
 
     pub fn materialize(&mut self) -> Result<(), String> {

@@ -165,8 +165,8 @@ impl Machine {
     }
 
     fn run(&self, ir: &mut Ir, selected: &[bool], skipped: &[&str], frozen: &[Handle]) {
-        let shadowed = ir.shadowed.clone();
-        shim::run_pipeline(&self.native, ir.changing(), &shadowed, selected, skipped, frozen);
+        let (module, shadowed) = ir.changing_with_shadowed();
+        shim::run_pipeline(&self.native, module, shadowed, selected, skipped, frozen);
     }
 
     pub fn run_all(&self, ir: &mut Ir) {
@@ -215,11 +215,15 @@ impl Machine {
     pub fn emit(&self, ir: &mut Ir, emit: Emit) -> Result<Vec<u8>, Failure> {
         // PTX is the only code that LLVM has for these GPUs.
         let as_text = emit == Emit::Assembly || ir.triple().starts_with("nvptx");
-        let (shadowed, mut code) = (ir.shadowed.clone(), Vec::new());
+        let mut code = Vec::new();
+        let mut generate = |ir: &mut Ir| {
+            let (module, shadowed) = ir.changing_with_shadowed();
+            shim::emit_code(&self.native, module, shadowed, as_text, &mut code)
+        };
         match emit {
             Emit::Bitcode => Ok(ir.to_bitcode()),
             Emit::Text => Ok(ir.to_text()),
-            _ if shim::emit_code(&self.native, ir.changing(), &shadowed, as_text, &mut code) => Ok(code),
+            _ if generate(ir) => Ok(code),
             _ => Err(Failure::Llvm(format!("{} has no form for --emit {emit}; try --emit bc or ll", ir.triple()))),
         }
     }

@@ -25,7 +25,7 @@ pub fn check(text: &[u8]) -> Result<(), Failure> {
             b'(' | b'[' | b'{' | b'<' => {
                 let line = text[..offset].iter().filter(|&&byte| byte == b'\n').count() as u32 + 1;
                 let message = format!("brackets are nested more than {MAX_DEPTH} deep; give the inner parts names");
-                return Err(Failure::Invalid { message, line: Some(line), column: None });
+                return Err(Failure::Invalid { input: 0, message, line: Some(line), column: None });
             }
             _ => {}
         }

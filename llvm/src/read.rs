@@ -135,6 +135,7 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, share: Option<Share>) ->
     Ok(Split {
         settings: Settings {
             encoded: module_blob(shim::encode_settings(ir.native()))?,
+            names_target: ir.names_target,
             shared_library: options.relocation != Some(Relocation::Static) && !executable,
             gpu: machine.is_gpu,
             landing_pads,
@@ -145,6 +146,7 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, share: Option<Share>) ->
         syntax: shim::is_splittable_target(&ir.triple()).then_some(syntax),
         symbols,
         debug,
+        blocks: None,
     })
 }
 

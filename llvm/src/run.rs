@@ -30,6 +30,10 @@ pub fn run(machines: &mut Machines, job: &Job) -> Result<(Reply, Ir), Failure> {
         Job::Read { options, input, for_analysis, share } => {
             crate::read::read(machines, options, &expand(input)?, *for_analysis, *share)
         }
+        Job::Reread { .. } => Ok((Reply::Patch(None), Ir::empty())),
+        Job::MergeSettings { settings, .. } => {
+            crate::settings::merge(settings).map(|(merged, ir)| (Reply::Settings(merged), ir))
+        }
         Job::Optimize { options, step, unit } => {
             optimize(machines, options, *step, unit).map(|(result, ir)| (Reply::Optimized(result), ir))
         }
@@ -55,12 +59,15 @@ pub fn run(machines: &mut Machines, job: &Job) -> Result<(Reply, Ir), Failure> {
             let output = machine.emit(&mut ir, options.emit)?;
             compiled(&output, Vec::new(), ir)
         }
-        Job::Whole { options, input, directory } => {
+        Job::Whole { options, inputs, exports, directory } => {
             let directory = directory.as_deref().map_or(OsStr::new("/"), OsStr::from_bytes);
             std::env::set_current_dir(directory)
                 .map_err(|error| Failure::Llvm(format!("cannot enter {}: {error}", directory.display())))?;
-            let mut ir = input::load(&expand(input)?, Verify::Everything)?;
+            let mut ir = crate::program::link(machines, options, inputs)?;
             let machine = Machines::unshared(&ir, options)?;
+            if let Some(exports) = exports {
+                crate::program::internalize(&mut ir, exports);
+            }
             let expected = Expected::of(&ir, options);
             expected.add(When::BeforeOptimizing, &mut ir)?;
             machine.run_all(&mut ir);

@@ -11,6 +11,14 @@ mod bridge {
         global: *mut GlobalValue,
     }
 
+    struct Sibling {
+        module: *mut Module,
+    }
+
+    struct Span<'a> {
+        bytes: &'a [u8],
+    }
+
     struct Mention {
         global: *mut GlobalValue,
         uses: u8,
@@ -197,7 +205,7 @@ mod bridge {
 
         // decode.cpp
         fn decode_settings(module: Pin<&mut Module>, bytes: &[u8], origins: u32);
-        fn decode_notes(module: Pin<&mut Module>, bytes: &[u8]);
+        fn decode_notes(module: Pin<&mut Module>, notes: &[Span]);
         fn decode_header(module: Pin<&mut Module>, bytes: &[u8], name: &str, form: u8) -> *mut GlobalValue;
         unsafe fn decode_body(global: *mut GlobalValue, bytes: &[u8], references: &[Handle], origins: &[u32]) -> bool;
 
@@ -241,6 +249,16 @@ mod bridge {
         fn is_splittable_target(triple: &str) -> bool;
         fn is_x86(triple: &str) -> bool;
         fn favors_argument_memory(effects: u64) -> bool;
+
+        // linker.cpp
+        unsafe fn link_in(module: Pin<&mut Module>, consumed: &[Sibling]) -> usize;
+        fn is_same_target(first: &Module, second: &Module) -> bool;
+        fn data_layout(module: &Module) -> String;
+        fn copy_target(from: &Module, to: Pin<&mut Module>);
+        fn concatenate(module: Pin<&mut Module>, parts: &[Handle]) -> bool;
+        fn keep_fullest_compile_unit(module: Pin<&mut Module>);
+        fn runtime_library_symbols(triple: &str) -> Vec<String>;
+        fn internalize(module: Pin<&mut Module>, visible: &[Handle]);
 
         // library.cpp
         fn infer_library_attributes(module: Pin<&mut Module>);

@@ -1,5 +1,7 @@
 //! Builds a job's module from a [`Unit`], and reads the results back out of it.
 
+use std::collections::BTreeMap;
+
 use optd_jobs::{
     Analysis, Binding, Blob, Content, Failure, Fallback, Kind, Linkage, Optimized, Reason, Unit, Visibility,
     placeholder, wire,
@@ -30,15 +32,21 @@ pub fn build(unit: &Unit) -> Result<Ir, Failure> {
 pub fn build_in(mut ir: Ir, unit: &Unit) -> Result<Ir, Failure> {
     ir.shadowed.clone_from(&unit.settings.shadowed);
     shim::decode_settings(ir.growing(), &expand(&unit.settings.encoded)?, unit.origins);
-    if let Some(notes) = &unit.notes {
-        shim::decode_notes(ir.growing(), &expand(notes)?);
+    if !unit.notes.is_empty() {
+        let notes = unit.notes.iter().map(expand).collect::<Result<Vec<_>, _>>()?;
+        shim::decode_notes(ir.growing(), &notes.iter().map(|bytes| shim::Span { bytes }).collect::<Vec<_>>());
     }
 
     let mut globals = Vec::with_capacity(unit.members.len());
+    let mut arrays: BTreeMap<String, Vec<Handle>> = BTreeMap::new();
     for (index, member) in unit.members.iter().enumerate() {
+        let name = name(unit, index);
+        let is_array = member.binding.linkage == Linkage::Appending;
+        // Only the first part of an array takes the name. LLVM would make one up for the others that may be in use.
+        let unique_name = if is_array && arrays.contains_key(&name) { "" } else { &name };
         // An alias that is not defined here is declared as whatever its header describes.
         let kind = if matches!(member.content, Content::Body(..)) { member.kind } else { Kind::Variable };
-        let global = Global::declare(&ir, &expand(&member.header)?, &name(unit, index), kind);
+        let global = Global::declare(&ir, &expand(&member.header)?, unique_name, kind);
         global.bind(member.binding);
         member.comdat.iter().for_each(|comdat| global.join_comdat(comdat));
         match member.content {
@@ -46,6 +54,9 @@ pub fn build_in(mut ir: Ir, unit: &Unit) -> Result<Ir, Failure> {
             Content::Hidden => global.remove_attribute("nocallback"),
             Content::Sized => global.initialize_opaquely(),
             Content::Foreign | Content::Body(..) => {}
+        }
+        if is_array {
+            arrays.entry(name).or_default().push(global.handle());
         }
         globals.push(global);
     }
@@ -64,7 +75,14 @@ pub fn build_in(mut ir: Ir, unit: &Unit) -> Result<Ir, Failure> {
     }
 
     let retained = unit.members.iter().zip(&globals).filter(|(member, _)| member.retained);
-    shim::retain(ir.growing(), &retained.map(|(_, global)| global.handle()).collect::<Vec<_>>(), true);
+    let retained = retained.filter(|(member, _)| member.binding.linkage != Linkage::Appending);
+    let retained: Vec<_> = retained.map(|(_, global)| global.handle()).collect();
+    for (name, parts) in arrays.iter().filter(|(_, parts)| parts.len() > 1) {
+        if !shim::concatenate(ir.changing(), parts) {
+            return Err(refused(format!("the parts of @{name} do not fit together")));
+        }
+    }
+    shim::retain(ir.growing(), &retained, true);
     Ok(ir)
 }
 

@@ -189,7 +189,7 @@ impl<'p> Composer<'p> {
         }
         let unit = Unit {
             settings: self.program.settings.clone(),
-            notes: notes.cloned(),
+            notes: notes.into_iter().cloned().collect(),
             subjects: self.subjects as u32,
             members: (0..self.cast.members.len()).map(|position| self.member(position, &origins)).collect(),
             origins: origins.len() as u32,

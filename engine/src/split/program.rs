@@ -148,7 +148,7 @@ impl IndexMut<SymbolId> for Program {
 
 impl Program {
     pub fn new(split: Split) -> Result<Self, Fallback> {
-        let Split { settings, notes, assembly, syntax, symbols, debug } = split;
+        let Split { settings, notes, assembly, syntax, symbols, debug, .. } = split;
         let (entries, exported, comdats, declared) = Default::default();
         let mut program = Self { settings, notes, debug, entries, exported, comdats, declared };
         for (symbol, rank) in symbols.into_iter().zip(0..) {
