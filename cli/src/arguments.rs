@@ -1,12 +1,15 @@
 //! The command line.
 
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
-use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, CommandFactory, Parser, Subcommand, ValueEnum};
 use optd_daemon::config::{parse_duration, parse_size};
-use optd_jobs::{Emit, Gvn, Level, Options, Relocation, polly_option};
+use optd_jobs::{Emit, Gvn, Level, Name, Options, Relocation, polly_option};
+
+use crate::response_files;
 
 /// A build cache for LLVM IR that optimizes and compiles only the functions that changed.
 #[derive(Parser)]
@@ -21,9 +24,31 @@ pub struct Arguments {
     pub command: Command,
 }
 
+impl Arguments {
+    /// Exits if the usage is wrong.
+    pub fn read(mut words: Vec<OsString>) -> optd_daemon::Result<Self> {
+        if let Some(command) = ["build", "watch"].into_iter().find(|name| words.get(1).is_some_and(|word| word == name))
+        {
+            words = response_files::expand(words, &|option| takes_value(command, option))?;
+        }
+        Ok(Self::parse_from(words))
+    }
+}
+
+fn takes_value(command: &str, option: &OsStr) -> bool {
+    let Some(name) = option.to_str().and_then(|option| option.strip_prefix('-')) else { return false };
+    let is_meant = |known: &clap::Arg| match name.strip_prefix('-') {
+        Some(long) => known.get_long() == Some(long),
+        None => known.get_short().is_some_and(|short| name.chars().eq([short])),
+    };
+    let all = Arguments::command();
+    let mut options = all.find_subcommand(command).into_iter().flat_map(clap::Command::get_arguments);
+    options.any(|known| is_meant(known) && known.get_action().takes_values())
+}
+
 #[derive(Subcommand)]
 pub enum Command {
-    /// Optimize and compile one .ll or .bc file
+    /// Optimize and compile one .ll or .bc file, or several as one program
     Build(Build),
     /// Keep OUTDIR/a/b.o current for every DIR/a/b.ll or .bc, across restarts
     Watch {
@@ -90,7 +115,7 @@ pub enum Command {
     Cc {
         /// The compiler, then its arguments
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        compile: Vec<std::ffi::OsString>,
+        compile: Vec<OsString>,
     },
     /// Run the daemon in the foreground
     Daemon {
@@ -143,9 +168,9 @@ pub enum Service {
 
 #[derive(Args)]
 pub struct Build {
-    /// Unoptimized IR, as text or bitcode; - for standard input
-    #[arg(value_name = "IN")]
-    pub input: PathBuf,
+    /// Unoptimized IR as text or bitcode, an archive of such files, - for standard input, or @FILE for more arguments
+    #[arg(value_name = "IN", required = true)]
+    pub inputs: Vec<PathBuf>,
     /// Where to write the result; - for standard output
     #[arg(long, short, value_name = "OUT")]
     pub output: PathBuf,
@@ -162,7 +187,26 @@ pub struct Build {
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,
     #[command(flatten)]
+    pub exports: Exports,
+    #[command(flatten)]
     pub how: How,
+}
+
+#[derive(Args)]
+pub struct Exports {
+    /// Keep only the symbols so named, and those in llvm.used, visible; may be repeated
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    export: Vec<String>,
+}
+
+impl Exports {
+    /// `None` if every symbol stays as it is.
+    pub fn names(&self) -> Option<Vec<Name>> {
+        let mut names: Vec<Name> = self.export.iter().map(|name| name.as_str().into()).collect();
+        names.sort_unstable();
+        names.dedup();
+        Some(names).filter(|names| !names.is_empty())
+    }
 }
 
 #[derive(Args)]

@@ -6,22 +6,23 @@
 mod arguments;
 mod commands;
 mod launcher;
+mod response_files;
 mod terminal;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
-pub use launcher::launch;
+use crate::arguments::Arguments;
+pub use crate::launcher::launch;
 
 pub fn main() -> ExitCode {
+    let words: Vec<_> = std::env::args_os().collect();
     // A compiler's arguments go past clap, which would swallow a `--` among them.
-    if let [_, command, compile @ ..] = &std::env::args_os().collect::<Vec<_>>()[..]
+    if let [_, command, compile @ ..] = &words[..]
         && command == "cc"
     {
         return launch(compile);
     }
-    commands::run(arguments::Arguments::parse().command).unwrap_or_else(|error| {
+    Arguments::read(words).and_then(|arguments| commands::run(arguments.command)).unwrap_or_else(|error| {
         terminal::error(&error.0);
         ExitCode::FAILURE
     })

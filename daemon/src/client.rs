@@ -131,7 +131,8 @@ impl Client {
         request: &Request,
         mut working: impl FnMut(Option<Progress>) -> Result<()>,
     ) -> Result<Response> {
-        let mut daemons = if matches!(request, Request::Build(_) | Request::Wait(_)) { MAX_DAEMONS } else { 1 };
+        let can_resume = matches!(request, Request::Build(..) | Request::Recall(_) | Request::Wait(_));
+        let mut daemons = if can_resume { MAX_DAEMONS } else { 1 };
         loop {
             let mut client = Self::connect_or_start(instance)?;
             let outcome = client.exchange(request, &mut working);

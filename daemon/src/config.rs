@@ -38,6 +38,7 @@ pub struct Config {
 #[serde(default, deny_unknown_fields)]
 struct File {
     cache_size: Option<Spanned<Value>>,
+    graph_memory: Option<Spanned<Value>>,
     jobs: Option<Spanned<Value>>,
     log_level: Option<Spanned<Value>>,
     job_timeout: Option<Spanned<Value>>,
@@ -218,6 +219,7 @@ impl Config {
         let mut reader = Reader { path, text: &text, settings: Vec::new() };
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get).to_string();
         let cache_bytes = reader.setting("cache_size", file.cache_size, "5GiB", parse_size)?;
+        let graph_memory = reader.setting("graph_memory", file.graph_memory, "768MiB", parse_size)?;
         let workers = reader.setting("jobs", file.jobs, &cores, parse_jobs)?;
         let log_level = reader.setting("log_level", file.log_level, "info", parse_level)?;
         let time = reader.setting("job_timeout", file.job_timeout, "30m", parse_timeout)?;
@@ -234,7 +236,7 @@ impl Config {
         };
         let watches = file.watch.into_iter().map(|table| reader.watch(table)).collect::<Result<_>>()?;
         let limits = Limits { time, memory, idle: idle_timeout.min(MAX_WORKER_IDLE) };
-        let resources = Resources { cache_bytes, workers, limits, verify };
+        let resources = Resources { cache_bytes, graph_memory, workers, limits, verify };
         Ok(Self { resources, remote, log_level, idle_timeout, watches, settings: reader.settings })
     }
 }

@@ -42,16 +42,22 @@ pub(crate) fn is_gone(path: &Path) -> bool {
 }
 
 pub fn read_input(path: &Path) -> Result<Vec<u8>> {
+    let (file, mut bytes) = (File::open(path).context(|| format!("cannot read {}", path.shown()))?, Vec::new());
+    read_input_into(&file, path, &mut bytes).map(|()| bytes)
+}
+
+/// Replaces what is in `bytes`.
+pub(crate) fn read_input_into(file: &File, path: &Path, bytes: &mut Vec<u8>) -> Result<()> {
     let too_large = || Error(format!("{} is larger than the limit of 1 GiB; split the module", path.shown()));
     let attempt = || format!("cannot read {}", path.shown());
-    let file = File::open(path).context(attempt)?;
     let size = file.metadata().context(attempt)?.len();
     if size > MAX_INPUT {
         return Err(too_large());
     }
-    let mut bytes = Vec::with_capacity(size as usize + 1);
-    file.take(MAX_INPUT + 1).read_to_end(&mut bytes).context(attempt)?;
-    if bytes.len() as u64 > MAX_INPUT { Err(too_large()) } else { Ok(bytes) }
+    bytes.clear();
+    bytes.reserve(size as usize + 1);
+    file.take(MAX_INPUT + 1).read_to_end(bytes).context(attempt)?;
+    if bytes.len() as u64 > MAX_INPUT { Err(too_large()) } else { Ok(()) }
 }
 
 /// Puts `bytes` at `path` in one step, so that nobody sees part of them. What is not a regular file, such as

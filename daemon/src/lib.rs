@@ -4,10 +4,12 @@
 //! `optd-remote`.
 
 mod activity;
+mod builds;
 pub mod client;
 pub mod config;
 mod faults;
 pub mod files;
+pub mod inputs;
 pub mod instance;
 pub mod launch;
 mod lifecycle;

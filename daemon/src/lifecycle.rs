@@ -78,6 +78,7 @@ pub fn run(instance: Instance, lifetime: Lifetime) -> Result<()> {
         if tenure.is_displaced() {
             return;
         }
+        engine.save_records();
         engine.store().flush();
         let json = serde_json::to_vec(&*engine.counters()).map_err(std::io::Error::other);
         if let Err(error) = json.and_then(|json| files::replace(&counters_path, &json)) {

@@ -8,11 +8,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use bincode::{Decode, Encode};
-use optd_engine::{BuildError, Built, Counters, Explanation, Invalidation, Load, Progress, Target};
+use optd_engine::{BuildError, Built, Counters, Explanation, Invalidation, Load, Progress, Residency, Target};
 use optd_jobs::{Digest, Options};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::inputs::Known;
 
 /// This form is fixed for all versions, so that any `optd stop` can stop any daemon.
 #[derive(Debug, PartialEq, Encode, Decode)]
@@ -23,7 +24,10 @@ pub struct Hello {
 
 #[derive(Debug, Encode, Decode)]
 pub enum Request {
-    Build(optd_engine::Request),
+    /// With what [`Self::Recall`] is to answer for the output from now on.
+    Build(optd_engine::Request, Option<(String, Known)>),
+    /// What the last build of this output found in its inputs.
+    Recall(String),
     Watch(Watch),
     Unwatch {
         dir: PathBuf,
@@ -62,6 +66,7 @@ pub enum Response {
     Done,
     Failed(Error),
     Built(Result<Built, BuildError>),
+    Recalled(Known),
     Waited(Waited),
     /// How the remote stands afterwards, if there is one.
     Uploaded(Option<optd_remote::Status>),
@@ -127,6 +132,7 @@ pub struct Status {
     #[serde(flatten)]
     pub counters: Counters,
     pub cache: Cache,
+    pub graphs: Residency,
     pub remote: Option<optd_remote::Status>,
 }
 

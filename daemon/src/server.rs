@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use rustix::net::sockopt::socket_peercred;
 
 use crate::activity::Activity;
+use crate::builds::{self, KnownInputs};
 use crate::config::Config;
 use crate::instance::Instance;
 use crate::logging::Log;
@@ -38,6 +39,7 @@ pub struct Server {
     started: Instant,
     /// Builds that clients have asked for.
     builds: AtomicUsize,
+    known_inputs: KnownInputs,
     config: Mutex<Config>,
     /// The one that the watches were last told of.
     toolchain: Mutex<Option<Digest>>,
@@ -65,8 +67,19 @@ impl Server {
         log: Log,
     ) -> Result<Arc<Self>> {
         let (started, config) = (Instant::now(), Mutex::new(config));
-        let (builds, toolchain) = Default::default();
-        let server = Arc::new(Self { instance, engine, watcher, activity, started, builds, config, toolchain, log });
+        let (builds, known_inputs, toolchain) = Default::default();
+        let server = Arc::new(Self {
+            instance,
+            engine,
+            watcher,
+            activity,
+            started,
+            builds,
+            known_inputs,
+            config,
+            toolchain,
+            log,
+        });
         let accepting = server.clone();
         threads::spawn(move || {
             for socket in listener.incoming() {
@@ -171,9 +184,13 @@ impl Server {
     fn answer(&self, request: Request, cancel: &Cancel, report: &dyn Fn(Progress)) -> Result<Response> {
         let query_failed = |error: optd_engine::QueryError| Error(error.to_string());
         Ok(match request {
-            Request::Build(request) => {
+            Request::Recall(output) => Response::Recalled(self.known_inputs.recall(&output)),
+            Request::Build(request, found) => {
+                if let Some((output, known)) = found {
+                    self.known_inputs.remember(output, known);
+                }
                 self.builds.fetch_add(1, Relaxed);
-                let result = self.engine.build(&request, cancel, report);
+                let result = builds::build(&self.engine, &request, cancel, report);
                 self.builds.fetch_sub(1, Relaxed);
                 Response::Built(result)
             }
@@ -204,6 +221,7 @@ impl Server {
                 Response::Invalidated(invalidation)
             }
             Request::Analyze(question) => {
+                let question = builds::interpret(&self.engine, question);
                 Response::Analyzed(self.engine.analyze(&question, cancel).map_err(query_failed)?)
             }
             Request::Collect { size } => {
@@ -249,6 +267,7 @@ impl Server {
             queue: Queue { files, jobs: self.engine.load() },
             counters: self.engine.counters().clone(),
             remote: self.engine.remote().status(),
+            graphs: self.engine.residency(),
             cache: Cache {
                 path: self.instance.cache.spelled(),
                 bytes: usage.bytes,

@@ -20,6 +20,23 @@ use crate::verify::Health;
 use crate::{read, split};
 
 #[derive(Clone, Debug, Encode, Decode)]
+pub struct Input {
+    /// For messages, and to match it with the last build's. It is in no key.
+    pub name: String,
+    pub digest: Digest,
+    pub bytes: Option<Blob>,
+}
+
+/// Functions that are compiled in one piece.
+#[derive(Clone, Debug, Encode, Decode, serde::Serialize)]
+pub struct Unsplit {
+    pub input: String,
+    pub reason: String,
+    pub detail: String,
+    pub functions: Vec<Name>,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
 pub struct Request {
     /// The absolute path under which `explain` and `invalidate` find this build. It is in no key.
     pub file: String,
@@ -27,13 +44,29 @@ pub struct Request {
     pub aliases: Vec<String>,
     /// Where assembly looks for the files that it includes.
     pub directory: Vec<u8>,
-    pub input: Blob,
+    pub inputs: Vec<Input>,
+    /// If given, only these symbols and those in `llvm.used` stay visible.
+    pub exports: Option<Vec<Name>>,
     pub options: Options,
     /// Fail instead of falling back.
     pub strict: bool,
     pub facts: Facts,
     /// Compute every hit again, whatever share of them the config asks for.
     pub verify: bool,
+}
+
+impl Request {
+    pub(crate) fn check(&self) -> Result<(), BuildError> {
+        match &self.inputs[..] {
+            [Input { bytes: None, .. }] => Err(BuildError::Unread(vec![0])),
+            [_] if self.exports.is_none() => Ok(()),
+            _ => Err(BuildError::Failed(Failure::Usage("this engine builds one input, without --export".into()))),
+        }
+    }
+
+    pub(crate) fn input(&self) -> &Blob {
+        self.inputs[0].bytes.as_ref().expect("a request that has been checked")
+    }
 }
 
 /// What becomes of the solver's conclusions.
@@ -55,6 +88,7 @@ pub struct Built {
     /// Those for which LLVM ran, sorted.
     pub rebuilt: Vec<Name>,
     pub fallback: Option<Fallback>,
+    pub unsplit: Vec<Unsplit>,
     /// Whether assembly may have included files, so that the same input can give another output.
     pub includes_files: bool,
     pub warnings: Vec<String>,
@@ -69,6 +103,11 @@ pub enum BuildError {
     Strict(Fallback),
     #[error(transparent)]
     Failed(Failure),
+    #[error("{failure}")]
+    Input { name: String, failure: Failure },
+    /// The request must be sent again with the bytes of these inputs.
+    #[error("the contents of some inputs are needed")]
+    Unread(Vec<u32>),
 }
 
 impl From<Stop> for BuildError {
@@ -84,11 +123,15 @@ impl BuildError {
     /// The message in a compiler's form, `file:line:column: cause`.
     pub fn located(&self, file: impl std::fmt::Display) -> String {
         let position = match self {
-            Self::Failed(Failure::Invalid { line, column, .. }) => [*line, *column],
+            Self::Failed(Failure::Invalid { line, column, .. })
+            | Self::Input { failure: Failure::Invalid { line, column, .. }, .. } => [*line, *column],
             _ => [None; 2],
         };
         let position: String = position.iter().flatten().map(|number| format!(":{number}")).collect();
-        format!("{file}{position}: {self}")
+        match self {
+            Self::Input { name, .. } => format!("{name}{position}: {self}"),
+            _ => format!("{file}{position}: {self}"),
+        }
     }
 }
 
@@ -107,13 +150,13 @@ pub fn build(
     remote: &Remote,
     request: &Request,
 ) -> Result<Built, BuildError> {
-    let key = Digest::of(&(runner.toolchain, &request.input, &request.options, request.facts));
+    let key = Digest::of(&(runner.toolchain, request.input(), &request.options, request.facts));
     let earlier = Ledger::load(runner.store, &request.file);
     runner.timeline.end_phase("recall");
     let mut built = match earlier.as_ref().and_then(|ledger| repeat(runner, remote, ledger, key)) {
         Some(built) => built,
         None => {
-            let module = match read::read(runner, &request.options, &request.input, false) {
+            let module = match read::read(runner, &request.options, request.input(), false) {
                 Err(Stop::Failed(Failure::Crashed(cause))) => unread(cause),
                 other => other?,
             };
@@ -165,6 +208,7 @@ fn repeat(runner: &mut Runner<'_>, remote: &Remote, ledger: &Ledger, key: Digest
         functions: ledger.trace.functions().count(),
         rebuilt: Vec::new(),
         fallback,
+        unsplit: Vec::new(),
         includes_files: false,
         warnings,
         health: Health::default(),
@@ -193,7 +237,7 @@ fn produce(runner: &mut Runner<'_>, request: &Request, memo: &mut Memo, module: 
 
     runner.abandon();
     let directory = includes_files.then(|| request.directory.clone());
-    let (options, inputs) = (request.options.clone(), vec![request.input.clone()]);
+    let (options, inputs) = (request.options.clone(), vec![request.input().clone()]);
     let done = runner.run(Stage::Whole, Job::Whole { options, inputs, exports: None, directory })?;
     runner.timeline.end_phase("whole");
     let Reply::Compiled(whole) = done.reply else { return Err(mismatched_reply().into()) };
@@ -264,6 +308,7 @@ fn enter(
         functions: trace.functions().count(),
         rebuilt,
         fallback: fallback.clone(),
+        unsplit: Vec::new(),
         includes_files: false,
         warnings: warnings.clone(),
         health: Health::default(),
@@ -271,7 +316,7 @@ fn enter(
     let shortcut = recipe.map(|recipe| Shortcut { key, recipe, warnings, counters: runner.counters.as_hits() });
     let (file, options) = (request.file.clone(), request.options.clone());
     Ledger {
-        input: request.input.digest(),
+        input: request.input().digest(),
         facts: request.facts,
         spared,
         file,

@@ -77,7 +77,7 @@ impl Ledger {
 
     /// What the next ledger keeps of this one. Building the same version again does not make it its own past.
     pub fn as_previous(&self, next: &Request, trace: &Trace) -> Previous {
-        if (self.input, &self.options, self.facts) == (next.input.digest(), &next.options, next.facts) {
+        if (self.input, &self.options, self.facts) == (next.input().digest(), &next.options, next.facts) {
             self.previous.clone()
         } else if self.fallback.is_some() {
             Previous::Whole

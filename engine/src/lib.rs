@@ -42,7 +42,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 pub use crate::analysis::{Analyses, Question, Topic};
-pub use crate::build::{BuildError, Built, Facts, Request};
+pub use crate::build::{BuildError, Built, Facts, Input, Request, Unsplit};
 pub use crate::explain::{Cause, Link, Rebuild};
 pub use crate::invalidate::{Dependent, Invalidation, Target};
 use crate::ledger::Ledger;
@@ -64,6 +64,7 @@ pub use crate::worker::{Limits, RAISE_LIMITS};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Resources {
     pub cache_bytes: u64,
+    pub graph_memory: u64,
     pub workers: usize,
     pub limits: Limits,
     /// The share of hits that are computed again and compared, from 0 to 1.
@@ -106,7 +107,16 @@ pub struct Load {
     pub queued: usize,
 }
 
+/// The graphs that are kept between builds.
+#[derive(Clone, Debug, Encode, Decode, Serialize)]
+pub struct Residency {
+    pub programs: usize,
+    pub bytes: u64,
+    pub limit: u64,
+}
+
 pub struct Engine {
+    graph_memory: Mutex<u64>,
     store: Arc<Store>,
     remote: Remote,
     pool: Arc<Pool>,
@@ -123,6 +133,7 @@ impl Engine {
         let pool = Pool::new(store.clone(), worker, resources.workers, resources.limits);
         Self {
             remote: Remote::new(store.clone()),
+            graph_memory: Mutex::new(resources.graph_memory),
             store,
             pool,
             counters: Mutex::new(counters),
@@ -133,6 +144,7 @@ impl Engine {
     }
 
     pub fn reconfigure(&self, resources: Resources) {
+        *self.graph_memory.lock() = resources.graph_memory;
         *self.verify.lock() = resources.verify;
         self.store.set_limit(resources.cache_bytes);
         self.seats.resize(resources.workers);
@@ -193,6 +205,7 @@ impl Engine {
     }
 
     pub fn build(&self, request: &Request, cancel: &Cancel, report: &dyn Fn(Progress)) -> Result<Built, BuildError> {
+        request.check()?;
         let begun = std::time::Instant::now();
         let result =
             self.run(&request.file, cancel, report, |runner, memo| self.build_and_verify(runner, memo, request));
@@ -270,6 +283,13 @@ impl Engine {
         let results = self.with_store(|store| if dry_run { store.count() } else { store.clear() })?;
         Ok(Invalidation { results, ..Invalidation::default() })
     }
+
+    pub fn residency(&self) -> Residency {
+        Residency { programs: 0, bytes: 0, limit: *self.graph_memory.lock() }
+    }
+
+    /// Writes what `explain` needs after a restart. Each build has done that already.
+    pub fn save_records(&self) {}
 
     pub fn store(&self) -> &Store {
         &self.store

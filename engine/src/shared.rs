@@ -21,7 +21,7 @@ const NAME_ANCHORS: usize = 2;
 /// of the same ones.
 fn anchors(toolchain: Digest, request: &Request, module: &Module) -> Vec<Key> {
     let scope = Digest::of(&(toolchain, &request.options));
-    let mut anchors = vec![Digest::of(&(scope, &request.input)).0];
+    let mut anchors = vec![Digest::of(&(scope, request.input())).0];
     let Ok(split) = &module.split else { return anchors };
 
     let functions = split.symbols.iter().filter(|symbol| symbol.kind == Kind::Function);

@@ -63,6 +63,8 @@ pub struct Counters {
     pub steps: BTreeMap<Stage, StageCounters>,
     /// Builds done in one piece, by reason.
     pub fallbacks: BTreeMap<String, u64>,
+    /// Builds with a group of functions that is compiled in one piece, by reason.
+    pub unsplit: BTreeMap<String, u64>,
     /// What the hits took when they were first computed.
     pub seconds_saved: f64,
     pub solver: SolverCounters,

@@ -2,18 +2,19 @@
 
 use std::io::Write;
 use std::os::unix::ffi::OsStringExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use optd_daemon::client::Client;
+use optd_daemon::inputs::Inputs;
 use optd_daemon::instance::Instance;
 use optd_daemon::protocol::{Request, Response};
 use optd_daemon::text::PathText;
 use optd_daemon::{Context, Error, Result, files};
 use optd_engine::{BuildError, Built, Facts, Progress};
-use optd_jobs::{Blob, Failure};
+use optd_jobs::Failure;
 use serde_json::json;
 
 use crate::arguments::{Build, Solver};
@@ -24,11 +25,20 @@ const QUIET_TIME: Duration = Duration::from_secs(1);
 
 pub fn build(instance: &Instance, arguments: &Build) -> Result<ExitCode> {
     let begun = Instant::now();
-    let outcome = build_and_write(instance, arguments);
-    let misused = matches!(outcome, Ok(Err(BuildError::Failed(Failure::Usage(_)))));
-    let outcome = outcome.and_then(|built| built.map_err(|error| Error(error.located(input_path(arguments).shown()))));
-    if let Ok(built) = &outcome {
-        built.warnings.iter().for_each(|warning| terminal::warning(&format!("{}: {warning}", arguments.input.shown())));
+    let mut warnings = Vec::new();
+    let outcome = build_and_write(instance, arguments, &mut warnings);
+    for warning in &warnings {
+        terminal::warning(warning);
+    }
+    let subject = subject(arguments);
+    let misused = matches!(
+        outcome,
+        Ok(Err(BuildError::Failed(Failure::Usage(_)) | BuildError::Input { failure: Failure::Usage(_), .. }))
+    );
+    let outcome = outcome.and_then(|built| built.map_err(|error| Error(error.located(&subject))));
+    for warning in outcome.iter().flat_map(|built| &built.warnings) {
+        terminal::warning(&format!("{subject}: {warning}"));
+        warnings.push(warning.clone());
     }
     if arguments.json {
         terminal::json(&match &outcome {
@@ -37,7 +47,8 @@ pub fn build(instance: &Instance, arguments: &Build) -> Result<ExitCode> {
                 "rebuilt": built.rebuilt,
                 "fallback": built.fallback.as_ref().map(|fallback| fallback.reason.name()),
                 "fallback_detail": built.fallback.as_ref().map(|fallback| &fallback.detail),
-                "warnings": built.warnings,
+                "unsplit": built.unsplit,
+                "warnings": warnings,
                 "verified": built.health.verified,
                 "differences": built.health.differences,
                 "seconds": begun.elapsed().as_secs_f64(),
@@ -47,29 +58,55 @@ pub fn build(instance: &Instance, arguments: &Build) -> Result<ExitCode> {
     }
     match outcome {
         Err(error) if misused => Ok(super::usage::reject(&error.0)),
-        other => super::health::report(arguments, &other?.health).map(|()| ExitCode::SUCCESS),
+        other => super::health::report(arguments, &subject, &other?.health).map(|()| ExitCode::SUCCESS),
     }
 }
 
-fn input_path(arguments: &Build) -> &Path {
-    if arguments.input == Path::new("-") { Path::new("/dev/stdin") } else { &arguments.input }
+fn or_device<'a>(path: &'a Path, device: &'static str) -> &'a Path {
+    if path == Path::new("-") { Path::new(device) } else { path }
 }
 
-fn build_and_write(instance: &Instance, arguments: &Build) -> Result<std::result::Result<Built, BuildError>> {
-    let input = input_path(arguments);
+/// What messages about the whole build start with.
+fn subject(arguments: &Build) -> String {
+    match &arguments.inputs[..] {
+        [only] => or_device(only, "/dev/stdin").shown(),
+        _ => or_device(&arguments.output, "/dev/stdout").shown(),
+    }
+}
+
+/// `warnings` gets those about the files, which may be why the build fails.
+fn build_and_write(
+    instance: &Instance,
+    arguments: &Build,
+    warnings: &mut Vec<String>,
+) -> Result<std::result::Result<Built, BuildError>> {
     let to_stdout = arguments.output == Path::new("-");
     if to_stdout && arguments.json {
         return Err(Error("--json and `-o -` would share standard output; name an output file".into()));
     }
-    let (file, output) = (files::identify(input), files::identify(&arguments.output));
-    if file == output {
-        return Err(Error(format!("{} is both the input and the output; choose another -o", input.shown())));
+    if arguments.inputs.iter().filter(|path| *path == Path::new("-")).count() > 1 {
+        return Err(Error("standard input can be read only once; give - as one input only".into()));
     }
-    let request = Request::Build(optd_engine::Request {
+    let output = files::resolve(or_device(&arguments.output, "/dev/stdout"));
+    let paths: Vec<PathBuf> = arguments.inputs.iter().map(|path| or_device(path, "/dev/stdin").into()).collect();
+    let recall = || match Client::ask_while(instance, &Request::Recall(output.spelled()), |_| Ok(()))? {
+        Response::Recalled(known) => Ok(known),
+        _ => Err(super::unexpected()),
+    };
+    let mut inputs = if arguments.verify { Inputs::load(&paths) } else { Inputs::find(&paths, &recall) }?;
+    inputs.check_output(&output)?;
+    warnings.clone_from(&inputs.warnings);
+
+    let (file, aliases) = match inputs.only_file() {
+        Some(input) => (files::identify(input), if to_stdout { Vec::new() } else { vec![output.spelled()] }),
+        None => (output.spelled(), Vec::new()),
+    };
+    let request = optd_engine::Request {
         file,
-        aliases: if to_stdout { Vec::new() } else { vec![output] },
+        aliases,
         directory: std::env::current_dir().unwrap_or_else(|_| "/".into()).into_os_string().into_vec(),
-        input: Blob::new(files::read_input(input)?),
+        inputs: Vec::new(),
+        exports: arguments.exports.names(),
         options: arguments.how.options(),
         strict: arguments.how.strict,
         facts: match arguments.solver {
@@ -78,15 +115,18 @@ fn build_and_write(instance: &Instance, arguments: &Build) -> Result<std::result
             Solver::Check => Facts::Checked,
         },
         verify: arguments.verify,
-    });
-
-    let mut meter = Meter { begun: Instant::now(), name: input.shown(), bar: None };
-    let response = Client::ask_while(instance, &request, |progress| {
-        meter.show(progress);
-        Ok(())
-    });
+    };
+    let mut meter = Meter { begun: Instant::now(), name: subject(arguments), bar: None };
+    let result = inputs.build(&request, |request, known| {
+        let request = Request::Build(request, Some((output.spelled(), known.clone())));
+        let response = Client::ask_while(instance, &request, |progress| {
+            meter.show(progress);
+            Ok(())
+        });
+        if let Response::Built(result) = response? { Ok(result) } else { Err(super::unexpected()) }
+    })?;
     drop(meter);
-    let Response::Built(result) = response? else { return Err(super::unexpected()) };
+
     let Ok(built) = &result else { return Ok(result) };
     if to_stdout {
         std::io::stdout().write_all(&built.output).context(|| "cannot write to standard output".into())?;
@@ -127,6 +167,8 @@ impl Meter {
 
 impl Drop for Meter {
     fn drop(&mut self) {
-        self.bar.iter().for_each(ProgressBar::finish_and_clear);
+        if let Some(bar) = &self.bar {
+            bar.finish_and_clear();
+        }
     }
 }

@@ -113,7 +113,13 @@ fn examine(findings: &mut Findings, status: &Status) {
         watch.problem.iter().for_each(|problem| note(format!("{}: {problem}", watch.watch.dir.shown())));
     }
     status.failures.iter().for_each(|failure| findings.fail(&failure.error));
-    status.counters.fallbacks.iter().for_each(|(reason, builds)| note_fallback(reason, *builds));
+    for (reason, builds) in &status.counters.fallbacks {
+        note_fallback(reason, *builds);
+    }
+    for (reason, builds) in &status.counters.unsplit {
+        let (builds, remedy) = (count(builds, "build"), "`optd build --json` names them under `unsplit`");
+        note(format!("{builds} had a group of functions compiled in one piece because of {reason}; {remedy}"));
+    }
 }
 
 fn note_fallback(reason: &str, builds: u64) {

@@ -1,6 +1,5 @@
 //! What `optd build` says about the cache: the hits that were computed again, and whether it keeps anything.
 
-use optd_daemon::text::PathText;
 use optd_daemon::{Error, Result};
 use optd_engine::Health;
 
@@ -8,8 +7,7 @@ use crate::arguments::Build;
 use crate::terminal::{self, count};
 
 /// The output is right in any case, so a difference fails only the build that asked to look for one.
-pub fn report(arguments: &Build, Health { problem, verified, differences }: &Health) -> Result<()> {
-    let input = arguments.input.shown();
+pub fn report(arguments: &Build, input: &str, Health { problem, verified, differences }: &Health) -> Result<()> {
     problem.iter().for_each(|problem| terminal::warning(&format!("the cache is keeping nothing: {problem}")));
     differences.iter().for_each(|difference| terminal::warning(&format!("{input}: {difference}")));
     let checked = count(verified, "cached result");

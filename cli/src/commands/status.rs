@@ -99,6 +99,11 @@ fn print(status: &Status) {
     if cache.damaged_entries > 0 {
         row("", format!("{WARY}{} found and computed again{WARY:#}", count(cache.damaged_entries, "damaged result")));
     }
+    let (graphs, size) = (&status.graphs, terminal::size);
+    row(
+        "graphs",
+        format!("{} of {} for {}", size(graphs.bytes), size(graphs.limit), count(graphs.programs, "program")),
+    );
     for (index, line) in status.remote.iter().flat_map(super::shared::status_lines).enumerate() {
         row(if index == 0 { "remote" } else { "" }, line);
     }
@@ -140,6 +145,10 @@ fn print_counters(counters: &Counters) {
     }
     for (reason, builds) in &counters.fallbacks {
         row("fallback", format!("{WARY}{reason}{WARY:#}: {} compiled in one piece", count(builds, "build")));
+    }
+    for (reason, builds) in &counters.unsplit {
+        let builds = count(builds, "build");
+        row("unsplit", format!("{WARY}{reason}{WARY:#}: {builds} with a group of functions compiled in one piece"));
     }
     if !counters.steps.is_empty() {
         say!("\n{STRONG}{:<11}{:>10}{:>10}{:>10}{:>12}{STRONG:#}", "step", "hits", "misses", "hit rate", "time");

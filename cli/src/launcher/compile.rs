@@ -12,7 +12,8 @@ use optd_daemon::config::Config;
 use optd_daemon::files;
 use optd_daemon::instance::{self, Instance};
 use optd_daemon::protocol::{Request, Response};
-use optd_engine::{Built, Facts, Stamp};
+use optd_daemon::text::PathText;
+use optd_engine::{Built, Facts, Input, Stamp};
 use optd_jobs::Blob;
 
 use super::memory::Memory;
@@ -48,17 +49,20 @@ pub fn finish(instance: &Instance, memory: &Memory, plan: Plan, front_end: Outpu
         _ => return Err(Reason::FrontEndCrash.because(front_end.status)),
     }
 
-    let request = Request::Build(optd_engine::Request {
+    let bitcode = Blob::new(front_end.stdout);
+    let request = optd_engine::Request {
         // One source can be built into several objects, each with a history of its own.
         file: files::identify(&object),
         aliases: vec![files::identify(&source)],
         directory: std::env::current_dir().unwrap_or_else(|_| "/".into()).into_os_string().into_vec(),
-        input: Blob::new(front_end.stdout),
+        inputs: vec![Input { name: source.shown(), digest: bitcode.digest(), bytes: Some(bitcode) }],
+        exports: None,
         options,
         strict: false,
         facts: Facts::default(),
         verify: false,
-    });
+    };
+    let request = Request::Build(request, None);
     let built = match connect(instance, memory)?.ask(&request).map_err(|error| Reason::Daemon.because(error))? {
         Response::Built(built) => built.map_err(|error| Reason::BackEndDiagnostic.because(error))?,
         _ => return Err(Reason::Daemon.because("it answered another question")),

@@ -40,8 +40,19 @@ pub struct Entry {
 #[derive(Serialize)]
 #[serde(tag = "outcome", rename_all = "kebab-case")]
 enum Outcome {
-    PerFunction { functions: usize, rebuilt: usize, first_rebuilt: Vec<String> },
-    Whole { reason: &'static str, detail: String, cached: bool },
+    PerFunction {
+        functions: usize,
+        rebuilt: usize,
+        first_rebuilt: Vec<String>,
+        /// The reason for each group of functions that was compiled in one piece.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        unsplit: Vec<String>,
+    },
+    Whole {
+        reason: &'static str,
+        detail: String,
+        cached: bool,
+    },
     SourceError,
     RealCompiler(Refusal),
 }
@@ -68,6 +79,7 @@ impl Entry {
                     functions: built.functions,
                     rebuilt: built.rebuilt.len(),
                     first_rebuilt: built.rebuilt.iter().take(MAX_NAMES).map(|name| brief(name)).collect(),
+                    unsplit: built.unsplit.iter().take(MAX_NAMES).map(|group| group.reason.clone()).collect(),
                 },
             },
         };

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-use optd_engine::{BuildError, Cancel, Engine, Request, Stamp};
+use optd_engine::{BuildError, Cancel, Engine, Input, Request, Stamp};
 use optd_jobs::{Blob, Digest, Options};
 
 use crate::text::PathText;
@@ -69,7 +69,8 @@ impl Refresh {
                 file: self.input.spelled(),
                 aliases: vec![self.output.spelled()],
                 directory: self.directory.clone().into_os_string().into_vec(),
-                input: input.clone(),
+                inputs: vec![Input { name: self.input.shown(), digest: input.digest(), bytes: Some(input.clone()) }],
+                exports: None,
                 options: self.options.clone(),
                 strict: self.strict,
                 facts: optd_engine::Facts::Applied,

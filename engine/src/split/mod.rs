@@ -98,7 +98,7 @@ fn run_steps(runner: &mut Runner<'_>, request: &Request, memo: &mut Memo, split:
     let (output, recipe) = if build.is_piecewise() {
         build.object(&live).map(|output| (output, None))?
     } else {
-        build.joined(&live, &request.input)?
+        build.joined(&live, request.input())?
     };
     build.runner.timeline.end_phase("assemble");
     build.warnings.sort();
