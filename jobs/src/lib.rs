@@ -26,7 +26,7 @@ pub static SOURCE: Digest = Digest(*include_bytes!(concat!(env!("OUT_DIR"), "/so
 
 pub use blob::Blob;
 pub use blocks::Blocks;
-pub use debug::{DebugInfo, DebugSource, Description, Legend, SourceLine};
+pub use debug::{DebugInfo, DebugSource, Description, SourceLine, SourceMap};
 pub use digest::Digest;
 pub use job::{
     Analysis, Change, Compiled, Failure, Fallback, Greeting, Job, Optimized, Piece, Reason, Reply, Share, Step,

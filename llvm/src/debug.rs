@@ -1,7 +1,7 @@
 //! An input's debug info, which stays behind while its bodies go to jobs with stand-ins. See `shim/debug.h`.
 
 use cxx::UniquePtr;
-use optd_jobs::{Blob, DebugSource, Description, Failure, Fallback, Legend, Reason, Share, SourceLine, Unit};
+use optd_jobs::{Blob, DebugSource, Description, Failure, Fallback, Reason, Share, SourceLine, SourceMap, Unit};
 
 use crate::describe::Describer;
 use crate::global::Global;
@@ -47,7 +47,7 @@ impl<'ir> Catalog<'ir> {
             return Err(Fallback::new(Reason::DebugInfo, format!("the debug info cannot be written apart: {problem}")));
         }
         let line = |shim::SourceLine { file, number, first_column }| SourceLine { file, number, first_column };
-        let legend = |shim::Legend { subprogram, file, lines, columns, locals }| Legend {
+        let legend = |shim::Legend { subprogram, file, lines, columns, locals }| SourceMap {
             subprogram,
             file,
             lines: lines.into_iter().map(line).collect(),
@@ -56,7 +56,7 @@ impl<'ir> Catalog<'ir> {
         };
         Ok(Description {
             skeleton: Blob::compressed(&described.skeleton),
-            legends: described.legends.into_iter().map(legend).collect(),
+            source_maps: described.legends.into_iter().map(legend).collect(),
             subprograms: described.subprograms.iter().map(|number| number.checked_sub(1)).collect(),
         })
     }
@@ -64,7 +64,10 @@ impl<'ir> Catalog<'ir> {
 
 /// Builds a unit's module with the input's own debug info.
 pub fn build_restored(unit: &Unit, source: &DebugSource) -> Result<Ir, Failure> {
-    let bytes = expand(&source.input)?;
+    let ([input], [members]) = (&source.inputs[..], &source.symbols[..]) else {
+        return Err(unit::refused("debug info comes from other than one input"));
+    };
+    let bytes = expand(input)?;
     let (input, share) = match input::load_lazily(&bytes) {
         Some(input) => (input, Some(Share::ALL)),
         None => (input::load(&bytes, Verify::AllButBodies)?, None),
@@ -75,12 +78,11 @@ pub fn build_restored(unit: &Unit, source: &DebugSource) -> Result<Ir, Failure> 
 
     let joined = unit::build_in(input.sibling(), unit)?;
     let symbols = catalog.symbols();
-    let mut heirs = vec![Handle { global: std::ptr::null_mut() }; symbols.len()];
-    for (member, &symbol) in unit::members(&joined, unit).into_iter().zip(&source.symbols) {
-        if let Some((member, heir)) = member.zip(heirs.get_mut(symbol as usize)) {
-            *heir = member.handle();
-        }
-    }
-    shim::restore_debug_info(&catalog.native, joined.growing(), &source.origins, &symbols, &heirs);
+    let globals = unit::members(&joined, unit);
+    let global = |symbol: usize| *globals.get((*members.get(symbol)?)? as usize)?;
+    let none = Handle { global: std::ptr::null_mut() };
+    let heirs: Vec<_> = (0..symbols.len()).map(|symbol| global(symbol).map_or(none, Global::handle)).collect();
+    let origins: Vec<_> = source.origins.iter().map(|&(_, origin)| origin).collect();
+    shim::restore_debug_info(&catalog.native, joined.growing(), &origins, &symbols, &heirs);
     Ok(joined)
 }

@@ -121,7 +121,7 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, share: Option<Share>) ->
     let symbols = Describer::of_module(ir.globals(), catalog.as_ref()).symbols(share)?;
     let is_assembled = options.emit == Emit::Object && shim::is_splittable_target(&ir.triple());
     let debug = match catalog {
-        Some(catalog) if is_assembled => DebugInfo::Described(catalog.describe(machine)?),
+        Some(catalog) if is_assembled => DebugInfo::Described(catalog.describe(machine)?.into()),
         Some(_) => DebugInfo::LeftInInput,
         None => DebugInfo::Absent,
     };

@@ -162,7 +162,7 @@ impl Build<'_, '_> {
                 .map(|id| numbers.get(&SymbolId(id)).copied().filter(|_| is_live.contains(&SymbolId(id))))
                 .collect(),
             is_own: true,
-            description: description.into(),
+            description,
         });
         Partition { symbols: symbols.collect(), comdats, pieces, debug: debug.into_iter().collect() }
     }

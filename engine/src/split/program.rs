@@ -191,11 +191,14 @@ impl Program {
 
     /// What a unit with this cast needs in order to be written with the input's own debug info.
     pub fn debug_source(&self, input: &Blob, cast: Cast) -> Option<DebugSource> {
-        let symbols = cast.members.iter().map(|id| id.0).collect();
+        let mut members = vec![None; self.len()];
+        for (id, member) in cast.members.iter().zip(0..) {
+            members[id.index()] = Some(member);
+        }
         (!matches!(self.debug, DebugInfo::Absent)).then(|| DebugSource {
-            input: input.clone(),
-            origins: cast.origins,
-            symbols,
+            inputs: vec![input.clone()],
+            origins: cast.origins.iter().map(|&origin| (0, origin)).collect(),
+            symbols: vec![members],
         })
     }
 

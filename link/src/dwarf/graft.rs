@@ -4,7 +4,7 @@
 //! two are then made one wherever nothing else needs the abstract form, which is what LLVM writes for a whole module.
 
 use gimli::DwAt;
-use optd_jobs::Legend;
+use optd_jobs::SourceMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::piece::Piece;
@@ -67,7 +67,7 @@ impl Grafts {
     }
 
     /// Returns the abstract form of the scope that holds the variables among them.
-    fn children(&mut self, tree: &mut Tree, parent: Id, legend: &Legend, piece: &Piece<'_>) -> Result<Option<Id>> {
+    fn children(&mut self, tree: &mut Tree, parent: Id, legend: &SourceMap, piece: &Piece<'_>) -> Result<Option<Id>> {
         let (mut scope, mut kept) = (None, Vec::new());
         for id in std::mem::take(&mut tree[parent].children) {
             match tree[id].tag {
@@ -155,7 +155,7 @@ fn instantiate(tree: &mut Tree, id: Id, form: Option<Id>) -> Result<()> {
 }
 
 /// Says where in `caller` a call was inlined.
-fn place_call(tree: &mut Tree, id: Id, caller: &Legend, piece: &Piece<'_>) -> Result<()> {
+fn place_call(tree: &mut Tree, id: Id, caller: &SourceMap, piece: &Piece<'_>) -> Result<()> {
     let entry = &mut tree[id];
     let Some(line) = entry.number(gimli::DW_AT_call_line).filter(|&line| line != 0) else {
         entry.set(gimli::DW_AT_call_file, Value::unsigned(piece.skeleton.file(caller.file)?));

@@ -84,7 +84,7 @@ impl<'a> Joiner<'a> {
         let Some(header) = dwarf.units().next()? else { return Ok(()) };
         let unit = dwarf.unit(header)?;
         let unit = unit.unit_ref(&dwarf);
-        let piece = Piece { described, legends: &self.plan.description.legends, skeleton: &self.skeleton };
+        let piece = Piece { described, legends: &self.plan.description.source_maps, skeleton: &self.skeleton };
 
         let mut ranges = unit.unit_ranges()?;
         while let Some(range) = ranges.next()? {

@@ -1,6 +1,6 @@
 //! Looks up what the stand-ins of one piece stand for. `llvm/shim/debug.h` says how they are numbered.
 
-use optd_jobs::Legend;
+use optd_jobs::SourceMap;
 
 use super::skeleton::Skeleton;
 use super::tree::{Id, decimal};
@@ -9,7 +9,7 @@ use crate::plan::PlannedPiece;
 
 pub struct Piece<'a> {
     pub described: &'a PlannedPiece,
-    pub legends: &'a [Legend],
+    pub legends: &'a [SourceMap],
     pub skeleton: &'a Skeleton,
 }
 
@@ -26,12 +26,12 @@ fn unlisted() -> Error {
 }
 
 impl<'a> Piece<'a> {
-    fn legend(&self, origin: usize) -> Result<&'a Legend> {
+    fn legend(&self, origin: usize) -> Result<&'a SourceMap> {
         self.described.origins.get(origin).and_then(|&(_, index)| self.legends.get(index as usize)).ok_or_else(unlisted)
     }
 
     /// The legend of the subprogram or file that has this name.
-    pub fn origin(&self, name: &[u8]) -> Result<&'a Legend> {
+    pub fn origin(&self, name: &[u8]) -> Result<&'a SourceMap> {
         self.legend(decimal(name).ok_or_else(unlisted)?)
     }
 
@@ -46,7 +46,7 @@ impl<'a> Piece<'a> {
         number.map(|number| self.skeleton.subprogram(number)).transpose()
     }
 
-    pub fn local(&self, legend: &Legend, number: Option<u64>) -> Result<Id> {
+    pub fn local(&self, legend: &SourceMap, number: Option<u64>) -> Result<Id> {
         let local = number.and_then(|number| legend.locals.get(number.checked_sub(1)? as usize));
         self.skeleton.local(*local.ok_or_else(unlisted)?)
     }
