@@ -16,6 +16,7 @@
 
 mod analysis;
 mod conclusions;
+mod condensation;
 mod evaluation;
 mod expr;
 mod fact;
@@ -25,6 +26,7 @@ mod int;
 pub mod ir;
 mod range;
 mod record;
+mod relation;
 mod report;
 mod scev;
 mod small;
@@ -34,6 +36,7 @@ mod testing;
 
 pub use analysis::analyze;
 pub use conclusions::{Claims, Conclusions, Constant, Verdict};
+pub use condensation::Condensation;
 pub use evaluation::Inputs;
 pub use fact::{Address, Fact};
 pub use ids::{Label, Slot, SymbolId, ValueId};
