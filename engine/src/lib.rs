@@ -269,7 +269,10 @@ impl Engine {
         })?;
         if !dry_run {
             let mut memo = self.memos.take(&ledger.file);
-            functions.iter().for_each(|function| memo.solver.forget(&function.name));
+            let names: rustc_hash::FxHashSet<&str> = functions.iter().map(|function| &*function.name).collect();
+            for (index, _) in memo.symbols.iter().enumerate().filter(|(_, name)| names.contains(&***name)) {
+                memo.solver.forget(optd_passes::SymbolId::new(index));
+            }
             self.memos.keep(&ledger.file, memo);
             ledger.shortcut = None;
             ledger.invalidated.extend(functions.iter().map(|function| function.name.clone()));

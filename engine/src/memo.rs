@@ -14,6 +14,8 @@ const MAX_FUNCTIONS: usize = 10_000;
 #[derive(Default)]
 pub struct Memo {
     pub solver: Solver,
+    /// The names of the symbols that the solver holds.
+    pub symbols: Vec<Arc<str>>,
     /// The decoded records of the last solve.
     pub records: FxHashMap<Digest, Arc<Record>>,
 }

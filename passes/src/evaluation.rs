@@ -3,6 +3,8 @@
 //! Facts can weaken, so an update first forgets all that the users index reaches and then derives it afresh. A cycle
 //! is forgotten whole and always iterated from nothing in the same order. So no fact depends on earlier inputs.
 
+use std::borrow::Cow;
+
 use bincode::{Decode, Encode};
 
 use crate::Fact;
@@ -29,6 +31,10 @@ impl Inputs {
             _ => true,
         };
         self.0.len() == record.inputs.len() && self.0.iter().zip(&record.inputs).all(fits)
+    }
+
+    pub(crate) fn are(&self, facts: &[Cow<Fact>]) -> bool {
+        self.0.iter().eq(facts.iter().map(|fact| &**fact))
     }
 
     /// The nodes of the inputs that differ.
@@ -66,6 +72,16 @@ impl Evaluation {
 
     pub fn is_reached(&self, place: ExprId) -> bool {
         self.fact(place).is_possible()
+    }
+
+    /// What the body returns.
+    pub fn result(&self, record: &Record) -> Fact {
+        record.outline.result.map_or(Fact::Any, |result| self.fact(result).clone())
+    }
+
+    /// About how many bytes it owns.
+    pub fn footprint(&self) -> usize {
+        self.inputs.0.iter().chain(&self.facts).map(Fact::footprint).sum()
     }
 
     fn derive(&mut self, record: &Record, missing: &[bool]) {

@@ -98,6 +98,16 @@ impl Expr {
         visit_operands!(self, visit, iter_mut)
     }
 
+    /// The bytes that it owns.
+    pub fn footprint(&self) -> usize {
+        match self {
+            Expr::Chain(_, operands) | Expr::Either(operands) => size_of_val(&**operands),
+            Expr::Join(arms) => size_of_val(&**arms),
+            Expr::Edge { values, .. } => size_of_val(&**values),
+            _ => 0,
+        }
+    }
+
     /// Whether its fact is the same under all inputs, so that it needs no list of users.
     pub fn is_constant(&self) -> bool {
         matches!(self, Expr::Constant(_) | Expr::Any | Expr::NonNull)

@@ -57,6 +57,12 @@ impl Fact {
         matches!(self, Fact::Any) || self.range(value.width()).contains(value)
     }
 
+    /// Its own bytes, and its share of a range's.
+    pub(crate) fn footprint(&self) -> usize {
+        let Fact::Range(range) = self else { return size_of::<Self>() };
+        size_of::<Self>() + size_of::<([usize; 2], Range)>() / Arc::strong_count(range)
+    }
+
     /// The least fact that covers both. It is associative and commutative.
     pub(crate) fn join(&self, other: &Self, width: u32) -> Self {
         self.merge(other, width, Range::union)

@@ -39,6 +39,10 @@ impl<T: Copy> Lists<T> {
         self.ends.len()
     }
 
+    pub fn footprint(&self) -> usize {
+        size_of_val(&*self.ends) + size_of_val(&*self.items)
+    }
+
     pub fn get(&self, index: usize) -> &[T] {
         let start = index.checked_sub(1).map_or(0, |previous| self.ends[previous]);
         &self.items[start as usize..self.ends[index] as usize]

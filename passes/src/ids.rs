@@ -32,7 +32,7 @@ ids! {
     BlockId;
     /// A position in one function's list of references to other symbols.
     Slot;
-    /// A position in a [`Program`](crate::Program)'s list of symbols.
+    /// A symbol of the program that a [`Solver`](crate::Solver) holds.
     SymbolId;
     ExprId;
     InputId;

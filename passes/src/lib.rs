@@ -1,7 +1,7 @@
 //! The analyses that decide what an edit invalidates, and the solver that carries their facts across calls.
 //!
 //! [`analyze`] turns one function of the small [`ir`] into a pointer-free [`Record`]. A [`Solver`] evaluates the
-//! records of a [`Program`] against each other and draws [`Conclusions`]. [`explain`], [`reach`] and
+//! records of a program against each other and draws [`Conclusions`]. [`explain`], [`reach`] and
 //! [`FunctionReport`] put the same data into words.
 //!
 //! This crate does no I/O and depends neither on LLVM nor on any other crate of optd.
@@ -49,4 +49,4 @@ pub use report::{
     Reach, Scop, Source, Topic, Treatment, Uniformity, differences, explain, reach,
 };
 pub use small::SmallArgument;
-pub use solver::{Counters, Definition, FunctionSymbol, Program, Solution, SolvedFunction, Solver, Symbol};
+pub use solver::{Counters, Definition, FunctionSymbol, SolvedFunction, Solver, Symbol, Update};

@@ -182,6 +182,29 @@ impl Record {
         !self.outline.loops.is_empty() || self.outline.blocks.is_empty()
     }
 
+    /// About how many bytes it holds.
+    pub fn footprint(&self) -> usize {
+        fn list<T>(items: &[T], owned: impl Fn(&T) -> usize) -> usize {
+            size_of_val(items) + items.iter().map(owned).sum::<usize>()
+        }
+        let Outline { result: _, callees, blocks, values, uses, predicates, loops } = &self.outline;
+        let parts = [
+            size_of::<Self>(),
+            size_of_val(&*self.signature.parameters),
+            list(&self.nodes, |node| node.expr.footprint()),
+            size_of_val(&*self.cycles),
+            self.users.footprint(),
+            size_of_val(&*self.inputs),
+            list(callees, |callee| size_of_val(&*callee.arguments)),
+            list(blocks, |block| size_of_val(&*block.edges)),
+            size_of_val(&**values),
+            size_of_val(&**uses),
+            size_of_val(&**predicates),
+            list(loops, |it| size_of_val(&*it.exiting) + size_of_val(&*it.inductions)),
+        ];
+        parts.iter().sum()
+    }
+
     /// Marks the nodes that the users index reaches from `seeds`, and the seeds.
     pub(crate) fn reached_from(&self, seeds: impl IntoIterator<Item = ExprId>) -> Vec<bool> {
         let mut reached = vec![false; self.nodes.len()];

@@ -153,8 +153,8 @@ impl<'r, 'a> Build<'r, 'a> {
     /// The solver, and the rest of LLVM's default pipeline.
     fn solve_and_optimize(&mut self, facts: Facts, memo: &mut Memo) -> Result<(), Stop> {
         if facts != Facts::Ignored && self.options.level != Level::O0 {
-            let solution = self.solve(memo)?;
-            self.conclude(&solution, facts)?;
+            self.solve(memo)?;
+            self.conclude(&memo.solver, facts)?;
         }
         self.runner.timeline.end_phase("solve");
         self.optimize()

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use optd_jobs::{Change, Job, Kind, Linkage, Name, Reply, Uses, wire};
-use optd_passes::{Conclusions, Constant, Definition, FunctionSymbol, Slot, Solution};
+use optd_passes::{Conclusions, Constant, Definition, FunctionSymbol, Slot, Solver};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::compose::{Composer, Purpose};
@@ -34,7 +34,7 @@ fn stable_name(entry: &Entry) -> Name {
 }
 
 impl Build<'_, '_> {
-    pub(super) fn solve(&mut self, memo: &mut Memo) -> Result<Solution, Stop> {
+    pub(super) fn solve(&mut self, memo: &mut Memo) -> Result<(), Stop> {
         let begun = Instant::now();
         let census = self.take_census(Form::Analyzed);
         let program = &self.program;
@@ -63,10 +63,16 @@ impl Build<'_, '_> {
             });
         }
         memo.records = records;
-        let solution = memo.solver.solve(&optd_passes::Program { symbols });
+        let count = symbols.len();
+        let names = symbols.iter().map(|symbol| symbol.name.clone()).collect();
+        let mut symbols = symbols.into_iter();
+        for index in 0..std::mem::replace(&mut memo.symbols, names).len().max(count) {
+            memo.solver.set(optd_passes::SymbolId::new(index), symbols.next());
+        }
+        let update = memo.solver.solve();
 
         for (&id, record) in &self.records {
-            if let Some(function) = solution.function(solver_id(id)) {
+            if let Some(function) = memo.solver.function(solver_id(id)) {
                 let bindings = program.references(id, Form::Analyzed).map(|(used, _)| used.0).collect();
                 self.tracer.solved.push((
                     id,
@@ -75,10 +81,10 @@ impl Build<'_, '_> {
             }
         }
         let counters = &mut self.runner.counters.solver;
-        counters.expressions_forgotten += solution.counters.expressions_forgotten;
-        counters.expressions_kept += solution.counters.expressions_kept;
+        counters.expressions_forgotten += update.counters.expressions_forgotten;
+        counters.expressions_kept += update.counters.expressions_kept;
         counters.solve_seconds += begun.elapsed().as_secs_f64();
-        Ok(solution)
+        Ok(())
     }
 
     /// A symbol as the solver sees it, unless it is a function that can run.
@@ -108,15 +114,15 @@ impl Build<'_, '_> {
         callee.is_some_and(|(callee, _)| callee != caller && imports::is_small(&self.program[callee]))
     }
 
-    pub(super) fn conclude(&mut self, solution: &Solution, facts: Facts) -> Result<(), Stop> {
+    pub(super) fn conclude(&mut self, solver: &Solver, facts: Facts) -> Result<(), Stop> {
         for function in self.program.ids() {
-            let Some(solved) = solution.function(solver_id(function)) else { continue };
+            let Some(solved) = solver.function(solver_id(function)) else { continue };
             let (mentioned, change) = if facts == Facts::Checked {
                 let Some(mut claims) = Some(solved.claims()).filter(|claims| !claims.is_empty()) else { continue };
                 (claims.localize(), Change::Assert(claims))
             } else {
                 let small_arguments = solved.small_arguments(|slot| self.may_be_inlined(function, slot));
-                let mut conclusions = Conclusions { small_arguments, ..solved.conclusions.clone() };
+                let mut conclusions = Conclusions { small_arguments, ..solved.conclusions() };
                 if conclusions.is_empty() {
                     continue;
                 }

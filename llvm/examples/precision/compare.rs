@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 use std::process::Command;
 
-use optd_passes::{Constant, Fact, FunctionReport, Int, SolvedFunction, Solver, SymbolId};
+use optd_passes::{Constant, Fact, FunctionReport, Int, SolvedFunction, SymbolId};
 
 use crate::Result;
 use crate::module::Module;
@@ -118,11 +118,10 @@ impl Tally {
         };
         let printed = printed::parse(&printed);
         let isolated = whole.isolated();
-        let solution = Solver::new().solve(&isolated.program);
+        let solver = isolated.solve();
         for (&id, printed) in &printed {
             self.place = format!("{file}: @{}", whole.name(id));
-            let (report, solved) =
-                isolated.report(id, &solution).zip(solution.function(id)).ok_or("unknown function")?;
+            let (report, solved) = isolated.report(id, &solver).zip(solver.function(id)).ok_or("unknown function")?;
             self.trip_counts(printed, &report);
             self.predicates(printed, &report);
             self.ranges(printed, solved);
@@ -134,10 +133,10 @@ impl Tally {
         let propagated = Module::read(&output)?;
         let constants: BTreeMap<_, _> =
             propagated.constant_probes().into_iter().map(|(at, it)| (probes[at], it)).collect();
-        let solution = Solver::new().solve(&whole.program);
+        let solver = whole.solve();
         for ((id, argument), theirs) in constants {
             self.place = format!("{file}: @{}", whole.name(id));
-            let solved = solution.function(id).ok_or("unknown function")?;
+            let solved = solver.function(id).ok_or("unknown function")?;
             let what = argument.map_or("result".into(), |argument| format!("argument {argument}"));
             let ours = argument.map_or_else(|| solved.result(), |argument| solved.fact(argument));
             // The two modules number their symbols differently.
@@ -190,7 +189,7 @@ impl Tally {
         }
     }
 
-    fn ranges(&mut self, printed: &Printed, solved: &SolvedFunction) {
+    fn ranges(&mut self, printed: &Printed, solved: SolvedFunction) {
         for (value, from, to) in &printed.ranges {
             let Fact::Range(ours) = solved.fact(*value) else { continue };
             let Some(bounds) = Int::parse(ours.width(), from).zip(Int::parse(ours.width(), to)) else { continue };

@@ -10,7 +10,6 @@ use std::error::Error;
 use std::path::Path;
 use std::process::ExitCode;
 
-use optd_passes::Solver;
 use optd_passes::ir::{Comparison, Function, Op};
 
 use crate::module::Module;
@@ -51,9 +50,9 @@ fn main() -> ExitCode {
 fn report(file: &Path) -> Result<()> {
     let module = Module::prepare(file)?;
     let whole = Whole::new(&module, |_| {});
-    let solution = Solver::new().solve(&whole.program);
+    let solver = whole.solve();
     for (id, _) in whole.functions() {
-        whole.report(id, &solution).iter().for_each(|report| println!("{report}"));
+        whole.report(id, &solver).iter().for_each(|report| println!("{report}"));
     }
     Ok(())
 }
@@ -61,11 +60,11 @@ fn report(file: &Path) -> Result<()> {
 fn rewrite(mode: &str, input: &Path, output: &Path) -> Result<()> {
     let module = Module::prepare(input)?;
     let whole = Whole::new(&module, if mode == "--check-wrong" { misread_comparisons } else { |_: &mut Function| {} });
-    let solution = Solver::new().solve(&whole.program);
+    let solver = whole.solve();
     for (id, _) in whole.functions() {
-        let solved = solution.function(id).ok_or("a function was not solved")?;
+        let solved = solver.function(id).ok_or("a function was not solved")?;
         if mode == "--apply" {
-            module.apply(id, &solved.conclusions)?
+            module.apply(id, &solved.conclusions())?
         } else {
             module.assert_claims(id, &solved.claims())?
         }

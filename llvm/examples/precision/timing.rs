@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use optd_passes::ir::{Function, Op, Operand, Terminator};
-use optd_passes::{Constant, Definition, Int, Program, Record, Solver, SymbolId, analyze};
+use optd_passes::{Constant, Definition, Int, Record, SymbolId, analyze};
 
 use crate::Result;
 use crate::module::Module;
@@ -74,35 +74,33 @@ pub fn run(file: &Path) -> Result<()> {
     println!("lower: {:.0} ms", measure(lower).0);
     println!("analyze: {:.0} ms", measure(|| bodies.iter().map(|(_, body)| analyze(body)).collect::<Vec<_>>()).0);
     println!("decode: {:.0} ms", measure(|| encoded.iter().map(decode).collect::<Vec<_>>()).0);
-    println!("solve from nothing: {:.0} ms", measure(|| Solver::new().solve(&whole.program)).0);
-    edits(whole.program.clone(), &bodies);
+    println!("solve from nothing: {:.0} ms", measure(|| whole.solve()).0);
+    edits(&whole, &bodies);
 
-    let [one, ten] =
-        [1, 10].map(|copies| measure(|| Solver::new().solve(&replicated(&whole.program, &bodies, copies))));
+    let [one, ten] = [1, 10].map(|copies| measure(|| replicated(&whole, &bodies, copies).solve()));
     println!("analyze and solve: {:.0} ms, {:.1} MB", one.0, one.1);
     println!("ten times the functions: {:.1} times the time, {:.1} times the memory", ten.0 / one.0, ten.1 / one.1);
     Ok(())
 }
 
 /// Edits functions of all sizes, the largest included, one at a time.
-fn edits(mut program: Program, bodies: &[(SymbolId, Function)]) {
-    let mut solver = Solver::new();
-    solver.solve(&program);
+fn edits(whole: &Whole, bodies: &[(SymbolId, Function)]) {
+    let mut solver = whole.solve();
     let mut by_size: Vec<_> = bodies.iter().collect();
     by_size
         .sort_by_key(|(_, body)| std::cmp::Reverse(body.blocks.iter().map(|it| it.instructions.len()).sum::<usize>()));
     let mut times = Vec::new();
     for (id, body) in by_size.iter().step_by(bodies.len().div_ceil(EDITS).max(1)) {
-        let original = program.symbols[id.index()].clone();
+        let original = whole.symbols[id.index()].clone();
         let mut edited = original.clone();
         if let Definition::Function(function) = &mut edited.definition {
             function.record = Arc::new(analyze(&with_other_literals(body)));
             function.digest = digest(&function.record);
         }
         let mut solve_with = |symbol| {
-            program.symbols[id.index()] = symbol;
-            solver.forget(&original.name);
-            milliseconds(|| solver.solve(&program))
+            solver.set(*id, Some(symbol));
+            solver.forget(*id);
+            milliseconds(|| solver.solve())
         };
         let time_edit = |_| [edited.clone(), original.clone()].map(&mut solve_with)[0];
         times.push((0..REPEATS).map(time_edit).fold(f64::INFINITY, f64::min));
@@ -139,8 +137,8 @@ fn with_other_literals(body: &Function) -> Function {
 }
 
 /// One program of several copies, each analyzed anew.
-fn replicated(original: &Program, bodies: &[(SymbolId, Function)], copies: usize) -> Program {
-    let mut program = Program::default();
+fn replicated(original: &Whole, bodies: &[(SymbolId, Function)], copies: usize) -> Whole {
+    let mut program = Whole { symbols: Vec::new() };
     for copy in 0..copies {
         let base = program.symbols.len() as u32;
         let mut symbols = original.symbols.clone();

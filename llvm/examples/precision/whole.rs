@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use optd_passes::{
-    Definition, FunctionReport, FunctionSymbol, Program, Record, Slot, Solution, Symbol, SymbolId, analyze, ir,
-};
+use optd_passes::{Definition, FunctionReport, FunctionSymbol, Record, Slot, Solver, Symbol, SymbolId, analyze, ir};
 
 use crate::module::Module;
 
 pub struct Whole {
-    pub program: Program,
+    pub symbols: Vec<Symbol>,
 }
 
 pub fn encode(record: &Record) -> Vec<u8> {
@@ -49,15 +47,21 @@ impl Whole {
                 non_null: traits.non_null,
             }
         };
-        Self { program: Program { symbols: module.symbols().map(symbol).collect() } }
+        Self { symbols: module.symbols().map(symbol).collect() }
+    }
+
+    pub fn solve(&self) -> Solver {
+        let mut solver = Solver::from_iter(self.symbols.iter().cloned());
+        solver.solve();
+        solver
     }
 
     pub fn name(&self, id: SymbolId) -> &str {
-        &self.program.symbols[id.index()].name
+        &self.symbols[id.index()].name
     }
 
     pub fn functions(&self) -> impl Iterator<Item = (SymbolId, &FunctionSymbol)> {
-        self.program.symbols.iter().enumerate().filter_map(|(index, symbol)| match &symbol.definition {
+        self.symbols.iter().enumerate().filter_map(|(index, symbol)| match &symbol.definition {
             Definition::Function(function) => Some((SymbolId::new(index), function)),
             _ => None,
         })
@@ -65,8 +69,8 @@ impl Whole {
 
     /// The same functions, each on its own: any may be called with anything, and no global has a known value.
     pub fn isolated(&self) -> Self {
-        let mut program = self.program.clone();
-        for symbol in &mut program.symbols {
+        let mut symbols = self.symbols.clone();
+        for symbol in &mut symbols {
             match &mut symbol.definition {
                 Definition::Function(function) => {
                     (function.all_callers_known, function.exact_definition) = (false, false)
@@ -74,12 +78,12 @@ impl Whole {
                 other => *other = Definition::Opaque,
             }
         }
-        Self { program }
+        Self { symbols }
     }
 
-    pub fn report(&self, id: SymbolId, solution: &Solution) -> Option<FunctionReport> {
-        let Definition::Function(function) = &self.program.symbols[id.index()].definition else { return None };
+    pub fn report(&self, id: SymbolId, solver: &Solver) -> Option<FunctionReport> {
+        let Definition::Function(function) = &self.symbols[id.index()].definition else { return None };
         let names = |slot: Slot| self.name(function.bindings[slot.index()]).to_owned();
-        Some(FunctionReport::new(self.name(id), &function.record, solution.function(id)?.inputs(), &names))
+        Some(FunctionReport::new(self.name(id), &function.record, solver.function(id)?.inputs(), &names))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use llvm_sys::analysis::{LLVMVerifierFailureAction, LLVMVerifyModule};
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
-use optd_passes::{Definition, FunctionSymbol, Label, Program, Solver, Symbol, SymbolId, Verdict, analyze};
+use optd_passes::{Definition, FunctionSymbol, Label, Solver, Symbol, SymbolId, Verdict, analyze};
 
 use super::*;
 
@@ -43,13 +43,14 @@ fn rewrite(text: &str, action: Action) -> Result<String, Mismatch> {
             let definition = definition.map_or(Definition::Opaque, Definition::Function);
             Symbol { name: index.to_string().into(), definition, propagate_address: true, non_null: true }
         };
-        let solution = Solver::new().solve(&Program { symbols: functions.iter().enumerate().map(symbol).collect() });
+        let mut solver = Solver::from_iter(functions.iter().enumerate().map(symbol));
+        solver.solve();
         let foreign =
             Conclusions { verdicts: vec![Verdict { block: Label(0), target: Label(0) }], ..Default::default() };
         let outcome = functions.iter().enumerate().try_for_each(|(index, &function)| {
-            match (solution.function(SymbolId::new(index)), action) {
+            match (solver.function(SymbolId::new(index)), action) {
                 (None, _) => Ok(()),
-                (Some(solved), Action::Apply) => apply(function, &solved.conclusions, &functions),
+                (Some(solved), Action::Apply) => apply(function, &solved.conclusions(), &functions),
                 (Some(solved), Action::Check) => assert_claims(function, &solved.claims(), &functions),
                 (Some(_), Action::ApplyForeignVerdict) => apply(function, &foreign, &functions),
             }

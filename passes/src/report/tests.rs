@@ -1,9 +1,9 @@
 use super::*;
-use crate::testing::build::{Item, caller, classifier, counter, int, program};
-use crate::{Slot, Solver, analyze};
+use crate::testing::build::{Item, caller, classifier, counter, int, program, solve};
+use crate::{Slot, SymbolId, analyze};
 
 fn inputs(items: &[Item], function: u32) -> Inputs {
-    Solver::new().solve(&program(items)).function(SymbolId(function)).unwrap().inputs().clone()
+    solve(program(items)).function(SymbolId(function)).unwrap().inputs().clone()
 }
 
 fn counter_inputs(limit: i128) -> Inputs {

@@ -1,61 +1,58 @@
 //! Carries constants and ranges across calls, returns and globals, from records alone.
 //!
-//! Every solve runs the same schedule from nothing (see [`schedule`]), so neither history nor the order of the
-//! symbols can show in its result. What is kept between solves is a memo of evaluations (see [`memory`]): a function
-//! whose inputs are as before costs a comparison, and any other only what the users index reaches.
+//! A solver holds one program and the facts that each [`pass`] found for it. A solve takes the edits since the last
+//! into the [`program`], and the [`schedule`] finds afresh the facts that they reach. Neither ids, nor the order of
+//! the edits, nor earlier solves can show in the result.
 
+mod callers;
+mod cycle;
+mod facts;
 mod memory;
+mod pass;
 mod program;
 mod schedule;
+mod solved;
+mod symbol;
 #[cfg(test)]
 mod tests;
+mod worklist;
 
-use std::sync::Arc;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use rustc_hash::FxHashMap;
+use self::callers::Witnesses;
+use self::facts::{Facts, Summary};
+pub use self::memory::Counters;
+use self::memory::{Memory, Size};
+use self::pass::Pass;
+use self::program::{Changes, Program, name_key};
+pub use self::solved::SolvedFunction;
+pub use self::symbol::{Definition, FunctionSymbol, Symbol};
+use crate::evaluation::Evaluation;
+use crate::relation::Relation;
+use crate::{Fact, SymbolId};
 
-use self::memory::{Memory, Remembered};
-pub use self::program::{Definition, FunctionSymbol, Program, Symbol};
-use crate::{Claims, Conclusions, Fact, Inputs, Record, SymbolId};
-
-/// Keep one for each module, and hand it every version of that module.
+/// Keep one for each program, and tell it of every edit.
 #[derive(Debug, Default)]
 pub struct Solver {
-    /// The symbols of the last solve, and what is remembered of each.
-    symbols: Arc<Directory>,
+    /// The symbols that differ from those of `program`.
+    edits: FxHashMap<u32, Option<Symbol>>,
+    /// The functions to evaluate from nothing.
+    forgotten: FxHashSet<u32>,
+    program: Program,
+    summaries: Vec<Summary>,
     memories: Vec<Memory>,
-}
-
-/// The work of one solve. Unlike the rest of a solution, it depends on the solves before.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Counters {
-    /// Functions whose name or record the last solve did not have. The other counters leave them out.
-    pub functions_new: u64,
-    pub functions_evaluated_again: u64,
-    pub expressions_forgotten: u64,
-    pub expressions_kept: u64,
+    witnesses: Witnesses,
+    /// For the key of each name, the functions whose inputs hold that address. Their conclusions need its id.
+    address_holders: Relation,
+    /// The sum of the memories' sizes.
+    total: Size,
 }
 
 #[derive(Debug)]
-pub struct Solution {
-    functions: Vec<Option<SolvedFunction>>,
+pub struct Update {
+    /// Each function that came or went, or whose [`SolvedFunction`] may differ. In ascending order.
+    pub changed: Vec<SymbolId>,
     pub counters: Counters,
-}
-
-#[derive(Debug)]
-pub struct SolvedFunction {
-    /// Its symbols are those of the program.
-    pub conclusions: Conclusions,
-    record: Arc<Record>,
-    evaluation: Arc<Remembered>,
-    symbols: Arc<Directory>,
-}
-
-/// The symbol of each name, or `None` if several have it.
-type Directory = FxHashMap<Arc<str>, Option<SymbolId>>;
-
-fn find(symbols: &Directory, name: &str) -> SymbolId {
-    symbols.get(name).copied().flatten().expect("only the addresses of uniquely named symbols enter a solve")
 }
 
 impl Solver {
@@ -63,82 +60,103 @@ impl Solver {
         Self::default()
     }
 
-    pub fn solve(&mut self, program: &Program) -> Solution {
-        let mut symbols = Directory::with_capacity_and_hasher(program.symbols.len(), Default::default());
-        let mut is_unique = vec![true; program.symbols.len()];
-        for (index, symbol) in program.symbols.iter().enumerate() {
-            let entry = symbols.entry(symbol.name.clone()).and_modify(|first| {
-                is_unique[index] = false;
-                first.take().into_iter().for_each(|first| is_unique[first.index()] = false);
-            });
-            entry.or_insert(Some(SymbolId::new(index)));
-        }
-        let symbols = Arc::new(symbols);
-
-        let recall = |(index, symbol): (usize, &Symbol)| {
-            let memory = if is_unique[index] { self.take_memory(&symbol.name) } else { Memory::default() };
-            memory.for_record(program.function(SymbolId::new(index)).map(|function| function.digest))
-        };
-        let mut memories: Vec<Memory> = program.symbols.iter().enumerate().map(recall).collect();
-        let evaluations = schedule::run(program, &is_unique, &mut memories);
-
-        let mut counters = Counters::default();
-        let finish = |(index, (evaluation, memory)): (usize, (Option<Arc<Remembered>>, &mut Memory))| {
-            let (record, evaluation) = (program.function(SymbolId::new(index))?.record.clone(), evaluation?);
-            memory.finish(&record, &mut counters);
-            let conclusions = evaluation.conclusions(&record, |name| find(&symbols, name));
-            Some(SolvedFunction { conclusions, record, evaluation, symbols: symbols.clone() })
-        };
-        let functions = evaluations.into_iter().zip(&mut memories).enumerate().map(finish).collect();
-        *self = Self { symbols, memories };
-        Solution { functions, counters }
-    }
-
-    /// Drops what is remembered of a function, so that the next solve evaluates it from nothing.
-    pub fn forget(&mut self, name: &str) {
-        self.take_memory(name);
-    }
-
-    fn take_memory(&mut self, name: &str) -> Memory {
-        let symbol = self.symbols.get(name).copied().flatten();
-        symbol.and_then(|symbol| self.memories.get_mut(symbol.index())).map(std::mem::take).unwrap_or_default()
-    }
-}
-
-impl Solution {
-    /// `None` if the symbol is not a function.
-    pub fn function(&self, symbol: SymbolId) -> Option<&SolvedFunction> {
-        self.functions.get(symbol.index())?.as_ref()
-    }
-}
-
-impl SolvedFunction {
-    pub fn inputs(&self) -> &Inputs {
-        &self.evaluation.facts.inputs
-    }
-
-    /// Its symbols are those of the program.
-    pub fn claims(&self) -> Claims {
-        Claims::draw(&self.record, &self.evaluation.facts, &mut |address| find(&self.symbols, &address.name))
-    }
-
-    /// The arguments whose range is worth telling LLVM, given which callees it could inline.
-    pub fn small_arguments(&self, may_be_inlined: impl Fn(crate::Slot) -> bool) -> Vec<crate::SmallArgument> {
-        crate::small::find(&self.record, &self.evaluation.facts, may_be_inlined)
-    }
-
-    /// What is known of an argument or an instruction's result, before any pruning.
-    pub fn fact(&self, value: crate::ValueId) -> Fact {
-        let (values, facts) = (&self.record.outline.values, &self.evaluation.facts);
-        match values.binary_search_by_key(&value, |tracked| tracked.value).map(|at| &values[at]) {
-            Ok(tracked) if facts.is_reached(tracked.reached) => facts.fact(tracked.node).clone(),
-            Ok(_) => Fact::Never,
-            Err(_) => Fact::Any,
+    /// Takes effect in the next solve. Ids should be dense, and may be used again.
+    pub fn set(&mut self, id: SymbolId, symbol: Option<Symbol>) {
+        if symbol.as_ref() == self.program.symbol(id.0) {
+            self.edits.remove(&id.0);
+        } else {
+            self.edits.insert(id.0, symbol);
         }
     }
 
-    /// What this body returns.
-    pub fn result(&self) -> Fact {
-        schedule::result_of(&self.record, &self.evaluation.facts)
+    /// Makes the next solve evaluate a function from nothing, as if its record were new.
+    pub fn forget(&mut self, id: SymbolId) {
+        self.forgotten.insert(id.0);
+    }
+
+    /// Nothing is known of a symbol that is mentioned but not set.
+    pub fn solve(&mut self) -> Update {
+        let mut edits = Vec::from_iter(std::mem::take(&mut self.edits));
+        edits.sort_unstable_by_key(|edit| edit.0);
+        let mut changes = self.program.edit(edits);
+        self.summaries.resize_with(self.program.len(), Summary::default);
+        self.memories.resize_with(self.program.len(), Memory::default);
+        self.drop_evaluations(&mut changes);
+
+        let facts =
+            Facts { program: &self.program, summaries: &mut self.summaries, memories: &mut self.memories, steps: 0 };
+        let visits = schedule::run(facts, &mut self.witnesses, &changes);
+
+        let mut changed = Vec::from_iter(changes.functions.iter().map(|function| function.0));
+        for (id, before) in visits.replaced {
+            let memory = &self.memories[id as usize];
+            index_addresses(&mut self.address_holders, id, before.map(|place| memory.at(place)), Relation::remove);
+            index_addresses(&mut self.address_holders, id, memory.last(Pass::LAST), Relation::insert);
+            changed.push(id);
+        }
+        changed.extend(changes.names.iter().flat_map(|&key| self.address_holders.get(key)));
+        changed.sort_unstable();
+        changed.dedup();
+        let counters = Counters { steps: visits.steps, ..self.finish(visits.evaluated) };
+        Update { changed: changed.into_iter().map(SymbolId).collect(), counters }
+    }
+
+    /// As of the last solve. `None` if the symbol was not a function then.
+    pub fn function(&self, id: SymbolId) -> Option<SolvedFunction<'_>> {
+        let record = &self.program.function(id.0)?.record;
+        Some(SolvedFunction { program: &self.program, record, evaluation: self.memories[id.index()].last(Pass::LAST)? })
+    }
+
+    /// About how many bytes it held after the last solve, with the records. One that is shared counts each time.
+    pub fn footprint(&self) -> usize {
+        /// What the arguments in a summary typically take.
+        const ARGUMENTS: usize = 96;
+        let tables = self.program.len() * (size_of::<Summary>() + ARGUMENTS + size_of::<Memory>());
+        self.program.footprint() + tables + self.address_holders.footprint() + self.total.bytes
+    }
+
+    /// Of the functions that have another record or are to be forgotten. The latter then count as changed.
+    fn drop_evaluations(&mut self, changes: &mut Changes) {
+        let forgotten = std::mem::take(&mut self.forgotten);
+        changes
+            .functions
+            .extend(forgotten.iter().filter_map(|&id| Some((id, Some(self.program.function(id)?.clone())))));
+        for (id, before) in &changes.functions {
+            let digests = [before.as_ref(), self.program.function(*id)].map(|function| Some(function?.digest));
+            if digests[0] != digests[1] || forgotten.contains(id) {
+                let memory = std::mem::take(&mut self.memories[*id as usize]);
+                index_addresses(&mut self.address_holders, *id, memory.last(Pass::LAST), Relation::remove);
+                self.total.replace(memory.size(), Size::default());
+            }
+        }
+    }
+
+    fn finish(&mut self, mut evaluated: Vec<u32>) -> Counters {
+        evaluated.sort_unstable();
+        evaluated.dedup();
+        let (mut counters, mut derived) = (Counters::default(), 0);
+        for (id, function) in evaluated.into_iter().filter_map(|id| Some((id, self.program.function(id)?))) {
+            let memory = &mut self.memories[id as usize];
+            let before = memory.size();
+            derived += memory.finish(&function.record, &mut counters);
+            self.total.replace(before, memory.size());
+        }
+        Counters { expressions_kept: (self.total.expressions - derived) as u64, ..counters }
+    }
+}
+
+/// Sets the symbols with ids from zero. It has yet to solve them.
+impl FromIterator<Symbol> for Solver {
+    fn from_iter<I: IntoIterator<Item = Symbol>>(symbols: I) -> Self {
+        Self { edits: (0..).zip(symbols.into_iter().map(Some)).collect(), ..Self::default() }
+    }
+}
+
+/// Inserts or removes a function as a holder of the addresses among its inputs.
+fn index_addresses(holders: &mut Relation, id: u32, of: Option<&Evaluation>, change: fn(&mut Relation, u32, u32)) {
+    for fact in of.into_iter().flat_map(|evaluation| &evaluation.inputs.0) {
+        if let Fact::Address(address) = fact {
+            change(holders, name_key(&address.name), id);
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use crate::ir::*;
-use crate::{Constant, Definition, FunctionSymbol, Int, Program, Slot, Symbol, SymbolId, ValueId, analyze};
+use crate::{Constant, Definition, FunctionSymbol, Int, Slot, Solver, Symbol, SymbolId, ValueId, analyze};
 
 pub const WIDTH: u32 = 5;
 pub const INT: Type = Type::Int(WIDTH);
@@ -144,9 +144,16 @@ impl Item {
     }
 }
 
-pub fn program(items: &[Item]) -> Program {
+pub fn program(items: &[Item]) -> Vec<Symbol> {
     let bindings: Vec<_> = (0..items.len()).map(SymbolId::new).collect();
-    Program { symbols: items.iter().enumerate().map(|(index, item)| item.symbol(index, bindings.clone())).collect() }
+    items.iter().enumerate().map(|(index, item)| item.symbol(index, bindings.clone())).collect()
+}
+
+/// A new solver that has solved these symbols.
+pub fn solve(symbols: Vec<Symbol>) -> Solver {
+    let mut solver = Solver::from_iter(symbols);
+    solver.solve();
+    solver
 }
 
 /// `fn(n) { if n < 10 { 1 } else { 2 } }`

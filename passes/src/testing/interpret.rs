@@ -5,7 +5,7 @@ use super::build::{Item, WIDTH};
 use super::generate::Random;
 use crate::analysis::{Body, Loops};
 use crate::ir::{BinaryOp, BlockId, Op, Operand, Terminator};
-use crate::{Claims, Constant, Definition, FunctionReport, Program, Solution, SymbolId, ValueId};
+use crate::{Claims, Conclusions, Constant, FunctionReport, Solver, SymbolId, ValueId};
 
 /// `None` is poison.
 type Value = Option<Bits>;
@@ -16,13 +16,14 @@ pub struct Inconclusive;
 struct Subject<'a> {
     body: Body<'a>,
     loops: Loops,
+    conclusions: Conclusions,
     claims: Claims,
     report: FunctionReport,
 }
 
 pub struct Interpreter<'a> {
     items: &'a [Item],
-    solution: &'a Solution,
+    solver: &'a Solver,
     subjects: Vec<Option<Subject<'a>>>,
 }
 
@@ -40,14 +41,19 @@ struct Run<'a> {
 }
 
 impl<'a> Interpreter<'a> {
-    pub fn new(items: &'a [Item], program: &Program, solution: &'a Solution) -> Self {
+    pub fn new(items: &'a [Item], solver: &'a Solver) -> Self {
         let subject = |(index, item): (usize, &'a Item)| {
-            let Definition::Function(function) = &program.symbols[index].definition else { return None };
-            let (body, solved) = (Body::new(item.body()?), solution.function(SymbolId::new(index))?);
-            let report = FunctionReport::new("", &function.record, solved.inputs(), &|_| String::new());
-            Some(Subject { loops: Loops::new(&body), body, claims: solved.claims(), report })
+            let (body, solved) = (Body::new(item.body()?), solver.function(SymbolId::new(index))?);
+            let report = FunctionReport::new("", solved.record(), solved.inputs(), &|_| String::new());
+            Some(Subject {
+                loops: Loops::new(&body),
+                body,
+                conclusions: solved.conclusions(),
+                claims: solved.claims(),
+                report,
+            })
         };
-        Self { items, solution, subjects: items.iter().enumerate().map(subject).collect() }
+        Self { items, solver, subjects: items.iter().enumerate().map(subject).collect() }
     }
 
     pub fn run(&self, function: usize, arguments: &[Value], random: &mut Random) -> Result<Findings, Inconclusive> {
@@ -132,13 +138,12 @@ impl<'a> Interpreter<'a> {
     }
 
     fn check_value(&self, function: usize, id: ValueId, value: Value, run: &mut Run) {
-        let (solved, claims) = (
-            self.solution.function(SymbolId::new(function)).unwrap(),
-            &self.subjects[function].as_ref().unwrap().claims,
-        );
+        let (solved, subject) =
+            (self.solver.function(SymbolId::new(function)).unwrap(), self.subjects[function].as_ref().unwrap());
+        let claims = &subject.claims;
         let holds = match value.map(Bits::int) {
             Some(value) => {
-                let mut replacements = solved.conclusions.constants.iter().filter(|it| it.0 == id);
+                let mut replacements = subject.conclusions.constants.iter().filter(|it| it.0 == id);
                 solved.fact(id).may_be(&value) && replacements.all(|it| it.1 == Constant::Int(value.clone()))
             }
             None => {

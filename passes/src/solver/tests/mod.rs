@@ -1,17 +1,26 @@
+mod edits;
+
 use super::*;
 use crate::ir::{BinaryOp, Comparison, Function, NoWrap, Op, Operand, Type};
 use crate::testing::arithmetic::Bits;
-use crate::testing::build::{INT, Item, WIDTH, Writer, argument, caller, classifier, counter, int, program};
-use crate::testing::generate::{FUNCTIONS, ITEMS, Random};
+use crate::testing::build::{self, INT, Item, WIDTH, Writer, argument, caller, classifier, counter, int, program};
+use crate::testing::generate::Random;
 use crate::testing::interpret::{Findings, Interpreter};
-use crate::{Constant, Int, Slot, ValueId, analyze};
+use crate::{Constant, Int, Record, Slot, ValueId, analyze};
 
-fn solve(items: &[Item]) -> Solution {
-    Solver::new().solve(&program(items))
+fn solve(items: &[Item]) -> Solver {
+    build::solve(program(items))
 }
 
-fn solved(solution: &Solution, index: usize) -> &SolvedFunction {
-    solution.function(SymbolId::new(index)).unwrap()
+fn solved(solver: &Solver, index: usize) -> SolvedFunction<'_> {
+    solver.function(SymbolId::new(index)).unwrap()
+}
+
+fn set_all(solver: &mut Solver, symbols: Vec<Symbol>) -> Update {
+    for (index, symbol) in symbols.into_iter().enumerate() {
+        solver.set(SymbolId::new(index), Some(symbol));
+    }
+    solver.solve()
 }
 
 fn number(value: i128) -> Fact {
@@ -30,9 +39,8 @@ fn interpret(seeds: u64, misread: fn(&mut Op)) -> Findings {
                 function.blocks.iter_mut().flat_map(|block| &mut block.instructions).for_each(|it| misread(&mut it.op));
             }
         }
-        let program = program(&shown);
-        let solution = Solver::new().solve(&program);
-        let interpreter = Interpreter::new(&items, &program, &solution);
+        let solver = solve(&shown);
+        let interpreter = Interpreter::new(&items, &solver);
         for _ in 0..12 {
             let arguments = [random.number(), random.number()].map(|value| Some(Bits::new(WIDTH, value)));
             let Ok(findings) = interpreter.run(0, &arguments, &mut random) else { continue };
@@ -69,31 +77,12 @@ fn the_interpreter_catches_a_wrong_rule() {
 }
 
 /// Item `i` goes to position `places[i]`.
-fn shuffled(items: &[Item], places: &[usize]) -> Program {
+fn shuffled(items: &[Item], places: &[usize]) -> Vec<Symbol> {
     let bindings: Vec<_> = places.iter().map(|&place| SymbolId::new(place)).collect();
     let mut symbols: Vec<_> =
         items.iter().enumerate().map(|(index, item)| (places[index], item.symbol(index, bindings.clone()))).collect();
     symbols.sort_by_key(|symbol| symbol.0);
-    Program { symbols: symbols.into_iter().map(|symbol| symbol.1).collect() }
-}
-
-#[test]
-fn neither_history_nor_order_shows() {
-    for seed in 0..150 {
-        let (mut random, mut solver) = (Random(seed), Solver::new());
-        let (mut items, mut places) = (random.items(), Vec::from_iter(0..ITEMS));
-        for _ in 0..10 {
-            let edited = random.below(ITEMS);
-            items[edited] = random.item(edited);
-            places.swap(random.below(ITEMS), random.below(ITEMS));
-            let (warm, cold) = (solver.solve(&shuffled(&items, &places)), solve(&items));
-            for (index, &place) in places.iter().enumerate().take(FUNCTIONS) {
-                let view =
-                    |it: &SolvedFunction| (it.inputs().clone(), it.conclusions.clone(), it.claims(), it.result());
-                assert_eq!(view(solved(&warm, place)), view(solved(&cold, index)), "seed {seed}");
-            }
-        }
-    }
+    symbols.into_iter().map(|symbol| symbol.1).collect()
 }
 
 #[test]
@@ -108,7 +97,7 @@ fn records_are_deterministic_and_survive_encoding() {
 #[test]
 fn an_argument_that_leaves_the_verdict_alone_leaves_the_conclusions_alone() {
     let conclusions =
-        |n| solved(&solve(&[Item::Exported(caller(1, &[int(n)])), Item::Local(classifier())]), 1).conclusions.clone();
+        |n| solved(&solve(&[Item::Exported(caller(1, &[int(n)])), Item::Local(classifier())]), 1).conclusions();
     assert_eq!((conclusions(3).verdicts.len(), conclusions(3).constants.len()), (1, 0));
     assert_eq!(conclusions(3), conclusions(4));
     assert_ne!(conclusions(3), conclusions(12));
@@ -118,15 +107,23 @@ fn an_argument_that_leaves_the_verdict_alone_leaves_the_conclusions_alone() {
 fn a_changed_global_forgets_only_what_it_reaches() {
     let items = |limit| [Item::Exported(counter(2)), Item::Exported(classifier()), Item::Constant(limit)];
     let mut solver = Solver::new();
-    assert_eq!(solver.solve(&program(&items(5))).counters, Counters { functions_new: 2, ..Counters::default() });
-    assert_eq!(solver.solve(&program(&items(5))).counters.functions_evaluated_again, 0);
+    let first = set_all(&mut solver, program(&items(5))).counters;
+    assert_eq!(first, Counters { functions_new: 2, steps: first.steps, ..Counters::default() });
+    let expressions = (analyze(&counter(2)).expressions() + analyze(&classifier()).expressions()) as u64;
+    let again = set_all(&mut solver, program(&items(5)));
+    assert_eq!(again.counters, Counters { expressions_kept: expressions, ..Counters::default() });
+    assert_eq!(again.changed, []);
 
-    let solution = solver.solve(&program(&items(9)));
+    let update = set_all(&mut solver, program(&items(9)));
+    assert_eq!(update.changed, [SymbolId(0)]);
     let reach = crate::reach(&analyze(&counter(2)), crate::Source::Slot(Slot(2)), &|_| String::new());
-    assert_eq!(solution.counters.functions_evaluated_again, 1);
-    assert_eq!(solution.counters.expressions_forgotten, reach.expressions_forgotten);
-    assert!(solution.counters.expressions_kept > analyze(&classifier()).expressions() as u64);
-    assert_eq!(solved(&solution, 0).result(), number(9));
+    assert_eq!(update.counters.functions_evaluated_again, 1);
+    assert_eq!(update.counters.expressions_forgotten, reach.expressions_forgotten);
+    assert_eq!(update.counters.expressions_kept, expressions - reach.expressions_forgotten);
+    assert_eq!(solved(&solver, 0).result(), number(9));
+
+    solver.forget(SymbolId(1));
+    assert_eq!(solver.solve().counters.functions_new, 1);
 }
 
 /// `fn(n, k) { if n == 0 { k } else { slot(n - 1, k) } }`
@@ -144,10 +141,10 @@ fn countdown(slot: u32) -> Function {
 
 #[test]
 fn constants_pass_through_mutual_recursion() {
-    let solution =
+    let solver =
         solve(&[Item::Exported(caller(1, &[int(9), int(7)])), Item::Local(countdown(2)), Item::Local(countdown(1))]);
-    assert_eq!(solved(&solution, 2).fact(ValueId(1)), number(7));
-    assert_eq!(solved(&solution, 0).result(), number(7));
+    assert_eq!(solved(&solver, 2).fact(ValueId(1)), number(7));
+    assert_eq!(solved(&solver, 0).result(), number(7));
 }
 
 #[test]
@@ -157,10 +154,10 @@ fn nothing_crosses_a_call_that_is_not_plain() {
         let Op::Call(call) = &mut main.blocks[0].instructions[0].op else { panic!("not a call") };
         edit(call);
         let mut program = program(&[Item::Exported(main), Item::Local(classifier())]);
-        let Definition::Function(callee) = &mut program.symbols[1].definition else { panic!("not a function") };
+        let Definition::Function(callee) = &mut program[1].definition else { panic!("not a function") };
         adjust(callee);
-        let solution = Solver::new().solve(&program);
-        [solved(&solution, 1).fact(ValueId(0)), solved(&solution, 0).result()].map(|fact| fact.as_int().is_some())
+        let solver = build::solve(program);
+        [solved(&solver, 1).fact(ValueId(0)), solved(&solver, 0).result()].map(|fact| fact.as_int().is_some())
     };
     assert_eq!(facts(|_| {}, |_| {}), [true, true]);
     assert_eq!(facts(|call| call.matches_callee = false, |_| {}), [false, false]);
@@ -180,13 +177,15 @@ fn an_address_is_concluded_by_its_current_position() {
         (Type::Pointer(64), Type::Pointer(64), Type::Pointer(64));
     let (items, mut solver) = ([Item::Exported(user), Item::Local(getter), Item::Variable], Solver::new());
     for places in [[0, 1, 2], [2, 0, 1]] {
-        let mut conclusions = solved(&solver.solve(&shuffled(&items, &places)), places[0]).conclusions.clone();
+        set_all(&mut solver, shuffled(&items, &places));
+        let mut conclusions = solved(&solver, places[0]).conclusions();
         assert_eq!(conclusions.localize(), [SymbolId::new(places[2])]);
         assert_eq!(conclusions.constants, [(ValueId(1), Constant::Address(SymbolId(0)))]);
     }
     let mut ambiguous = program(&items);
-    ambiguous.symbols[2].name = ambiguous.symbols[1].name.clone();
-    assert!(solved(&solver.solve(&ambiguous), 0).conclusions.is_empty());
+    ambiguous[2].name = ambiguous[1].name.clone();
+    set_all(&mut solver, ambiguous);
+    assert!(solved(&solver, 0).conclusions().is_empty());
 }
 
 #[test]
@@ -205,7 +204,7 @@ fn long_call_chains_and_cycles_need_no_stack() {
             symbols.push(symbol);
         }
         symbols.push(last);
-        solved(&Solver::new().solve(&Program { symbols }), 0).result()
+        solved(&build::solve(symbols), 0).result()
     };
     assert_eq!(chain(Item::Local(classifier()).symbol(LENGTH, Vec::new())), number(1));
     assert!(chain(Item::Local(countdown(0)).symbol(LENGTH, vec![SymbolId(1)])).as_int().is_none());
@@ -224,6 +223,6 @@ fn a_huge_function_needs_no_stack() {
     let bail = writer.block();
     tests.iter().for_each(|(from, condition, next)| writer.branch(*from, condition, *next, bail));
     let unknown = writer.push(INT, Op::Opaque(Vec::new()));
-    let solution = solve(&[Item::Exported(caller(1, &[int(0)])), Item::Local(writer.finish(&unknown))]);
-    assert_eq!(solved(&solution, 1).conclusions.verdicts.len(), 1);
+    let solver = solve(&[Item::Exported(caller(1, &[int(0)])), Item::Local(writer.finish(&unknown))]);
+    assert_eq!(solved(&solver, 1).conclusions().verdicts.len(), 1);
 }
