@@ -50,29 +50,18 @@ fn takes_value(command: &str, option: &OsStr) -> bool {
 pub enum Command {
     /// Optimize and compile one .ll or .bc file, or several as one program
     Build(Build),
-    /// Keep OUTDIR/a/b.o current for every DIR/a/b.ll or .bc, across restarts
-    Watch {
-        dir: PathBuf,
-        /// The folder for the outputs
-        #[arg(long, short, value_name = "OUTDIR")]
-        out: PathBuf,
-        /// Leave out what matches this .gitignore pattern; may be repeated
-        #[arg(long, value_name = "PATTERN")]
-        ignore: Vec<String>,
-        /// Print the watch as a JSON object
-        #[arg(long)]
-        json: bool,
-        #[command(flatten)]
-        how: How,
-    },
-    /// Stop watching a folder; its outputs stay
+    /// Keep OUT/a/b.o current for every DIR/a/b.ll or .bc, or OUT for the files of one program, across restarts
+    Watch(Watch),
+    /// Stop watching a folder or a program; the outputs stay
     Unwatch {
-        dir: PathBuf,
+        /// A watched folder, or a program's output
+        #[arg(value_name = "DIR|OUT")]
+        path: PathBuf,
         /// End only the watch that writes here
         #[arg(long, short, value_name = "OUTDIR")]
         out: Option<PathBuf>,
     },
-    /// Return once everything written so far to watched folders is built
+    /// Return once everything written so far to watched files is built
     Wait {
         /// Inputs, outputs or folders of either [default: every watch]
         #[arg(value_name = "PATH")]
@@ -97,7 +86,7 @@ pub enum Command {
     Invalidate(Invalidate),
     /// Say why functions were last rebuilt, back to the edit
     Explain {
-        /// An input that has been built, or its output
+        /// An input that has been built by itself, or an output
         file: PathBuf,
         /// An IR name or a demangled one [default: every function]
         function: Option<String>,
@@ -193,6 +182,26 @@ pub struct Build {
 }
 
 #[derive(Args)]
+pub struct Watch {
+    /// One folder, or a program's inputs as for `build`
+    #[arg(value_name = "DIR|IN", required = true)]
+    pub sources: Vec<PathBuf>,
+    /// The folder for a folder's outputs, or the file for a program's
+    #[arg(long, short, value_name = "OUT")]
+    pub out: PathBuf,
+    /// Leave out what matches this .gitignore pattern in a folder; may be repeated
+    #[arg(long, value_name = "PATTERN", conflicts_with = "export")]
+    pub ignore: Vec<String>,
+    /// Print the watch as a JSON object
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub exports: Exports,
+    #[command(flatten)]
+    pub how: How,
+}
+
+#[derive(Args)]
 pub struct Exports {
     /// Keep only the symbols so named, and those in llvm.used, visible; may be repeated
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
@@ -274,7 +283,7 @@ impl How {
 
 #[derive(Args)]
 pub struct Invalidate {
-    /// An input that has been built, or its output
+    /// An input that has been built by itself, or an output
     #[arg(required_unless_present = "all")]
     pub file: Option<PathBuf>,
     /// Only this function and its dependents

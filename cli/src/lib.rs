@@ -22,7 +22,7 @@ pub fn main() -> ExitCode {
     {
         return launch(compile);
     }
-    Arguments::read(words).and_then(|arguments| commands::run(arguments.command)).unwrap_or_else(|error| {
+    Arguments::read(words).and_then(|arguments| commands::dispatch::run(arguments.command)).unwrap_or_else(|error| {
         terminal::error(&error.0);
         ExitCode::FAILURE
     })

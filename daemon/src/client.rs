@@ -37,7 +37,7 @@ impl Client {
             Err(error) if matches!(error.kind(), NotFound | NotADirectory | ConnectionRefused) => return Ok(None),
             other => other.context(attempt)?,
         };
-        if !crate::server::is_same_user(&socket) {
+        if !process::is_same_user(&socket) {
             return Err(Error(format!(
                 "{}: it belongs to another user; set OPTD_DIR to a folder of your own",
                 attempt()
@@ -111,7 +111,7 @@ impl Client {
                 let mut events = [rustix::event::PollFd::new(&exit, rustix::event::PollFlags::IN)];
                 rustix::event::poll(&mut events, None).map(drop).context(attempt)
             }
-            (Ok(()), Err(_)) => instance.lock_file(crate::tenure::LOCK)?.lock().context(attempt),
+            (Ok(()), Err(_)) => instance.lock_file(crate::ownership::LOCK)?.lock().context(attempt),
         }
     }
 

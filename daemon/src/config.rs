@@ -8,13 +8,13 @@ use std::{env, fs, io};
 
 use bytesize::ByteSize;
 use optd_engine::{Limits, Resources};
-use optd_jobs::Options;
+use optd_jobs::{Name, Options};
 use optd_remote::{Address, Seal};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 use tracing::level_filters::LevelFilter;
 
-use crate::protocol::{Setting, Watch};
+use crate::protocol::{Setting, Sources, Watch};
 use crate::text::PathText;
 use crate::{Context, Error, Result, files};
 
@@ -55,7 +55,9 @@ struct File {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct WatchTable {
-    dir: PathBuf,
+    dir: Option<PathBuf>,
+    inputs: Option<Vec<PathBuf>>,
+    export: Option<Vec<Name>>,
     out: PathBuf,
     #[serde(default)]
     ignore: Vec<String>,
@@ -183,19 +185,43 @@ impl Reader<'_> {
 
     fn watch(&self, table: Spanned<WatchTable>) -> Result<Watch> {
         let place = self.place(&table);
-        let WatchTable { dir, out, ignore, strict, function_sections, data_sections, level, emit, cpu, relocation } =
-            table.into_inner();
-        if dir.as_os_str().is_empty() || out.as_os_str().is_empty() {
-            return Err(Error(format!("{place}: a watch has an empty dir or out; name a folder")));
+        let WatchTable {
+            dir,
+            inputs,
+            export,
+            out,
+            ignore,
+            strict,
+            function_sections,
+            data_sections,
+            level,
+            emit,
+            cpu,
+            relocation,
+        } = table.into_inner();
+        if dir.iter().chain(inputs.iter().flatten()).chain([&out]).any(|path| path.as_os_str().is_empty()) {
+            return Err(Error(format!("{place}: a watch has an empty dir, input or out; give it a path")));
         }
         let level = level.map(|level| plain(&level).parse()).transpose().context(|| format!("{place}: level"))?;
         let (level, emit) = (level.unwrap_or_default(), emit.unwrap_or_default());
         let options = Options { level, emit, function_sections, data_sections, cpu, relocation, ..Options::default() };
-        let [dir, out] = [dir, out].map(|path| match (path.strip_prefix("~"), env::home_dir()) {
+        let resolve = |path: &Path| match (path.strip_prefix("~"), env::home_dir()) {
             (Ok(rest), Some(home)) => files::resolve(&home.join(rest)),
             _ => files::resolve(&self.path.with_file_name("").join(path)),
-        });
-        let watch = Watch { dir, out, options, ignore, strict };
+        };
+        let sources = match (dir, inputs) {
+            (Some(dir), None) if export.is_none() => Sources::Folder { dir: resolve(&dir), ignore },
+            (None, Some(inputs)) if ignore.is_empty() => Sources::Program {
+                inputs: inputs.iter().map(|input| resolve(input)).collect(),
+                exports: export,
+                directory: resolve(Path::new("")),
+            },
+            _ => {
+                let forms = "either dir, and perhaps ignore, or inputs, and perhaps export";
+                return Err(Error(format!("{place}: a watch takes {forms}")));
+            }
+        };
+        let watch = Watch { sources, out: resolve(&out), options, strict };
         crate::watch::validate(&watch).context(|| place)?;
         Ok(watch)
     }

@@ -1,8 +1,8 @@
 //! Reading and writing the user's files.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
@@ -29,6 +29,17 @@ pub fn resolve(path: &Path) -> PathBuf {
 /// How a path is known to `explain` and `invalidate`.
 pub fn identify(path: &Path) -> String {
     resolve(path).spelled()
+}
+
+/// The device and the inode. No other file gets those of one that is open or bound.
+pub(crate) type FileId = (u64, u64);
+
+pub(crate) fn identity(file: Metadata) -> FileId {
+    (file.dev(), file.ino())
+}
+
+pub fn is_named_ir(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "ll" || extension == "bc")
 }
 
 /// Whether an error shows that there is no such file. Any other says nothing about that.
@@ -83,11 +94,21 @@ pub fn write_output(path: &Path, bytes: &[u8]) -> Result<()> {
     written.context(|| format!("cannot write {}", path.shown()))
 }
 
-/// Makes sure that make does not take `output` for older than `input`, even if that is dated in the future.
-pub fn date_after(output: &Path, input: &Path) -> io::Result<()> {
-    let (ours, theirs) = (fs::metadata(output)?, fs::metadata(input)?.modified()?);
-    if ours.is_file() && ours.modified()? < theirs {
-        File::open(output)?.set_modified(theirs.max(SystemTime::now()))?;
+/// Whether `path` is a file with just these bytes.
+pub(crate) fn holds(path: &Path, bytes: &[u8]) -> bool {
+    let could = path.metadata().is_ok_and(|found| found.is_file() && found.len() == bytes.len() as u64);
+    could && fs::read(path).is_ok_and(|found| found == bytes)
+}
+
+/// Makes sure that make does not take `output` for older than an input, even one that is dated in the future.
+pub(crate) fn date_after(output: &Path, inputs: &[PathBuf]) -> io::Result<()> {
+    let mut newest = SystemTime::UNIX_EPOCH;
+    for input in inputs {
+        newest = newest.max(fs::metadata(input)?.modified()?);
+    }
+    let ours = fs::metadata(output)?;
+    if ours.is_file() && ours.modified()? < newest {
+        File::open(output)?.set_modified(newest.max(SystemTime::now()))?;
     }
     Ok(())
 }

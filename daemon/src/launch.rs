@@ -56,7 +56,9 @@ pub fn start(instance: &Instance, lifetime: Lifetime) -> Result<(u32, bool)> {
     let mut command = Command::new(instance::program("optd")?);
     command.args(["daemon", "--detached"]).args((lifetime == Lifetime::UntilIdle).then_some("--on-demand"));
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(log);
-    NOT_INHERITED.iter().for_each(|name| _ = command.env_remove(name));
+    for name in NOT_INHERITED {
+        command.env_remove(name);
+    }
     let mut daemon = command.spawn().context(|| "cannot run optd daemon".into())?;
 
     let begun = Instant::now();

@@ -15,8 +15,8 @@ use crate::client::Client;
 use crate::config::Config;
 use crate::instance::{self, Instance};
 use crate::logging::Log;
+use crate::ownership::{LOCK, Ownership};
 use crate::server::Server;
-use crate::tenure::{LOCK, Tenure};
 use crate::text::PathText;
 use crate::watch::{WatchFile, Watcher};
 use crate::{Context, Error, Result, files, process};
@@ -50,7 +50,7 @@ pub fn run(instance: Instance, lifetime: Lifetime) -> Result<()> {
     let owns_socket = activated.is_none();
     // Without a lock, having the socket is what makes this the one daemon.
     let early = if lock.is_none() && owns_socket { Some(listen_if_alone(&instance)?) } else { activated };
-    let tenure = Arc::new(Tenure::new(&instance, lock));
+    let ownership = Arc::new(Ownership::new(&instance, lock));
     let (stop, stopped) = bounded(1);
     ctrlc::set_handler(move || _ = stop.try_send(())).context(|| "cannot handle signals".into())?;
     _ = std::env::set_current_dir("/");
@@ -63,19 +63,20 @@ pub fn run(instance: Instance, lifetime: Lifetime) -> Result<()> {
     let engine = Arc::new(Engine::new(&instance.cache, instance::program("optd-worker")?, config.resources, counters));
     engine.remote().configure(&config.remote);
     let (activity, active) = Activity::new();
-    let saved = WatchFile { path: instance.state.join("watches.json"), tenure: tenure.clone() };
-    let watcher = Watcher::start(engine.clone(), activity.clone(), saved, &config)?;
+    let saved = WatchFile::new(instance.state.join("watches.json"), ownership.clone());
+    let watcher =
+        Watcher::start(engine.clone(), activity.clone(), saved, config.watches.clone(), config.resources.workers)?;
 
     let listener = early.map_or_else(|| take_over_socket(&instance), Ok)?;
     if owns_socket {
-        tenure.claim_socket(&instance).context(|| format!("cannot listen at {}", instance.socket.shown()))?;
+        ownership.claim_socket(&instance).context(|| format!("cannot listen at {}", instance.socket.shown()))?;
     }
     let server = Server::start(listener, instance.clone(), engine.clone(), watcher, activity, config, log)?;
     tracing::info!(pid = std::process::id(), socket = %instance.socket.shown(), "ready");
     _ = sd_notify::notify(&[NotifyState::Ready]);
 
     let save = || {
-        if tenure.is_displaced() {
+        if ownership.is_displaced() {
             return;
         }
         engine.save_records();
@@ -85,10 +86,10 @@ pub fn run(instance: Instance, lifetime: Lifetime) -> Result<()> {
             tracing::warn!(%error, "cannot save the counters");
         }
     };
-    idle(&server, &tenure, lifetime, &stopped, &active, &save);
+    idle(&server, &ownership, lifetime, &stopped, &active, &save);
 
     _ = sd_notify::notify(&[NotifyState::Stopping]);
-    tenure.remove_socket();
+    ownership.remove_socket();
     server.stop();
     save();
     engine.store().wait_for_eviction();
@@ -100,7 +101,7 @@ pub fn run(instance: Instance, lifetime: Lifetime) -> Result<()> {
 /// systemd's watchdog.
 fn idle(
     server: &Server,
-    tenure: &Tenure,
+    ownership: &Ownership,
     lifetime: Lifetime,
     stopped: &Receiver<()>,
     active: &Receiver<()>,
@@ -111,7 +112,7 @@ fn idle(
         Lifetime::UntilIdle => after(server.idle_timeout()),
         Lifetime::UntilStopped => never(),
     };
-    let (_kernel, lookout) = tenure.lookout();
+    let (_kernel, removals) = ownership.removals();
     let (mut unsaved, mut exit) = (None, exit_timer());
     loop {
         select! {
@@ -126,7 +127,7 @@ fn idle(
                 save();
             }
             recv(exit) -> _ => if server.stop_if_idle() { return },
-            recv(lookout) -> _ => if tenure.has_lost_socket() {
+            recv(removals) -> _ => if ownership.has_lost_socket() {
                 return tracing::warn!("the socket was deleted, so no command can reach this daemon");
             },
             // The status comes from the watcher's thread and the pool, so getting one shows that both are alive.

@@ -14,7 +14,7 @@ use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Registry, reload};
 
 use crate::faults::Faults;
-use crate::tenure::identity;
+use crate::files::identity;
 use crate::text::harmless;
 
 const LIMIT: u64 = 8 << 20;

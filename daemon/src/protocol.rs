@@ -5,11 +5,11 @@
 //! [spelled](crate::text::PathText::spelled).
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use bincode::{Decode, Encode};
 use optd_engine::{BuildError, Built, Counters, Explanation, Invalidation, Load, Progress, Residency, Target};
-use optd_jobs::{Digest, Options};
+use optd_jobs::{Digest, Name, Options};
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
@@ -30,8 +30,9 @@ pub enum Request {
     Recall(String),
     Watch(Watch),
     Unwatch {
-        dir: PathBuf,
-        out: Option<PathBuf>,
+        /// A [`Watch::name`].
+        path: String,
+        out: Option<String>,
     },
     Wait(Vec<String>),
     WaitForUploads,
@@ -90,18 +91,45 @@ pub struct Setting {
     pub source: String,
 }
 
-/// A folder of IR and where its outputs go. Both paths are absolute.
+/// IR, and where what is built from it goes. All paths are absolute.
 #[derive(Clone, Debug, PartialEq, Encode, Decode, Serialize, Deserialize)]
 pub struct Watch {
-    pub dir: PathBuf,
+    #[serde(flatten)]
+    pub sources: Sources,
+    /// A folder for a folder's outputs, or a program's one output.
     pub out: PathBuf,
     #[serde(default)]
     pub options: Options,
-    /// Patterns as in `.gitignore`, relative to `dir`.
-    #[serde(default)]
-    pub ignore: Vec<String>,
     #[serde(default)]
     pub strict: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode, Serialize, Deserialize)]
+#[serde(untagged, expecting = "a watch has neither a valid dir nor valid inputs")]
+pub enum Sources {
+    /// Each IR file below `dir` has an output of its own.
+    Folder {
+        dir: PathBuf,
+        /// Patterns as in `.gitignore`, relative to `dir`.
+        #[serde(default)]
+        ignore: Vec<String>,
+    },
+    Program {
+        inputs: Vec<PathBuf>,
+        exports: Option<Vec<Name>>,
+        /// Where assembly looks for the files that it includes.
+        directory: PathBuf,
+    },
+}
+
+impl Watch {
+    /// What `optd unwatch` takes.
+    pub fn name(&self) -> &Path {
+        match &self.sources {
+            Sources::Folder { dir, .. } => dir,
+            Sources::Program { .. } => &self.out,
+        }
+    }
 }
 
 #[derive(Debug, Default, Encode, Decode)]

@@ -46,10 +46,6 @@ pub struct Server {
     log: Log,
 }
 
-pub fn is_same_user(socket: &UnixStream) -> bool {
-    socket_peercred(socket).is_ok_and(|peer| peer.uid == rustix::process::geteuid())
-}
-
 fn greet(mut socket: &UnixStream, patience: Duration) -> std::result::Result<Request, WireError> {
     socket.set_read_timeout(Some(patience))?;
     wire::send(&mut socket, &Hello { source: optd_jobs::SOURCE, pid: std::process::id() })?;
@@ -97,7 +93,7 @@ impl Server {
     }
 
     fn accept(self: &Arc<Self>, socket: UnixStream) {
-        if !is_same_user(&socket) {
+        if !process::is_same_user(&socket) {
             return;
         }
         let socket = Arc::new(socket);
@@ -195,7 +191,10 @@ impl Server {
                 Response::Built(result)
             }
             Request::Watch(watch) => self.watcher.watch(watch).map(|()| Response::Done)?,
-            Request::Unwatch { dir, out } => self.watcher.unwatch(dir, out).map(|()| Response::Done)?,
+            Request::Unwatch { path, out } => self
+                .watcher
+                .unwatch(text::to_path(&path), out.as_deref().map(text::to_path))
+                .map(|()| Response::Done)?,
             Request::Wait(paths) => {
                 Response::Waited(self.watcher.wait(paths.iter().map(|path| text::to_path(path)).collect(), cancel)?)
             }
@@ -247,7 +246,7 @@ impl Server {
         self.engine.reconfigure(config.resources);
         self.engine.remote().configure(&config.remote);
         self.log.set_level(config.log_level);
-        let watching = self.watcher.reconfigure(&config);
+        let watching = self.watcher.reconfigure(config.watches.clone(), config.resources.workers);
         *self.config.lock() = config;
         tracing::info!("reloaded the config");
         watching

@@ -16,8 +16,7 @@ use crate::terminal::{self, FAINT, count, harmless, harmless_lines, say, symbol}
 
 pub fn analyze(instance: &Instance, arguments: Analyze) -> Result<ExitCode> {
     let Analyze { file, function, json, dot, scops, changes, check, passes } = arguments;
-    let is_ir = file.extension().is_some_and(|extension| extension == "ll" || extension == "bc");
-    let input = is_ir.then(|| files::read_input(&file)).transpose()?.map(Blob::new);
+    let input = files::is_named_ir(&file).then(|| files::read_input(&file)).transpose()?.map(Blob::new);
     let topic = match (changes, scops) {
         (true, _) => Topic::Changes,
         (_, true) => Topic::Scops,
@@ -71,7 +70,9 @@ fn show(analyses: &Analyses, dot: bool) {
     };
     if dot {
         say!("// {origin}");
-        analyses.functions.iter().for_each(|function| say!("{}", harmless_lines(function.graphviz(), 0)));
+        for function in &analyses.functions {
+            say!("{}", harmless_lines(function.graphviz(), 0));
+        }
         return;
     }
     say!("{FAINT}; {}: {origin}{FAINT:#}", harmless(&analyses.file));

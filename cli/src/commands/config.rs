@@ -4,7 +4,7 @@ use optd_daemon::Result;
 use optd_daemon::client::Client;
 use optd_daemon::config::Config;
 use optd_daemon::instance::Instance;
-use optd_daemon::protocol::{Request, Response, Setting};
+use optd_daemon::protocol::{Request, Response, Setting, Sources};
 use optd_daemon::text::PathText;
 use serde_json::json;
 
@@ -61,11 +61,23 @@ pub fn config(instance: &Instance, json: bool) -> Result<()> {
     for watch in &config.watches {
         let options = &watch.options;
         say!("\n[[watch]]{FAINT} # {}{FAINT:#}", instance.config.shown());
-        say!("dir = {:?}\nout = {:?}\nignore = {:?}", watch.dir, watch.out, watch.ignore);
+        match &watch.sources {
+            Sources::Folder { dir, ignore } => say!("dir = {dir:?}\nout = {:?}\nignore = {ignore:?}", watch.out),
+            Sources::Program { inputs, exports, .. } => {
+                say!("inputs = {inputs:?}\nout = {:?}", watch.out);
+                if let Some(exports) = exports {
+                    say!("export = {exports:?}");
+                }
+            }
+        }
         say!("level = \"{}\"\nemit = \"{}\"\nstrict = {}", options.level, options.emit, watch.strict);
         say!("function_sections = {}\ndata_sections = {}", options.function_sections, options.data_sections);
-        options.cpu.iter().for_each(|cpu| say!("cpu = {cpu:?}"));
-        options.relocation.iter().for_each(|model| say!("relocation = \"{model}\""));
+        if let Some(cpu) = &options.cpu {
+            say!("cpu = {cpu:?}");
+        }
+        if let Some(model) = &options.relocation {
+            say!("relocation = \"{model}\"");
+        }
     }
     Ok(())
 }

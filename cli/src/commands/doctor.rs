@@ -64,7 +64,11 @@ pub fn doctor(instance: &Instance) -> ExitCode {
             compare_with_daemon(instance, config.as_ref(), &status);
         }
         // A daemon would have counted these among its own.
-        _ => totals.whole.iter().for_each(|(reason, builds)| note_fallback(reason, *builds)),
+        _ => {
+            for (reason, builds) in &totals.whole {
+                note_fallback(reason, *builds);
+            }
+        }
     }
     examine_launcher(&mut findings, instance, &totals);
     if findings.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
@@ -110,9 +114,13 @@ fn examine(findings: &mut Findings, status: &Status) {
         note(format!("the daemon's last error with the shared cache: {error}"));
     }
     for watch in &status.watches {
-        watch.problem.iter().for_each(|problem| note(format!("{}: {problem}", watch.watch.dir.shown())));
+        if let Some(problem) = &watch.problem {
+            note(format!("{}: {problem}", watch.watch.name().shown()));
+        }
     }
-    status.failures.iter().for_each(|failure| findings.fail(&failure.error));
+    for failure in &status.failures {
+        findings.fail(&failure.error);
+    }
     for (reason, builds) in &status.counters.fallbacks {
         note_fallback(reason, *builds);
     }

@@ -8,8 +8,12 @@ use crate::terminal::{self, count};
 
 /// The output is right in any case, so a difference fails only the build that asked to look for one.
 pub fn report(arguments: &Build, input: &str, Health { problem, verified, differences }: &Health) -> Result<()> {
-    problem.iter().for_each(|problem| terminal::warning(&format!("the cache is keeping nothing: {problem}")));
-    differences.iter().for_each(|difference| terminal::warning(&format!("{input}: {difference}")));
+    if let Some(problem) = problem {
+        terminal::warning(&format!("the cache is keeping nothing: {problem}"));
+    }
+    for difference in differences {
+        terminal::warning(&format!("{input}: {difference}"));
+    }
     let checked = count(verified, "cached result");
     match differences.len() {
         _ if !arguments.verify => {}

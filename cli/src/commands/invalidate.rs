@@ -30,7 +30,9 @@ pub fn invalidate(instance: &Instance, arguments: Invalidate) -> Result<()> {
                 ("verdict of", &reach.verdicts),
             ];
             for (kind, items) in lists {
-                items.iter().for_each(|item| say!("  {FAINT}{kind}{FAINT:#} {}", terminal::harmless(item)));
+                for item in items {
+                    say!("  {FAINT}{kind}{FAINT:#} {}", terminal::harmless(item));
+                }
             }
         }
     }

@@ -7,7 +7,7 @@ use optd_daemon::Result;
 use optd_daemon::client::Client;
 use optd_daemon::config::Config;
 use optd_daemon::instance::Instance;
-use optd_daemon::protocol::{Fault, Request, Response, Status};
+use optd_daemon::protocol::{Fault, Request, Response, Sources, Status};
 use optd_daemon::text::PathText;
 use optd_engine::Counters;
 use serde::Serialize;
@@ -110,19 +110,24 @@ fn print(status: &Status) {
 
     for status in &status.watches {
         let watch = &status.watch;
-        let paths = harmless(format!("{} -> {}", watch.dir.shown(), watch.out.shown()));
-        row("watch", format!("{paths} {FAINT}(-O{}){FAINT:#}", watch.options.level));
+        let (sources, unit) = match &watch.sources {
+            Sources::Folder { dir, .. } => (dir.shown(), "file"),
+            Sources::Program { inputs, .. } => (count(inputs.len(), "input"), "program"),
+        };
+        row("watch", format!("{sources} -> {} {FAINT}(-O{}){FAINT:#}", watch.out.shown(), watch.options.level));
         row(
             "",
             format!(
                 "{}: {} current, {} pending, {} failed",
-                count(status.files, "file"),
+                count(status.files, unit),
                 status.current,
                 status.pending,
                 status.failed
             ),
         );
-        status.problem.iter().for_each(|problem| row("", format!("{WARY}{}{WARY:#}", harmless(problem))));
+        if let Some(problem) = &status.problem {
+            row("", format!("{WARY}{}{WARY:#}", harmless(problem)));
+        }
     }
     for failure in &status.failures {
         row("failed", format!("{BAD}{}{BAD:#}", harmless_lines(&failure.error, LABEL_WIDTH + 2)));

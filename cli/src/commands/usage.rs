@@ -13,7 +13,7 @@ use crate::terminal;
 /// the command to meet.
 pub fn objection(instance: &Instance, command: &Command) -> Option<String> {
     let options = match command {
-        Command::Watch { how, .. } => how.options(),
+        Command::Watch(arguments) => arguments.how.options(),
         Command::Analyze(arguments) => Options { passes: arguments.passes.clone(), ..Options::default() },
         _ => return None,
     };

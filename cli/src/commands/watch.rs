@@ -6,25 +6,37 @@ use std::time::{Duration, Instant};
 
 use optd_daemon::client::Client;
 use optd_daemon::instance::Instance;
-use optd_daemon::protocol::{Request, Response, Watch};
+use optd_daemon::protocol::{Request, Response, Sources, Watch};
 use optd_daemon::{Error, Result, files};
 
-use crate::arguments::How;
-use crate::terminal;
+use crate::{arguments, terminal};
 
-fn resolve(folder: &Path) -> Result<PathBuf> {
-    let folder = files::resolve(folder);
-    optd_daemon::check_spelling(&folder).map(|()| folder)
-}
-
-pub fn watch(instance: &Instance, dir: &Path, out: &Path, ignore: Vec<String>, how: &How, json: bool) -> Result<()> {
-    let watch = Watch { dir: resolve(dir)?, out: resolve(out)?, options: how.options(), ignore, strict: how.strict };
+pub fn watch(instance: &Instance, arguments: arguments::Watch) -> Result<()> {
+    let arguments::Watch { sources, out, ignore, json, exports, how } = arguments;
+    if sources.iter().chain([&out]).any(|path| path == Path::new("-")) {
+        return Err(Error("a watch has no standard input or output; name files instead of -".into()));
+    }
+    let (paths, exports): (Vec<PathBuf>, _) =
+        (sources.iter().map(|path| files::resolve(path)).collect(), exports.names());
+    let out = files::resolve(&out);
+    // A folder that is watched may be away at present, and so may a program's only input.
+    let is_folder =
+        |path: &Path| if path.exists() { path.is_dir() } else { !files::is_named_ir(path) && !out.is_file() };
+    let sources = match &paths[..] {
+        [dir] if exports.is_none() && is_folder(dir) => Sources::Folder { dir: dir.clone(), ignore },
+        _ if !ignore.is_empty() => {
+            return Err(Error("--ignore is for a folder; leave those inputs out instead".into()));
+        }
+        _ => Sources::Program { inputs: paths, exports, directory: files::resolve(Path::new(".")) },
+    };
+    let watch = Watch { sources, out, options: how.options(), strict: how.strict };
+    optd_daemon::validate_watch(&watch)?;
     super::ask(instance, &Request::Watch(watch.clone()))?;
     if json { terminal::json(&watch) } else { Ok(()) }
 }
 
-pub fn unwatch(instance: &Instance, dir: &Path, out: Option<&Path>) -> Result<()> {
-    super::ask(instance, &Request::Unwatch { dir: resolve(dir)?, out: out.map(resolve).transpose()? }).map(drop)
+pub fn unwatch(instance: &Instance, path: &Path, out: Option<&Path>) -> Result<()> {
+    super::ask(instance, &Request::Unwatch { path: files::identify(path), out: out.map(files::identify) }).map(drop)
 }
 
 pub fn wait(instance: &Instance, paths: &[PathBuf], timeout: Option<Duration>, uploads: bool) -> Result<ExitCode> {
@@ -42,8 +54,12 @@ pub fn wait(instance: &Instance, paths: &[PathBuf], timeout: Option<Duration>, u
     };
     let request = Request::Wait(paths.iter().map(|path| files::identify(path)).collect());
     let Response::Waited(waited) = ask(&request, "building")? else { return Err(super::unexpected()) };
-    waited.warnings.iter().for_each(|warning| terminal::warning(warning));
-    waited.failures.iter().for_each(|failure| terminal::error(&failure.error));
+    for warning in &waited.warnings {
+        terminal::warning(warning);
+    }
+    for failure in &waited.failures {
+        terminal::error(&failure.error);
+    }
     if uploads {
         let Response::Uploaded(remote) = ask(&Request::WaitForUploads, "uploading")? else {
             return Err(super::unexpected());

@@ -9,11 +9,12 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use optd_engine::{BuildError, Built, Input, Request, Stamp};
 use optd_jobs::{Blob, Digest};
+use rustix::fs::OFlags;
 
 pub use self::contents::Known;
 use self::contents::{Contents, Extent, Member, is_archive};
@@ -41,12 +42,17 @@ pub struct Inputs {
 impl Inputs {
     /// `recall` gives the last build's [`Self::known`]. It is called once, if any file is old enough to be in there.
     pub fn find(paths: &[PathBuf], recall: &dyn Fn() -> Result<Known>) -> Result<Self> {
-        Reader::new(recall, false).read(paths)
+        Reader::new(recall, Mode::Lazy).read(paths)
+    }
+
+    /// The same for the daemon, to which a pipe or a device is an error.
+    pub(crate) fn find_regular(paths: &[PathBuf], recall: &dyn Fn() -> Result<Known>) -> Result<Self> {
+        Reader::new(recall, Mode::LazyAndRegular).read(paths)
     }
 
     /// Reads every file, and keeps its bytes.
     pub fn load(paths: &[PathBuf]) -> Result<Self> {
-        Reader::new(&|| Ok(Known::new()), true).read(paths)
+        Reader::new(&|| Ok(Known::new()), Mode::Eager).read(paths)
     }
 
     /// The path of the only input, unless there are several or it is an archive.
@@ -126,18 +132,25 @@ struct Opened {
     bytes: Option<Blob>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Lazy,
+    LazyAndRegular,
+    Eager,
+}
+
 struct Reader<'a> {
     recall: &'a dyn Fn() -> Result<Known>,
     recalled: Option<Known>,
-    keeps_all: bool,
+    mode: Mode,
     /// One for all files, since touching new memory costs more than reading into it.
     buffer: Vec<u8>,
     found: Inputs,
 }
 
 impl<'a> Reader<'a> {
-    fn new(recall: &'a dyn Fn() -> Result<Known>, keeps_all: bool) -> Self {
-        Self { recall, recalled: None, keeps_all, buffer: Vec::new(), found: Inputs::default() }
+    fn new(recall: &'a dyn Fn() -> Result<Known>, mode: Mode) -> Self {
+        Self { recall, recalled: None, mode, buffer: Vec::new(), found: Inputs::default() }
     }
 
     fn read(mut self, paths: &[PathBuf]) -> Result<Inputs> {
@@ -159,8 +172,12 @@ impl<'a> Reader<'a> {
     fn open(&mut self, path: &Path, is_alone: bool) -> Result<Opened> {
         // Opening checks the caller's right to the file, and makes NFS ask the server for its stamp.
         let attempt = || format!("cannot read {}", path.shown());
-        let file = File::open(path).context(attempt)?;
+        let flags = if self.mode == Mode::LazyAndRegular { OFlags::NONBLOCK } else { OFlags::empty() };
+        let file = File::options().read(true).custom_flags(flags.bits().cast_signed()).open(path).context(attempt)?;
         let metadata = file.metadata().context(attempt)?;
+        if self.mode == Mode::LazyAndRegular && !metadata.is_file() {
+            return Err(Error(format!("{}: it is not a regular file; only `optd build` reads others", attempt())));
+        }
         // Files such as those in /proc have no size, and change without a new stamp.
         let is_stored = metadata.is_file() && metadata.len() > 0;
         let stamp = Stamp::of_file(&metadata).filter(|stamp| is_stored && stamp.is_settled());
@@ -171,7 +188,7 @@ impl<'a> Reader<'a> {
             Some(contents) => (contents, None),
             None => {
                 files::read_input_into(&file, path, &mut self.buffer)?;
-                let is_kept = self.keeps_all || !is_stored || is_alone && !is_archive(&self.buffer);
+                let is_kept = self.mode == Mode::Eager || !is_stored || is_alone && !is_archive(&self.buffer);
                 self.hash(is_kept).context(|| format!("{} is a damaged archive", path.shown()))?
             }
         };
@@ -218,8 +235,7 @@ impl<'a> Reader<'a> {
             let file = outside.as_ref().unwrap_or(archive);
             let extent = if let Contents::Single(whole) = file.contents { Some(whole) } else { member.extent };
             // Text has no magic number, and a damaged .bc must fail rather than be left out.
-            let is_named_ir = name.extension().is_some_and(|extension| extension == "ll" || extension == "bc");
-            match extent.filter(|extent| extent.is_bitcode || is_named_ir) {
+            match extent.filter(|extent| extent.is_bitcode || files::is_named_ir(name)) {
                 Some(extent) => {
                     let count = *namesakes.entry(name).and_modify(|count| *count += 1).or_insert(1);
                     let number = if count > 1 { format!(" #{count}") } else { String::new() };

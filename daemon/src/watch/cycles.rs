@@ -2,16 +2,16 @@
 
 use std::path::PathBuf;
 
-use super::folder::Folder;
+use super::watched::Watched;
 
-/// The output folders of the other watches that `reader` feeds and is fed by, directly or not.
-pub fn feedback(reader: &Folder, all: &[&Folder]) -> Vec<PathBuf> {
+/// The outputs of the other watches that `reader` feeds and is fed by, directly or not.
+pub fn feedback(reader: &Watched, all: &[&Watched]) -> Vec<PathBuf> {
     let mut fed = vec![reader];
     let mut next = 0;
     while let Some(&writer) = fed.get(next) {
-        for &folder in all {
-            if folder.reads_from(writer) && !fed.iter().any(|known| std::ptr::eq(*known, folder)) {
-                fed.push(folder);
+        for &watched in all {
+            if watched.reads_from(writer) && !fed.iter().any(|known| known.key == watched.key) {
+                fed.push(watched);
             }
         }
         next += 1;

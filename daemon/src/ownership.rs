@@ -1,8 +1,7 @@
 //! Whether a daemon is still the instance's own. Its folder can be deleted, and made again by another daemon.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -10,7 +9,7 @@ use crossbeam::channel::{Receiver, bounded, never, tick};
 use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 
-use crate::files::is_absence;
+use crate::files::{FileId, identity, is_absence};
 use crate::instance::Instance;
 
 /// Held for as long as a daemon runs. sled's own lock cannot tell a second daemon from a damaged database.
@@ -19,21 +18,14 @@ pub const LOCK: &str = "daemon.lock";
 /// Without inotify.
 const POLL: Duration = Duration::from_secs(2);
 
-/// No other file gets the number of one that is open or bound.
-type FileId = (u64, u64);
-
-pub fn identity(file: Metadata) -> FileId {
-    (file.dev(), file.ino())
-}
-
-pub struct Tenure {
+pub struct Ownership {
     /// `None` on a file system that has no locks.
     lock: Option<(PathBuf, File)>,
     /// `None` while none is bound, and if it is systemd's.
     socket: Mutex<Option<(PathBuf, FileId)>>,
 }
 
-impl Tenure {
+impl Ownership {
     pub fn new(instance: &Instance, lock: Option<File>) -> Self {
         Self { lock: lock.map(|file| (instance.state.join(LOCK), file)), socket: Default::default() }
     }
@@ -53,7 +45,7 @@ impl Tenure {
     }
 
     /// Delivers whenever the socket may have gone, for as long as the watcher is kept.
-    pub fn lookout(&self) -> (Option<RecommendedWatcher>, Receiver<Instant>) {
+    pub fn removals(&self) -> (Option<RecommendedWatcher>, Receiver<Instant>) {
         let Some((socket, _)) = self.socket.lock().clone() else { return (None, never()) };
         let (alarm, alarms) = bounded(1);
         // It may be gone already.
