@@ -2,6 +2,7 @@
 
 use std::io::{self, BufReader};
 use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::instance::{self, Instance};
 use crate::protocol::{Hello, Request, Response};
 use crate::text::PathText;
+use crate::transfer::{self, Attachment, TransferError};
 use crate::{Context, Error, Result, process};
 
 /// A working daemon is never silent for more than a fraction of a second, but a loaded machine can be.
@@ -20,10 +22,18 @@ pub const SILENCE_LIMIT: Duration = Duration::from_secs(20);
 /// A request that is itself what ends the daemon must not go on starting new ones.
 const MAX_DAEMONS: usize = 3;
 
+/// Where the large parts of a build come from and go to, instead of memory.
+#[derive(Clone, Copy, Default)]
+pub struct Files<'a> {
+    /// What the request says is attached.
+    pub input: Option<&'a Attachment>,
+    pub output: Option<&'a Path>,
+}
+
 pub struct Client {
     socket: BufReader<UnixStream>,
     hello: Hello,
-    log: std::path::PathBuf,
+    log: PathBuf,
     /// Whether the daemon went away without an answer.
     died: bool,
 }
@@ -117,11 +127,11 @@ impl Client {
 
     /// Has the daemon run one worker fewer until the client that is returned is dropped.
     pub fn borrow_core(mut self) -> Result<Self> {
-        self.exchange(&Request::BorrowCore, |_| Ok(())).map(|_| self)
+        self.exchange(&Request::BorrowCore, Files::default(), |_| Ok(())).map(|_| self)
     }
 
     pub fn ask(mut self, request: &Request) -> Result<Response> {
-        self.exchange(request, |_| Ok(()))
+        self.exchange(request, Files::default(), |_| Ok(()))
     }
 
     /// Calls `working` several times a second until the answer comes. An error from it cancels the request.
@@ -129,13 +139,14 @@ impl Client {
     pub fn ask_while(
         instance: &Instance,
         request: &Request,
+        files: Files<'_>,
         mut working: impl FnMut(Option<Progress>) -> Result<()>,
     ) -> Result<Response> {
-        let can_resume = matches!(request, Request::Build(..) | Request::Recall(_) | Request::Wait(_));
+        let can_resume = matches!(request, Request::Build(_) | Request::Recall(_) | Request::Wait(_));
         let mut daemons = if can_resume { MAX_DAEMONS } else { 1 };
         loop {
             let mut client = Self::connect_or_start(instance)?;
-            let outcome = client.exchange(request, &mut working);
+            let outcome = client.exchange(request, files, &mut working);
             daemons -= 1;
             if !client.died || daemons == 0 {
                 return outcome;
@@ -146,7 +157,8 @@ impl Client {
     fn exchange(
         &mut self,
         request: &Request,
-        mut working: impl FnMut(Option<Progress>) -> Result<()>,
+        files: Files<'_>,
+        working: impl FnMut(Option<Progress>) -> Result<()>,
     ) -> Result<Response> {
         if !self.is_compatible() {
             return Err(Error(format!(
@@ -154,16 +166,38 @@ impl Client {
                 self.pid()
             )));
         }
-        let mut lost = |error| {
-            use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
-            self.died = matches!(&error, WireError::Io(error) if matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe));
-            Error(format!("lost the daemon: {}; try again, and see {}", describe(&error), self.log.shown()))
-        };
-        wire::send(self.socket.get_mut(), request).map_err(&mut lost)?;
+        self.converse(request, files, working).map_err(|error| match error {
+            TransferError::Other(error) => error,
+            TransferError::Socket(error) => {
+                use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+                self.died = matches!(&error, WireError::Io(error) if matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe));
+                Error(format!("lost the daemon: {}; try again, and see {}", describe(&error), self.log.shown()))
+            }
+        })
+    }
+
+    fn converse(
+        &mut self,
+        request: &Request,
+        files: Files<'_>,
+        mut working: impl FnMut(Option<Progress>) -> Result<()>,
+    ) -> std::result::Result<Response, TransferError> {
+        wire::send(self.socket.get_mut(), request)?;
+        if let Some(input) = files.input {
+            input.send(self.socket.get_mut())?;
+        }
         loop {
-            match wire::receive(&mut self.socket).map_err(&mut lost)? {
+            match wire::receive(&mut self.socket)? {
                 Response::Working(progress) => working(progress)?,
-                Response::Failed(error) => return Err(error),
+                Response::Failed(error) => return Err(error.into()),
+                Response::Built(Ok(mut built)) => {
+                    let size = wire::receive(&mut self.socket)?;
+                    match files.output {
+                        Some(path) => transfer::receive_into(&mut self.socket, size, path)?,
+                        None => built.output = transfer::receive(&mut self.socket, size)?,
+                    }
+                    return Ok(Response::Built(Ok(built)));
+                }
                 response => return Ok(response),
             }
         }

@@ -12,7 +12,7 @@ use crate::text::PathText;
 use crate::{Context, Error, Result};
 
 /// SQLite's amalgamation is 3 MiB as bitcode and 25 MiB as text.
-const MAX_INPUT: u64 = 1 << 30;
+pub(crate) const MAX_INPUT: u64 = 1 << 30;
 
 /// An absolute path that is the same however the file was spelled. The file need not exist, and if it is a
 /// symbolic link it keeps its own name.
@@ -29,6 +29,14 @@ pub fn resolve(path: &Path) -> PathBuf {
 /// How a path is known to `explain` and `invalidate`.
 pub fn identify(path: &Path) -> String {
     resolve(path).spelled()
+}
+
+/// Fails if writing `output`, which is [resolved](resolve), would destroy one of `inputs`.
+pub fn check_distinct(inputs: &[PathBuf], output: &Path) -> Result<()> {
+    match inputs.iter().find(|input| input.file_name() == output.file_name() && resolve(input) == output) {
+        Some(input) => Err(Error(format!("{} is both the input and the output; choose another -o", input.shown()))),
+        None => Ok(()),
+    }
 }
 
 /// The device and the inode. No other file gets those of one that is open or bound.
@@ -71,10 +79,14 @@ pub(crate) fn read_input_into(file: &File, path: &Path, bytes: &mut Vec<u8>) -> 
     if bytes.len() as u64 > MAX_INPUT { Err(too_large()) } else { Ok(()) }
 }
 
-/// Puts `bytes` at `path` in one step, so that nobody sees part of them. What is not a regular file, such as
-/// `/dev/null` or a pipe, is written to and stays what it is.
+/// Whether `path` is something like `/dev/null` or a pipe, which must stay what it is.
+pub(crate) fn is_stream(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|existing| !existing.is_file()) || path.starts_with("/dev") && path.is_symlink()
+}
+
+/// Puts `bytes` at `path` in one step, so that nobody sees part of them. A stream is just written to.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) || path.starts_with("/dev") && path.is_symlink() {
+    if is_stream(path) {
         return File::options().write(true).open(path)?.write_all(bytes);
     }
     let mut scratch = scratch_beside(path)?;
@@ -88,9 +100,13 @@ pub(crate) fn scratch_beside(path: &Path) -> io::Result<tempfile::NamedTempFile>
     tempfile::Builder::new().prefix(".optd-").permissions(Permissions::from_mode(0o666)).tempfile_in(folder)
 }
 
+pub(crate) fn create_folder_for(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)
+}
+
 /// Like [`replace`], and creates the folder.
 pub fn write_output(path: &Path, bytes: &[u8]) -> Result<()> {
-    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| replace(path, bytes));
+    let written = create_folder_for(path).and_then(|()| replace(path, bytes));
     written.context(|| format!("cannot write {}", path.shown()))
 }
 

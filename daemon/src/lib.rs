@@ -22,6 +22,7 @@ mod server;
 mod shared;
 pub mod text;
 mod threads;
+pub mod transfer;
 mod watch;
 
 pub use error::{Context, Error, Result};

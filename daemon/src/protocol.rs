@@ -24,8 +24,7 @@ pub struct Hello {
 
 #[derive(Debug, Encode, Decode)]
 pub enum Request {
-    /// With what [`Self::Recall`] is to answer for the output from now on.
-    Build(optd_engine::Request, Option<(String, Known)>),
+    Build(Box<Build>),
     /// What the last build of this output found in its inputs.
     Recall(String),
     Watch(Watch),
@@ -61,11 +60,27 @@ pub enum Request {
 }
 
 #[derive(Debug, Encode, Decode)]
+pub struct Build {
+    pub request: optd_engine::Request,
+    /// The name and the size of one more input, whose bytes follow this message.
+    pub attached: Option<(String, u64)>,
+    /// An output, and what [`Request::Recall`] is to answer for it from now on.
+    pub known: Option<(String, Known)>,
+}
+
+impl From<optd_engine::Request> for Request {
+    fn from(request: optd_engine::Request) -> Self {
+        Self::Build(Box::new(Build { request, attached: None, known: None }))
+    }
+}
+
+#[derive(Debug, Encode, Decode)]
 pub enum Response {
     /// Sent several times a second, so that silence means a hung daemon.
     Working(Option<Progress>),
     Done,
     Failed(Error),
+    /// On the socket, the output is not in the message. Its size follows as another, and then its bytes.
     Built(Result<Built, BuildError>),
     Recalled(Known),
     Waited(Waited),

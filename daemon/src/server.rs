@@ -1,15 +1,15 @@
 //! Answers requests, each on a thread of its own.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crossbeam::channel::{RecvTimeoutError, bounded};
-use optd_engine::{Cancel, Engine, Progress};
-use optd_jobs::Digest;
+use optd_engine::{Cancel, Engine, Input, Progress};
 use optd_jobs::wire::{self, WireError};
+use optd_jobs::{Blob, Digest};
 use parking_lot::Mutex;
 use rustix::net::sockopt::socket_peercred;
 
@@ -21,7 +21,7 @@ use crate::logging::Log;
 use crate::protocol::{Cache, Hello, Queue, Request, Response, Status};
 use crate::text::PathText;
 use crate::watch::Watcher;
-use crate::{Error, Result, process, shared, text, threads};
+use crate::{Error, Result, process, shared, text, threads, transfer};
 
 const HEARTBEAT: Duration = Duration::from_millis(100);
 const CLIENT_SILENCE_LIMIT: Duration = Duration::from_secs(60);
@@ -49,7 +49,23 @@ pub struct Server {
 fn greet(mut socket: &UnixStream, patience: Duration) -> std::result::Result<Request, WireError> {
     socket.set_read_timeout(Some(patience))?;
     wire::send(&mut socket, &Hello { source: optd_jobs::SOURCE, pid: std::process::id() })?;
-    wire::receive(&mut BufReader::new(socket))
+    let mut socket = BufReader::new(socket);
+    let mut request = wire::receive(&mut socket)?;
+    if let Request::Build(build) = &mut request
+        && let Some((name, size)) = build.attached.take()
+    {
+        let bytes = Blob::new(transfer::receive(&mut socket, size)?);
+        build.request.inputs.push(Input { name, digest: bytes.digest(), bytes: Some(bytes) });
+    }
+    Ok(request)
+}
+
+fn respond(mut socket: &UnixStream, mut response: Response) -> std::result::Result<(), WireError> {
+    let Response::Built(Ok(built)) = &mut response else { return wire::send(&mut socket, &response) };
+    let output = std::mem::take(&mut built.output);
+    wire::send(&mut socket, &response)?;
+    wire::send(&mut socket, &(output.len() as u64))?;
+    Ok(socket.write_all(&output)?)
 }
 
 impl Server {
@@ -149,8 +165,9 @@ impl Server {
                 if matches!(response, Response::Failed(_)) && self.is_being_replaced() {
                     break Ok(());
                 }
-                let sent = wire::send(&mut socket, &response);
-                if sent.is_err() || !matches!(response, Response::Working(_)) {
+                let is_last = !matches!(response, Response::Working(_));
+                let sent = respond(socket, response);
+                if sent.is_err() || is_last {
                     break sent;
                 }
             };
@@ -181,12 +198,12 @@ impl Server {
         let query_failed = |error: optd_engine::QueryError| Error(error.to_string());
         Ok(match request {
             Request::Recall(output) => Response::Recalled(self.known_inputs.recall(&output)),
-            Request::Build(request, found) => {
-                if let Some((output, known)) = found {
+            Request::Build(build) => {
+                if let Some((output, known)) = build.known {
                     self.known_inputs.remember(output, known);
                 }
                 self.builds.fetch_add(1, Relaxed);
-                let result = builds::build(&self.engine, &request, cancel, report);
+                let result = builds::build(&self.engine, &build.request, cancel, report);
                 self.builds.fetch_sub(1, Relaxed);
                 Response::Built(result)
             }

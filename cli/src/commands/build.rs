@@ -7,11 +7,12 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use optd_daemon::client::Client;
-use optd_daemon::inputs::Inputs;
+use optd_daemon::client::{Client, Files};
+use optd_daemon::inputs::{Inputs, Known};
 use optd_daemon::instance::Instance;
-use optd_daemon::protocol::{Request, Response};
+use optd_daemon::protocol::{self, Request, Response};
 use optd_daemon::text::PathText;
+use optd_daemon::transfer::Attachment;
 use optd_daemon::{Context, Error, Result, files};
 use optd_engine::{BuildError, Built, Facts, Progress};
 use optd_jobs::Failure;
@@ -89,19 +90,58 @@ fn build_and_write(
     }
     let output = files::resolve(or_device(&arguments.output, "/dev/stdout"));
     let paths: Vec<PathBuf> = arguments.inputs.iter().map(|path| or_device(path, "/dev/stdin").into()).collect();
-    let recall = || match Client::ask_while(instance, &Request::Recall(output.spelled()), |_| Ok(()))? {
+    let mut meter = Meter { begun: Instant::now(), name: subject(arguments), bar: None };
+    let mut send = |request, input: Option<&Attachment>, known: Option<Known>| {
+        let attached = input.map(|input| (input.path.shown(), input.size));
+        let build = protocol::Build { request, attached, known: known.map(|known| (output.spelled(), known)) };
+        let files = Files { input, output: (!to_stdout).then_some(&arguments.output) };
+        let response = Client::ask_while(instance, &Request::Build(Box::new(build)), files, |progress| {
+            meter.show(progress);
+            Ok(())
+        });
+        if let Response::Built(result) = response? { Ok(result) } else { Err(super::unexpected()) }
+    };
+    let result = if let [only] = &paths[..]
+        && let Some(input) = Attachment::open(only)
+    {
+        files::check_distinct(&paths, &output)?;
+        send(request(arguments, Some(only), &output), Some(&input), None)?
+    } else {
+        let recall = || recall(instance, &output);
+        let mut inputs = if arguments.verify { Inputs::load(&paths) } else { Inputs::find(&paths, &recall) }?;
+        files::check_distinct(&inputs.files, &output)?;
+        warnings.clone_from(&inputs.warnings);
+        let mut known = Some(std::mem::take(&mut inputs.known));
+        inputs.build(&request(arguments, inputs.only_file(), &output), |request| send(request, None, known.take()))?
+    };
+    drop(meter);
+
+    let Ok(built) = &result else { return Ok(result) };
+    if to_stdout {
+        std::io::stdout().write_all(&built.output).context(|| "cannot write to standard output".into())?;
+    }
+    if let Some(file) = &arguments.trace {
+        let trace = super::trace::chrome_trace(&built.timeline).context(|| "cannot write the trace".into())?;
+        files::write_output(file, trace.as_bytes())?;
+    }
+    Ok(result)
+}
+
+fn recall(instance: &Instance, output: &Path) -> Result<Known> {
+    match Client::ask_while(instance, &Request::Recall(output.spelled()), Files::default(), |_| Ok(()))? {
         Response::Recalled(known) => Ok(known),
         _ => Err(super::unexpected()),
-    };
-    let mut inputs = if arguments.verify { Inputs::load(&paths) } else { Inputs::find(&paths, &recall) }?;
-    inputs.check_output(&output)?;
-    warnings.clone_from(&inputs.warnings);
+    }
+}
 
-    let (file, aliases) = match inputs.only_file() {
-        Some(input) => (files::identify(input), if to_stdout { Vec::new() } else { vec![output.spelled()] }),
+/// Without its inputs. A file that is built by itself is known by its own path, and a program by its output's.
+fn request(arguments: &Build, only_file: Option<&Path>, output: &Path) -> optd_engine::Request {
+    let (file, aliases) = match only_file {
+        Some(input) if arguments.output == Path::new("-") => (files::identify(input), Vec::new()),
+        Some(input) => (files::identify(input), vec![output.spelled()]),
         None => (output.spelled(), Vec::new()),
     };
-    let request = optd_engine::Request {
+    optd_engine::Request {
         file,
         aliases,
         directory: std::env::current_dir().unwrap_or_else(|_| "/".into()).into_os_string().into_vec(),
@@ -115,29 +155,7 @@ fn build_and_write(
             Solver::Check => Facts::Checked,
         },
         verify: arguments.verify,
-    };
-    let mut meter = Meter { begun: Instant::now(), name: subject(arguments), bar: None };
-    let result = inputs.build(&request, |request, known| {
-        let request = Request::Build(request, Some((output.spelled(), known.clone())));
-        let response = Client::ask_while(instance, &request, |progress| {
-            meter.show(progress);
-            Ok(())
-        });
-        if let Response::Built(result) = response? { Ok(result) } else { Err(super::unexpected()) }
-    })?;
-    drop(meter);
-
-    let Ok(built) = &result else { return Ok(result) };
-    if to_stdout {
-        std::io::stdout().write_all(&built.output).context(|| "cannot write to standard output".into())?;
-    } else {
-        files::write_output(&arguments.output, &built.output)?;
     }
-    if let Some(file) = &arguments.trace {
-        let trace = super::trace::chrome_trace(&built.timeline).context(|| "cannot write the trace".into())?;
-        files::write_output(file, trace.as_bytes())?;
-    }
-    Ok(result)
 }
 
 /// A progress bar on standard error, if that is a terminal.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use optd_daemon::client::Client;
+use optd_daemon::client::{Client, Files};
 use optd_daemon::instance::Instance;
 use optd_daemon::protocol::{Request, Response, Sources, Watch};
 use optd_daemon::{Error, Result, files};
@@ -42,7 +42,7 @@ pub fn unwatch(instance: &Instance, path: &Path, out: Option<&Path>) -> Result<(
 pub fn wait(instance: &Instance, paths: &[PathBuf], timeout: Option<Duration>, uploads: bool) -> Result<ExitCode> {
     let begun = Instant::now();
     let ask = |request: &Request, activity: &str| {
-        Client::ask_while(instance, request, |_| match timeout {
+        Client::ask_while(instance, request, Files::default(), |_| match timeout {
             Some(timeout) if begun.elapsed() >= timeout => {
                 let timeout = humantime::format_duration(timeout);
                 Err(Error(format!(

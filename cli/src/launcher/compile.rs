@@ -62,7 +62,7 @@ pub fn finish(instance: &Instance, memory: &Memory, plan: Plan, front_end: Outpu
         facts: Facts::default(),
         verify: false,
     };
-    let request = Request::Build(request, None);
+    let request = Request::from(request);
     let built = match connect(instance, memory)?.ask(&request).map_err(|error| Reason::Daemon.because(error))? {
         Response::Built(built) => built.map_err(|error| Reason::BackEndDiagnostic.because(error))?,
         _ => return Err(Reason::Daemon.because("it answered another question")),

@@ -17,7 +17,8 @@ use optd_jobs::{Blob, Digest};
 use rustix::fs::OFlags;
 
 pub use self::contents::Known;
-use self::contents::{Contents, Extent, Member, is_archive};
+pub(crate) use self::contents::is_archive;
+use self::contents::{Contents, Extent, Member};
 use crate::text::PathText;
 use crate::{Context, Error, Result, files};
 
@@ -60,14 +61,6 @@ impl Inputs {
         if let ([path], false) = (&self.paths[..], self.has_archive) { Some(path) } else { None }
     }
 
-    /// Fails if writing `output`, which is [resolved](files::resolve), would destroy an input.
-    pub fn check_output(&self, output: &Path) -> Result<()> {
-        match self.files.iter().find(|file| file.file_name() == output.file_name() && files::resolve(file) == output) {
-            Some(input) => Err(Error(format!("{} is both the input and the output; choose another -o", input.shown()))),
-            None => Ok(()),
-        }
-    }
-
     /// Covers the contents of every module and their order.
     pub fn digest(&self) -> Digest {
         Digest::of(&self.modules.iter().map(|module| module.digest).collect::<Vec<_>>())
@@ -77,10 +70,10 @@ impl Inputs {
     pub fn build(
         &mut self,
         request: &Request,
-        mut attempt: impl FnMut(Request, &Known) -> Result<std::result::Result<Built, BuildError>>,
+        mut attempt: impl FnMut(Request) -> Result<std::result::Result<Built, BuildError>>,
     ) -> Result<std::result::Result<Built, BuildError>> {
         loop {
-            match attempt(Request { inputs: self.modules.clone(), ..request.clone() }, &self.known)? {
+            match attempt(Request { inputs: self.modules.clone(), ..request.clone() })? {
                 Err(BuildError::Unread(wanted)) => self.supply(&wanted)?,
                 outcome => return Ok(outcome),
             }

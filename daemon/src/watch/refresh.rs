@@ -61,9 +61,9 @@ impl Refresh {
         let (stamps, are_settled) = scan::stamps(&self.files, output);
         let mut inputs = Inputs::find_regular(&self.inputs, &|| Ok(known.recall(&output.spelled())))?;
         self.files.clone_from(&inputs.files);
-        inputs.check_output(output)?;
+        files::check_distinct(&inputs.files, output)?;
         if self.start.source.watch.is_program() {
-            known.remember(output.spelled(), inputs.known.clone());
+            known.remember(output.spelled(), std::mem::take(&mut inputs.known));
         }
 
         let failed = |error: BuildError| Error(error.located(&subject));
@@ -74,7 +74,7 @@ impl Refresh {
         let (current, warnings) = match self.start.current.filter(still_holds) {
             Some(current) => (Some(Current { stamps: are_settled.then_some(stamps), ..current }), Vec::new()),
             None => {
-                let attempt = |request, _: &_| Ok(builds::build(engine, &request, cancel, &|_| {}));
+                let attempt = |request| Ok(builds::build(engine, &request, cancel, &|_| {}));
                 let built = match inputs.build(&self.request, attempt)? {
                     Ok(built) if !cancel.is_cancelled() => built,
                     Ok(_) | Err(BuildError::Cancelled) => return Ok(Outcome::Cancelled),
