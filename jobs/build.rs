@@ -6,9 +6,17 @@ use std::{env, fs, io};
 
 /// What turns a job into a result, and a result into stored bytes. Which jobs there are is no part of that: a key is
 /// the hash of its job.
-const SHAPES_RESULTS: [&str; 6] =
-    ["passes/src", "jobs/src", "llvm/src", "llvm/shim", "remote/src", "engine/src/outcome.rs"];
-const SHAPES_THE_REST: [&str; 2] = ["engine/src", "daemon/src/protocol.rs"];
+const SHAPES_RESULTS: &[&str] = &[
+    "Cargo.lock",
+    "passes/src",
+    "jobs/src",
+    "llvm/build.rs",
+    "llvm/src",
+    "llvm/shim",
+    "remote/src",
+    "engine/src/outcome.rs",
+];
+const SHAPES_THE_REST: &[&str] = &["engine/src", "link/src", "daemon/src/protocol.rs"];
 
 fn absorb(path: &Path, hasher: &mut blake3::Hasher) -> io::Result<()> {
     if path.is_dir() {
@@ -24,7 +32,7 @@ fn absorb(path: &Path, hasher: &mut blake3::Hasher) -> io::Result<()> {
 fn main() -> io::Result<()> {
     let directory = env::var_os("OUT_DIR").ok_or_else(|| io::Error::other("OUT_DIR is not set"))?;
     let mut hasher = blake3::Hasher::new();
-    for (name, sources) in [("results.digest", &SHAPES_RESULTS[..]), ("source.digest", &SHAPES_THE_REST)] {
+    for (name, sources) in [("results.digest", SHAPES_RESULTS), ("source.digest", SHAPES_THE_REST)] {
         for path in sources.iter().map(|source| Path::new("..").join(source)) {
             println!("cargo::rerun-if-changed={}", path.display());
             absorb(&path, &mut hasher)?;
