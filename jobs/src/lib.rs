@@ -38,4 +38,6 @@ pub use module::{
 pub use options::{Emit, Gvn, Level, Options, Relocation};
 pub use patch::Patch;
 pub use polly::polly_option;
-pub use unit::{Content, Member, PLACEHOLDER_PREFIX, Unit, placeholder, replace_placeholders, split_placeholder};
+pub use unit::{
+    Content, Member, PLACEHOLDER_PREFIX, Unit, find_placeholder, placeholder, replace_placeholders, split_placeholder,
+};

@@ -1,6 +1,10 @@
 //! The self-contained module that one job works on.
 
+use std::ops::Range;
+use std::sync::LazyLock;
+
 use bincode::{Decode, Encode};
+use memchr::memmem::Finder;
 
 use crate::{Binding, Blob, Comdat, Kind, Name, Settings};
 
@@ -52,21 +56,44 @@ pub fn placeholder(index: usize) -> String {
     format!("{PLACEHOLDER_PREFIX}{index}_")
 }
 
+/// Where the first placeholder is among the bytes, and its index.
+pub fn find_placeholder(text: &[u8]) -> Option<(Range<usize>, usize)> {
+    static PREFIX: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(PLACEHOLDER_PREFIX));
+    PREFIX.find_iter(text).find_map(|start| {
+        let rest = &text[start + PLACEHOLDER_PREFIX.len()..];
+        let (digits, after) = rest.split_at(rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
+        let index = str::from_utf8(digits).ok()?.parse().ok()?;
+        after.starts_with(b"_").then_some((start..text.len() - after.len() + 1, index))
+    })
+}
+
 /// Finds the first placeholder in a name derived from one, such as `.text.__optd.0_`: the text before it, its
 /// index and the text after it.
 pub fn split_placeholder(name: &str) -> Option<(&str, usize, &str)> {
-    let (before, rest) = name.split_once(PLACEHOLDER_PREFIX)?;
-    let (index, after) = rest.split_once('_')?;
-    Some((before, index.parse().ok()?, after))
+    let (place, index) = find_placeholder(name.as_bytes())?;
+    Some((&name[..place.start], index, &name[place.end..]))
 }
 
 /// Puts a name in place of each placeholder that has one. What is put in is not searched again.
-pub fn replace_placeholders<'n>(text: &str, name: impl Fn(usize) -> Option<&'n str>) -> String {
-    let mut parts = text.split(PLACEHOLDER_PREFIX);
-    let mut replaced = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let named = part.split_once('_').and_then(|(index, rest)| Some([name(index.parse().ok()?)?, rest]));
-        replaced.extend(named.unwrap_or([PLACEHOLDER_PREFIX, part]));
+pub fn replace_placeholders<'n>(mut text: &str, name: impl Fn(usize) -> Option<&'n str>) -> String {
+    let mut replaced = String::new();
+    while let Some((place, index)) = find_placeholder(text.as_bytes()) {
+        replaced.extend([&text[..place.start], name(index).unwrap_or(&text[place.clone()])]);
+        text = &text[place.end..];
     }
-    replaced
+    replaced + text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_placeholder_writes_is_taken_for_one() {
+        assert_eq!(find_placeholder(format!("é{}", placeholder(12)).as_bytes()), Some((2..12, 12)));
+        assert_eq!(find_placeholder(b"__optd._ __optd.+2_ __optd.99999999999999999999_ __optd.2"), None);
+        assert_eq!(split_placeholder("__optd.x.__optd.3_.cold"), Some(("__optd.x.", 3, ".cold")));
+        let name = |index| (index == 0).then_some("__optd.0_!");
+        assert_eq!(replace_placeholders("__optd.1_ __optd.0_ __optd.+0_", name), "__optd.1_ __optd.0_! __optd.+0_");
+    }
 }

@@ -4,7 +4,7 @@
 use object::{Endian, Endianness};
 use rustc_hash::FxHashMap;
 
-use super::model::{Relocation, Section};
+use crate::model::{Relocation, Section};
 
 /// Where in its record a frame's description points to its CIE, and where to its code.
 const COMMON_POINTER: usize = 4;
@@ -33,9 +33,11 @@ impl Frames {
         endian: Endianness,
         section: &mut Section,
         data: &[u8],
-        relocations: &[Relocation],
-        orphans: &[u64],
+        mut relocations: &mut [Relocation],
+        mut orphans: &mut [u64],
     ) -> Option<()> {
+        relocations.sort_by_key(|relocation| relocation.offset);
+        orphans.sort_unstable();
         let is_for_debuggers = section.identity.name == DEBUG_FRAME;
         let word = |offset: usize| Some(endian.read_u32_bytes(*data.get(offset..)?.first_chunk()?));
         let mut moved_common = FxHashMap::default();
@@ -43,21 +45,22 @@ impl Frames {
         while end < data.len() {
             let start = end;
             end += 4 + word(start)? as usize;
-            let mut record = data.get(start..end).filter(|record| record.len() >= START_ADDRESS)?.to_vec();
-            let span = start as u64..end as u64;
-            if orphans.contains(&((start + START_ADDRESS) as u64)) {
-                continue;
+            let record = data.get(start..end).filter(|record| record.len() >= START_ADDRESS)?;
+            let inside = relocations.split_off_mut(..relocations.partition_point(|r| r.offset < end as u64))?;
+            let lost = orphans.split_off_mut(..orphans.partition_point(|&orphan| orphan < end as u64))?;
+            match lost.first() {
+                Some(&orphan) if orphan == (start + START_ADDRESS) as u64 => continue,
+                Some(_) => return None,
+                None => {}
             }
-            if orphans.iter().any(|orphan| span.contains(orphan)) {
-                return None;
+            for relocation in &mut *inside {
+                relocation.offset -= start as u64;
             }
-            let inside = relocations.iter().filter(|relocation| span.contains(&relocation.offset));
-            let mut inside: Vec<_> = inside.map(|&r| Relocation { offset: r.offset - span.start, ..r }).collect();
             let here = section.data.len();
 
-            let pointer = word(start + COMMON_POINTER)?;
+            let mut pointer = word(start + COMMON_POINTER)?;
             if pointer == if is_for_debuggers { u32::MAX } else { 0 } {
-                let kept = *self.common.entry((record.clone(), inside.clone())).or_insert(here);
+                let kept = *self.common.entry((record.to_vec(), inside.to_vec())).or_insert(here);
                 moved_common.insert(start, kept);
                 if kept != here {
                     continue;
@@ -68,10 +71,10 @@ impl Frames {
                 pointer.addend = *moved_common.get(&(pointer.addend as usize))? as i64;
             } else {
                 let common = moved_common.get(&(start + COMMON_POINTER).checked_sub(pointer as usize)?)?;
-                let distance = endian.write_u32_bytes((here + COMMON_POINTER - common) as u32);
-                record[COMMON_POINTER..START_ADDRESS].copy_from_slice(&distance);
+                pointer = (here + COMMON_POINTER - common) as u32;
             }
-            section.data.extend(record);
+            section.data.extend_from_slice(record);
+            section.data[here + COMMON_POINTER..here + START_ADDRESS].copy_from_slice(&endian.write_u32_bytes(pointer));
             section.relocations.extend(inside.iter().map(|&r| Relocation { offset: r.offset + here as u64, ..r }));
             self.last = Some(here);
         }

@@ -3,11 +3,11 @@
 use object::read::elf::SectionHeader;
 use object::{SectionIndex, SymbolIndex, elf};
 use optd_jobs::{Comdat, Fallback};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::input::{Header, Holds, Input};
-use super::malformed;
-use super::model::{Group, Object};
+use crate::error::malformed;
+use crate::input::{Header, Holds, Input};
+use crate::model::{Group, Object};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Membership {
@@ -17,7 +17,8 @@ pub enum Membership {
 }
 
 pub struct Groups<'a> {
-    comdats: FxHashSet<&'a [u8]>,
+    /// The flags of the plan's groups.
+    comdats: FxHashMap<&'a [u8], u32>,
     by_name: FxHashMap<Vec<u8>, usize>,
     /// The bytes of each group that code generation makes wherever it is needed, such as a thunk's.
     generated: FxHashMap<usize, Vec<u8>>,
@@ -25,7 +26,8 @@ pub struct Groups<'a> {
 
 impl<'a> Groups<'a> {
     pub fn new(comdats: &'a [Comdat]) -> Self {
-        let comdats = comdats.iter().map(|comdat| comdat.name.as_bytes()).collect();
+        let flags = |comdat: &Comdat| if comdat.deduplicate { elf::GRP_COMDAT } else { 0 };
+        let comdats = comdats.iter().map(|comdat| (comdat.name.as_bytes(), flags(comdat))).collect();
         Self { comdats, by_name: FxHashMap::default(), generated: FxHashMap::default() }
     }
 
@@ -36,16 +38,22 @@ impl<'a> Groups<'a> {
             let Some((flags, members)) = header.group(input.endian, input.data).map_err(malformed)? else { continue };
             let members: Vec<usize> = members.iter().map(|member| member.get(input.endian) as usize).collect();
             let signature = signature(input, header).map_err(malformed)?;
-            let is_own = self.comdats.contains(signature);
-            let name = if is_own { signature.into() } else { input.statics.rename(signature)? };
+            let name = match self.comdats.contains_key(signature) {
+                true => signature.into(),
+                false => input.statics.rename(signature)?,
+            };
+            let planned = self.comdats.get(&*name).copied();
+            let is_own = planned.is_some();
             let group = *self.by_name.entry(name.to_vec()).or_insert_with(|| {
-                object.groups.push(Group { name: name.to_vec(), flags, signature: 0 });
+                object.groups.push(Group {
+                    name: name.to_vec(),
+                    flags: planned.unwrap_or(flags),
+                    signature: 0,
+                    is_own,
+                });
                 object.groups.len() - 1
             });
-            // A constructor's entry is in a comdat named after its key, even where the key's own is `nodeduplicate`.
-            if is_own {
-                object.groups[group].flags = flags;
-            } else if object.groups[group].flags != flags && !self.comdats.contains(&*name) {
+            if !is_own && object.groups[group].flags != flags {
                 return Err(malformed(format!("pieces disagree on the group {}", String::from_utf8_lossy(&name))));
             }
 

@@ -4,8 +4,8 @@ use object::elf::{self, FileHeader64, SectionHeader64, Sym64};
 use object::read::elf::{FileHeader, SectionTable, SymbolTable};
 use object::{Endianness, SectionIndex};
 
-use super::Role;
-use super::placeholders::Statics;
+use crate::placeholders::Statics;
+use crate::plan::Role;
 
 type Elf = FileHeader64<Endianness>;
 pub type Header = SectionHeader64<Endianness>;

@@ -8,15 +8,16 @@ use optd_jobs::Fallback;
 use optd_jobs::wire::MAX_MESSAGE;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::groups::{Groups, Membership};
-use super::input::{Header, Holds, Input};
-use super::model::{Identity, Object, Section};
-use super::write::SHT_LLVM_ADDRSIG;
-use super::{Partition, Role, dwarf, frames, malformed};
-
-const SHT_LLVM_LINKER_OPTIONS: u32 = 0x6fff_4c01;
-const SHT_LLVM_DEPENDENT_LIBRARIES: u32 = 0x6fff_4c04;
-const SHT_AARCH64_ATTRIBUTES: u32 = 0x7000_0003;
+use crate::conventions::{
+    PROPERTY_NOTE, SHT_AARCH64_ATTRIBUTES, SHT_LLVM_ADDRSIG, SPLIT_STACK_NOTE, STACK_NOTE, can_be_concatenated,
+    has_flag, has_stem, pad_code,
+};
+use crate::error::{malformed, refuse, too_large};
+use crate::groups::{Groups, Membership};
+use crate::input::{Header, Holds, Input};
+use crate::model::{Identity, Object, Section};
+use crate::plan::{Partition, Role};
+use crate::{dwarf, frames};
 
 /// Section types that the writer makes anew.
 const REBUILT: [u32; 7] = [
@@ -28,38 +29,6 @@ const REBUILT: [u32; 7] = [
     elf::SHT_GROUP,
     SHT_LLVM_ADDRSIG,
 ];
-
-/// Section types whose contents can be laid end to end.
-const CONCATENATED: [u32; 9] = [
-    elf::SHT_PROGBITS,
-    elf::SHT_NOBITS,
-    elf::SHT_NOTE,
-    elf::SHT_INIT_ARRAY,
-    elf::SHT_FINI_ARRAY,
-    elf::SHT_PREINIT_ARRAY,
-    elf::SHT_X86_64_UNWIND,
-    SHT_LLVM_LINKER_OPTIONS,
-    SHT_LLVM_DEPENDENT_LIBRARIES,
-];
-
-/// What LLVM calls a section if the module does not say. It may add a dot and more, such as a symbol's name.
-const STEMS: [&str; 11] = [
-    ".text",
-    ".ltext",
-    ".rodata",
-    ".lrodata",
-    ".data",
-    ".ldata",
-    ".bss",
-    ".lbss",
-    ".tdata",
-    ".tbss",
-    ".gcc_except_table",
-];
-
-const STACK_NOTE: &[u8] = b".note.GNU-stack";
-const SPLIT_STACK_NOTE: &[u8] = b".note.GNU-split-stack";
-const NO_SPLIT_STACK_NOTE: &[u8] = b".note.GNU-no-split-stack";
 
 /// The merged section that one of a piece has gone to, and the offset in it.
 pub type Placed = (usize, u64);
@@ -83,8 +52,6 @@ pub struct Layout<'a> {
     opened: FxHashMap<Lookup, Opened>,
     /// The named sections in which a function's piece has a variable, which can only be a table of its labels.
     with_labels: FxHashSet<usize>,
-    /// Whether there is a function that does not split its stack.
-    has_plain_function: bool,
     /// How many more bytes the sections may take. Small pieces can ask for any amount of padding.
     room: u64,
 }
@@ -97,7 +64,6 @@ impl<'a> Layout<'a> {
             sections: FxHashMap::default(),
             opened: FxHashMap::default(),
             with_labels: FxHashSet::default(),
-            has_plain_function: false,
             room: MAX_MESSAGE as u64,
         }
     }
@@ -118,7 +84,7 @@ impl<'a> Layout<'a> {
                 continue;
             }
             let name = section_name(input, header)?;
-            if self.rewrites_dwarf && dwarf::is_rewritten(&name) {
+            if self.rewrites_dwarf && input.role != Role::Unsplit && dwarf::is_rewritten(&name) {
                 continue;
             }
             splits_stack |= *name == *SPLIT_STACK_NOTE;
@@ -128,7 +94,8 @@ impl<'a> Layout<'a> {
             }
             let flags = header.sh_flags(endian);
             // LLVM gives each retained symbol a section of its own, which fixes its place among the others.
-            let is_unique = flags & u64::from(elf::SHF_GNU_RETAIN) != 0 && input.holds[index] >= Holds::Weak;
+            let is_unique = has_flag(flags, elf::SHF_GNU_RETAIN) && input.holds[index] >= Holds::Weak;
+            let is_named_after_static = matches!(name, Cow::Owned(_));
             let identity = Identity {
                 // One function that needs an executable stack decides for all.
                 flags: if *name == *STACK_NOTE { 0 } else { flags },
@@ -149,8 +116,12 @@ impl<'a> Layout<'a> {
             if !agrees {
                 return Err(refuse(&identity.name, "has other flags, another type or another entry size elsewhere"));
             }
-            let is_named_data = !has_stem(&identity.name) && flags & u64::from(elf::SHF_EXECINSTR) == 0;
+            let is_named_data = !has_stem(&identity.name) && !has_flag(flags, elf::SHF_EXECINSTR);
             let (section, offset) = self.append(object, identity, input, header)?;
+            // Another partition may have a static of the same name, and a linker should be able to discard either.
+            if is_named_after_static {
+                object.sections[section].identity.unique = Some(section);
+            }
             if is_named_data && input.role == Role::Code && input.holds[index] >= Holds::Weak {
                 self.with_labels.insert(section);
             }
@@ -160,7 +131,7 @@ impl<'a> Layout<'a> {
             }
             placed[index] = Some((section, offset));
         }
-        self.has_plain_function |= input.has_function && !splits_stack;
+        object.has_plain_function |= input.has_function && !splits_stack;
         Ok(placed)
     }
 
@@ -208,7 +179,7 @@ impl<'a> Layout<'a> {
 
         let Identity { name, kind, flags, .. } = &section.identity;
         // Among variables, the same bytes are a string of the program's own.
-        if input.role == Role::Code
+        if matches!(input.role, Role::Unsplit | Role::Code)
             && let Some(spelled) = input.statics.spelled_in(data)
         {
             return Err(refuse(name, &format!("spells out the name of {}", spelled.name)));
@@ -217,13 +188,12 @@ impl<'a> Layout<'a> {
             return Ok((index, 0));
         }
         // These describe a whole object, so there can be only one. Every piece has those that module flags ask for.
-        let is_property = name == b".note.gnu.property" || *kind == SHT_AARCH64_ATTRIBUTES;
-        if section.size != 0 && (is_property || name.starts_with(b".llvm_") || !CONCATENATED.contains(kind)) {
+        let is_property = name == PROPERTY_NOTE || *kind == SHT_AARCH64_ATTRIBUTES;
+        if section.size != 0 && (is_property || !can_be_concatenated(name, *kind, *flags)) {
             let repeats = is_property && section.data == data && section.relocations.is_empty();
             return if repeats { Ok((index, 0)) } else { Err(refuse(name, "is in several pieces")) };
         }
 
-        let too_large = || malformed("it would be larger than the limit of 2 GiB");
         let offset = section.size.checked_next_multiple_of(align).ok_or_else(too_large)?;
         let end = offset.checked_add(size).ok_or_else(too_large)?;
         // The alignment is that of the strictest variable, and LLVM would have padded only for the first.
@@ -232,26 +202,15 @@ impl<'a> Layout<'a> {
         }
         if *kind != elf::SHT_NOBITS {
             self.room = self.room.checked_sub(end - section.size).ok_or_else(too_large)?;
-            let is_code = flags & u64::from(elf::SHF_EXECINSTR) != 0;
-            pad(&mut section.data, offset as usize, is_code.then_some(object.machine));
+            section.data.resize(offset as usize, 0);
+            if has_flag(*flags, elf::SHF_EXECINSTR) {
+                pad_code(&mut section.data[section.size as usize..], object.machine);
+            }
             section.data.extend_from_slice(data);
         }
         section.size = end;
         Ok((index, offset))
     }
-
-    /// A linker wants every function of an object that splits its stack to do so, unless a second note says otherwise.
-    pub fn finish(&mut self, object: &mut Object) {
-        let note = object.sections.iter().find(|section| section.identity.name == SPLIT_STACK_NOTE);
-        if let Some(note) = note.filter(|_| self.has_plain_function) {
-            let identity = Identity { name: NO_SPLIT_STACK_NOTE.into(), ..note.identity.clone() };
-            self.section(object, identity);
-        }
-    }
-}
-
-fn has_stem(name: &[u8]) -> bool {
-    STEMS.iter().any(|stem| matches!(name.strip_prefix(stem.as_bytes()), Some([] | [b'.', ..])))
 }
 
 fn section_name<'a>(input: &Input<'a>, header: &Header) -> Result<Cow<'a, [u8]>, Fallback> {
@@ -260,19 +219,4 @@ fn section_name<'a>(input: &Input<'a>, header: &Header) -> Result<Cow<'a, [u8]>,
         Cow::Owned(name) if !has_stem(&name) => Err(refuse(&name, "may be named after a static")),
         name => Ok(name),
     }
-}
-
-/// Code is padded with the machine's instruction that does nothing.
-fn pad(data: &mut Vec<u8>, length: usize, code_for: Option<u16>) {
-    let filler: &[u8] = match code_for {
-        Some(elf::EM_X86_64) => &[0x90],
-        Some(elf::EM_AARCH64) => &[0x1f, 0x20, 0x03, 0xd5],
-        _ => return data.resize(length, 0),
-    };
-    data.resize(data.len().next_multiple_of(filler.len()).min(length), 0);
-    data.extend(filler.iter().cycle().take(length - data.len()));
-}
-
-pub fn refuse(section: &[u8], problem: &str) -> Fallback {
-    malformed(format!("the section {} {problem}", String::from_utf8_lossy(section)))
 }

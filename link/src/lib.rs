@@ -3,34 +3,34 @@
 //! `ld -r` will not do. Statics must become local again under their own names, a comdat group that several pieces
 //! contribute to must come out as one group, and `.llvm_addrsig` must be valid.
 //!
+//! [`merge`] joins the pieces of one partition, and does all the work that does not depend on the others. [`write`]
+//! resolves symbols across partitions, and otherwise does little more than copy.
+//!
 //! Pure functions over plain data. May depend on `optd-jobs`; knows nothing of the engine.
 
+mod conventions;
 mod dwarf;
+mod error;
 mod frames;
 mod groups;
 mod input;
 mod layout;
 mod merge;
+mod merged;
 mod model;
+mod names;
+mod output;
+mod pack;
 mod placeholders;
 mod plan;
-mod write;
 
-use optd_jobs::{Fallback, Reason};
+use optd_jobs::Fallback;
 
+use self::error::malformed;
 use self::input::Input;
+pub use self::merged::Merged;
 use self::placeholders::Statics;
 pub use self::plan::{DescribedInput, Home, Partition, PlannedPiece, PlannedSymbol, Role, Scope};
-
-/// A partition whose pieces have been merged.
-pub struct Merged(model::Object);
-
-impl Merged {
-    /// About how many bytes of memory it holds.
-    pub fn footprint(&self) -> usize {
-        self.0.sections.iter().map(|section| section.data.len()).sum()
-    }
-}
 
 pub fn merge(plan: &Partition) -> Result<Merged, Fallback> {
     let mut merger = merge::Merger::new(plan);
@@ -48,15 +48,17 @@ pub fn merge(plan: &Partition) -> Result<Merged, Fallback> {
     if let Some(dwarf) = dwarf {
         dwarf.finish(&mut object).map_err(malformed)?;
     }
-    Ok(Merged(object))
+    pack::pack(object)
 }
 
 /// One object with all the partitions, in this order.
 pub fn write(partitions: &[&Merged]) -> Result<Vec<u8>, Fallback> {
-    let [only] = partitions else { return Err(malformed("it has other than one partition")) };
-    write::write(&only.0).map_err(malformed)
+    Ok(write_apart(&[partitions])?.swap_remove(0))
 }
 
-fn malformed(error: impl std::fmt::Display) -> Fallback {
-    Fallback::new(Reason::SplitFailed, format!("cannot assemble the object: {error}"))
+/// One object for each list of partitions. Linked in this order, they do what the one object of [`write`] does.
+///
+/// A local symbol that another object refers to becomes a hidden global, with a suffix that makes its name unique.
+pub fn write_apart(objects: &[&[&Merged]]) -> Result<Vec<Vec<u8>>, Fallback> {
+    output::write(objects)
 }

@@ -1,4 +1,4 @@
-//! The object while it is being put together. Sections, symbols and groups refer to each other by index.
+//! A partition while its pieces are being merged. Sections, symbols and groups refer to each other by index.
 
 use object::Endianness;
 
@@ -11,6 +11,15 @@ pub struct Object {
     pub sections: Vec<Section>,
     pub symbols: Vec<Symbol>,
     pub groups: Vec<Group>,
+    /// Whether there is a function that does not split its stack.
+    pub has_plain_function: bool,
+}
+
+impl Object {
+    pub fn add_symbol(&mut self, symbol: Symbol) -> usize {
+        self.symbols.push(symbol);
+        self.symbols.len() - 1
+    }
 }
 
 /// Sections of two pieces become one if they agree in all of this.
@@ -58,6 +67,41 @@ pub struct Symbol {
     /// Whether it goes into the table even while undefined.
     pub needed: bool,
     pub address_significant: bool,
+    pub reach: Reach,
+    /// Resolved as a global, and written as a local.
+    pub is_localized: bool,
+    pub expected: Expected,
+    /// The local symbol that code refers to in its place.
+    pub twin: Option<usize>,
+}
+
+/// How other partitions know a symbol.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Reach {
+    #[default]
+    Private,
+    /// By its id.
+    Static(u32),
+    /// By the id of the static that code generation has named it after, and by which of the prefixes it has.
+    Companion(u32, u8),
+    Name,
+    /// A local symbol of top-level assembly. By its name, since that is all that IR can declare.
+    Label,
+    /// Only as the twin of a global. It is written if code refers to it.
+    Twin,
+}
+
+/// What a partition takes a symbol for that it does not define.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Expected {
+    #[default]
+    Anything,
+    /// It is not in the plan, and the partition has a local symbol of the same name that may be meant.
+    Shadowed,
+    /// A global of the plan's, which may be outside the program.
+    Declared,
+    /// The object must not leave it undefined.
+    Defined,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -75,4 +119,6 @@ pub struct Group {
     pub name: Vec<u8>,
     pub flags: u32,
     pub signature: usize,
+    /// Whether the plan has it. Any other comes from code generation or from assembly.
+    pub is_own: bool,
 }

@@ -1,11 +1,11 @@
 //! Finds the placeholders by which a piece knows statics, and puts the statics' own names in their place.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
-use optd_jobs::{Fallback, PLACEHOLDER_PREFIX};
+use optd_jobs::{Fallback, find_placeholder};
 
-use super::{PlannedSymbol, malformed};
+use crate::error::malformed;
+use crate::plan::PlannedSymbol;
 
 /// Code generation names further symbols after a global by these prefixes, and gives them that global's linkage.
 const COMPANION_PREFIXES: [&str; 3] = ["__cfi_", "__emutls_t.", "__emutls_v."];
@@ -17,15 +17,9 @@ pub struct Statics<'a> {
     pub members: &'a [Option<u32>],
 }
 
-/// Where the first placeholder is, and its member.
-fn find(text: &[u8]) -> Option<(Range<usize>, usize)> {
-    let prefix = PLACEHOLDER_PREFIX.as_bytes();
-    text.windows(prefix.len()).enumerate().filter(|&(_, window)| window == prefix).find_map(|(start, _)| {
-        let rest = &text[start + prefix.len()..];
-        let (digits, after) = rest.split_at(rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
-        let member = str::from_utf8(digits).ok()?.parse().ok()?;
-        after.starts_with(b"_").then_some((start..text.len() - after.len() + 1, member))
-    })
+/// Which of the prefixes a name has, and the rest of it.
+pub fn split_companion(name: &[u8]) -> Option<(u8, &[u8])> {
+    (0..).zip(COMPANION_PREFIXES).find_map(|(index, prefix)| Some((index, name.strip_prefix(prefix.as_bytes())?)))
 }
 
 impl Statics<'_> {
@@ -35,20 +29,14 @@ impl Statics<'_> {
 
     /// The plan's symbol, if `name` is its placeholder and nothing more.
     pub fn symbol(&self, name: &[u8]) -> Option<usize> {
-        find(name).filter(|(place, _)| place.len() == name.len()).and_then(|(_, member)| self.of_member(member))
-    }
-
-    /// Whether the symbol is global only because its static is, in a piece.
-    pub fn is_companion(&self, name: &[u8]) -> bool {
-        COMPANION_PREFIXES
-            .iter()
-            .any(|prefix| name.strip_prefix(prefix.as_bytes()).and_then(|rest| self.symbol(rest)).is_some())
+        let (place, member) = find_placeholder(name)?;
+        self.of_member(member).filter(|_| place.len() == name.len())
     }
 
     /// Borrows a name that has no placeholder. What is put in is not searched again, whatever a static is called.
     pub fn rename<'n>(&self, name: &'n [u8]) -> Result<Cow<'n, [u8]>, Fallback> {
         let (mut renamed, mut rest) = (Vec::new(), name);
-        while let Some((place, member)) = find(rest) {
+        while let Some((place, member)) = find_placeholder(rest) {
             let symbol = self
                 .of_member(member)
                 .ok_or_else(|| malformed("a name looks like the placeholder of a static that is not there"))?;
@@ -61,7 +49,7 @@ impl Statics<'_> {
 
     /// The first static whose placeholder is among the bytes. Its name cannot be put in, being of another length.
     pub fn spelled_in(&self, mut bytes: &[u8]) -> Option<&PlannedSymbol> {
-        while let Some((place, member)) = find(bytes) {
+        while let Some((place, member)) = find_placeholder(bytes) {
             if let Some(symbol) = self.of_member(member) {
                 return Some(&self.symbols[symbol]);
             }
@@ -74,13 +62,14 @@ impl Statics<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::plan::{Home, Scope};
 
     fn planned(name: &str) -> PlannedSymbol {
         PlannedSymbol {
             name: name.into(),
             id: 0,
-            scope: crate::Scope::Static,
-            home: crate::Home::Here,
+            scope: Scope::Static,
+            home: Home::Here,
             required: false,
             address_significant: false,
             bind_locally: false,

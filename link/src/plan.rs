@@ -7,7 +7,8 @@ use optd_jobs::{Blob, Comdat, Description, Name};
 /// The pieces of one input. They are merged together, and again only when one of them changes.
 #[derive(Clone, Debug, Default)]
 pub struct Partition {
-    /// Its own definitions in their order, and then what its pieces use from elsewhere.
+    /// Its own definitions in their order, and then what its pieces use from elsewhere. A global need not be listed,
+    /// unless its address is significant or one of the partition's own statics has the same name.
     pub symbols: Vec<PlannedSymbol>,
     /// The groups of its own definitions. Any other comes from code generation or from assembly.
     pub comdats: Vec<Comdat>,
@@ -38,7 +39,8 @@ pub enum Scope {
     Static,
     /// A static that the assembly of its own input also spells by name.
     SpelledStatic,
-    /// Pieces know it by name as if it were global, and it becomes local in the object.
+    /// Pieces know it by name as if it were global, and it becomes local in the object if the partition that defines
+    /// it says so.
     Localized,
     Global,
 }
