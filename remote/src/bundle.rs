@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::Seal;
 use crate::connection::MAX_OBJECT;
 use crate::entry::{self, Entry, MAX_BYTES};
-use crate::tier::object_name;
+use crate::name::object_name;
 
 /// Under nginx's default limit for a request, and small enough that many arrive side by side.
 pub const PART: usize = 512 << 10;

@@ -2,53 +2,19 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use optd_store::Key;
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use crate::bundle::{Bundle, table_name};
 use crate::connection::{Fault, Patience};
 use crate::entry;
-use crate::tier::{Tier, object_name};
+use crate::name::object_name;
+use crate::tier::Tier;
 
 /// How many bundles an anchor lists, and how many of all those listed a build considers.
 pub const MAX_LISTED: usize = 16;
 const MAX_CONSIDERED: usize = 32;
-
-/// The server may expire a bundle, so what is known of it is asked again after a while.
-const MEMORY: Duration = Duration::from_secs(600);
-const MAX_REMEMBERED_ENTRIES: usize = 500_000;
-
-/// The tables that have been read lately.
-#[derive(Default)]
-pub struct Catalog(Mutex<Remembered>);
-
-#[derive(Default)]
-struct Remembered {
-    bundles: FxHashMap<Key, Arc<Bundle>>,
-    entries: usize,
-    since: Option<Instant>,
-}
-
-impl Catalog {
-    fn recall(&self, id: &Key) -> Option<Arc<Bundle>> {
-        let mut remembered = self.0.lock();
-        if remembered.entries > MAX_REMEMBERED_ENTRIES || remembered.since.is_some_and(|time| time.elapsed() > MEMORY) {
-            *remembered = Remembered::default();
-        }
-        remembered.bundles.get(id).cloned()
-    }
-
-    pub fn remember(&self, bundle: Bundle) -> Arc<Bundle> {
-        let (bundle, mut remembered) = (Arc::new(bundle), self.0.lock());
-        remembered.since.get_or_insert_with(Instant::now);
-        remembered.entries += bundle.places.len();
-        remembered.bundles.insert(bundle.id, bundle.clone());
-        bundle
-    }
-}
 
 pub fn anchor_name(anchor: &Key) -> String {
     object_name(anchor, "anchor")
@@ -81,13 +47,13 @@ fn shortlist(listings: &[Vec<Key>]) -> Vec<Key> {
 /// The most promising of the listed bundles, without those whose table is gone.
 pub fn bundles(tier: &Tier, listings: &[Vec<Key>], patience: &Patience<'_>) -> Result<Vec<Arc<Bundle>>, Fault> {
     let ids = shortlist(listings);
-    let mut bundles: Vec<_> = ids.iter().map(|id| tier.catalog.recall(id)).collect();
+    let mut bundles: Vec<_> = ids.iter().map(|id| tier.tables.recall(id)).collect();
     let unknown: Vec<usize> = (0..ids.len()).filter(|&index| bundles[index].is_none()).collect();
     let names: Vec<String> = unknown.iter().map(|&index| table_name(&ids[index])).collect();
     tier.read(&names, patience, |position, table| {
         let index = unknown[position];
         let bundle = table.and_then(|table| Bundle::from_table(ids[index], &table));
-        bundles[index] = bundle.map(|bundle| tier.catalog.remember(bundle));
+        bundles[index] = bundle.map(|bundle| tier.tables.remember(bundle));
     })?;
     Ok(bundles.into_iter().flatten().collect())
 }

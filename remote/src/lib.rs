@@ -23,96 +23,31 @@ mod check;
 mod connection;
 mod entry;
 mod fetch;
+mod name;
+mod queue;
 mod seal;
+mod settings;
+mod status;
+mod tables;
 mod tier;
 mod upload;
 
 use std::io::{Read, Write};
-use std::str::FromStr;
 use std::sync::Arc;
-use std::time::Duration;
 
-use bincode::{Decode, Encode};
 use optd_store::{Key, Store};
 use parking_lot::Mutex;
-use serde::Serialize;
 
 pub use crate::address::Address;
 pub use crate::archive::{ArchiveError, Archived};
 pub use crate::check::{Checked, check};
 pub use crate::entry::Entry;
 pub use crate::fetch::Fetcher;
+pub use crate::queue::Offer;
 pub use crate::seal::Seal;
+pub use crate::settings::{Mode, Settings};
+pub use crate::status::{Counters, Status};
 use crate::tier::Tier;
-pub use crate::upload::Offer;
-
-#[derive(Clone, Default, PartialEq)]
-pub struct Settings {
-    /// Without one, nothing touches the network.
-    pub address: Option<Address>,
-    pub mode: Mode,
-    pub seal: Seal,
-    /// The longest that one build waits for the remote, in all.
-    pub timeout: Duration,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Mode {
-    ReadOnly,
-    #[default]
-    ReadWrite,
-}
-
-impl Mode {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::ReadOnly => "read-only",
-            Self::ReadWrite => "read-write",
-        }
-    }
-}
-
-impl FromStr for Mode {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let named = [Self::ReadOnly, Self::ReadWrite].into_iter().find(|mode| mode.name() == text);
-        named.ok_or_else(|| "expected read-write or read-only".into())
-    }
-}
-
-#[derive(Clone, Debug, Default, Encode, Decode, Serialize)]
-pub struct Counters {
-    /// Entries that the local store lacked and the remote had.
-    pub hits: u64,
-    pub misses: u64,
-    pub requests: u64,
-    /// Batches of requests that a build had to wait for.
-    pub round_trips: u64,
-    pub seconds_waited: f64,
-    pub bytes_downloaded: u64,
-    pub bytes_uploaded: u64,
-    pub entries_uploaded: u64,
-    pub errors: u64,
-    pub last_error: Option<String>,
-}
-
-#[derive(Clone, Debug, Encode, Decode, Serialize)]
-pub struct Status {
-    /// Without credentials.
-    pub url: String,
-    pub mode: Mode,
-    /// Whether there is a shared secret.
-    pub authenticated: bool,
-    #[serde(flatten)]
-    pub counters: Counters,
-    /// Builds whose results are still to be uploaded.
-    pub pending_uploads: usize,
-    pub failed_uploads: usize,
-    /// For how much longer builds will do without the remote, after a fault.
-    pub paused_seconds: u64,
-}
 
 pub struct Remote {
     store: Arc<Store>,

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use optd_store::{Key, Store};
+use optd_store::Store;
 use parking_lot::Mutex;
 
-use crate::catalog::Catalog;
 use crate::connection::{Call, Connection, Fault, Patience};
-use crate::upload::Uploads;
+use crate::queue::Uploads;
+use crate::tables::Tables;
 use crate::{Address, Counters, Mode, Seal, Settings, Status};
 
 /// How long builds do without a remote that failed. Each further failure doubles it.
@@ -22,7 +22,7 @@ pub struct Tier {
     pub seal: Seal,
     pub timeout: Duration,
     pub store: Arc<Store>,
-    pub catalog: Catalog,
+    pub tables: Tables,
     pub uploads: Uploads,
     pub counters: Mutex<Counters>,
     connection: Mutex<Option<Arc<Connection>>>,
@@ -42,16 +42,11 @@ impl Health {
     }
 }
 
-/// The first two digits are a folder, for servers that keep objects as files.
-pub fn object_name(key: &Key, extension: impl std::fmt::Display) -> String {
-    format!("v1/{}/{}.{extension}", hex::encode(&key[..1]), hex::encode(&key[1..]))
-}
-
 impl Tier {
     pub fn new(address: Address, settings: &Settings, store: Arc<Store>) -> Self {
         let Settings { mode, seal, timeout, .. } = settings.clone();
-        let (catalog, uploads, counters, connection, health, retired) = Default::default();
-        Self { address, mode, seal, timeout, store, catalog, uploads, counters, connection, health, retired }
+        let (tables, uploads, counters, connection, health, retired) = Default::default();
+        Self { address, mode, seal, timeout, store, tables, uploads, counters, connection, health, retired }
     }
 
     fn wave(

@@ -3,28 +3,22 @@
 //! A build's entries go up as one bundle, less those that a listed bundle already has. Parts go first, then the table,
 //! then the anchors, so that a reader finds nothing before it is complete.
 
-use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
-use bincode::{Decode, Encode};
 use optd_store::Key;
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::MutexGuard;
 use rustc_hash::FxHashSet;
 
 use crate::bundle::{Bundle, PART, Packed, table_name};
 use crate::catalog::{self, MAX_LISTED, anchor_name};
 use crate::connection::{Fault, Patience};
 use crate::entry;
+use crate::queue::{Offer, State};
 use crate::tier::Tier;
 
 const MAX_THREADS: usize = 4;
-const CANCEL_CHECK: Duration = Duration::from_millis(100);
-
-/// A queue that outgrows this many keys loses its oldest offers.
-const MAX_QUEUED_KEYS: usize = 2_000_000;
 
 /// A build relies on at most this many earlier bundles. What it needs from others is uploaded again, which keeps a long
 /// run of edits from scattering it.
@@ -32,76 +26,6 @@ const MAX_RELIED_ON: usize = 7;
 
 /// Nor does it rely on a large bundle of which it needs less than one part in this many.
 const MAX_WASTE: usize = 4;
-
-/// What one build used.
-#[derive(PartialEq, Encode, Decode)]
-pub struct Offer {
-    pub anchors: Vec<Key>,
-    pub keys: Vec<Key>,
-}
-
-#[derive(Default)]
-pub struct Uploads {
-    state: Mutex<State>,
-    progress: Condvar,
-}
-
-#[derive(Default)]
-struct State {
-    /// By arrival.
-    queued: BTreeMap<u64, Arc<Offer>>,
-    running: BTreeMap<u64, Arc<Offer>>,
-    failed: BTreeMap<u64, Arc<Offer>>,
-    arrivals: u64,
-    threads: usize,
-}
-
-impl State {
-    fn add(&mut self, offer: Arc<Offer>) {
-        self.failed.retain(|_, failed| *failed != offer);
-        if !self.queued.values().any(|queued| *queued == offer) {
-            self.arrivals += 1;
-            self.queued.insert(self.arrivals, offer);
-        }
-        let mut keys: usize = self.queued.values().chain(self.failed.values()).map(|offer| offer.keys.len()).sum();
-        while keys > MAX_QUEUED_KEYS
-            && let Some((_, oldest)) = self.failed.pop_first().or_else(|| self.queued.pop_first())
-        {
-            tracing::warn!("too many uploads are waiting; dropping the oldest");
-            keys -= oldest.keys.len();
-        }
-    }
-
-    fn give_up(&mut self) {
-        self.failed.append(&mut self.queued);
-    }
-
-    /// Offers that share an anchor take turns, so that the second finds what the first has uploaded.
-    fn take(&mut self) -> Option<(u64, Arc<Offer>)> {
-        let taken: FxHashSet<&Key> = self.running.values().flat_map(|offer| &offer.anchors).collect();
-        let (&number, _) =
-            self.queued.iter().find(|(_, offer)| !offer.anchors.iter().any(|key| taken.contains(key)))?;
-        let offer = self.queued.remove(&number)?;
-        self.running.insert(number, offer.clone());
-        Some((number, offer))
-    }
-}
-
-impl Uploads {
-    /// How many offers are pending, and how many have failed.
-    pub fn counts(&self) -> (usize, usize) {
-        let state = self.state.lock();
-        (state.queued.len() + state.running.len(), state.failed.len())
-    }
-
-    pub fn wait(&self, cancelled: &dyn Fn() -> bool) {
-        let mut state = self.state.lock();
-        let last = state.arrivals;
-        while state.queued.range(..=last).chain(state.running.range(..=last)).next().is_some() && !cancelled() {
-            self.progress.wait_for(&mut state, CANCEL_CHECK);
-        }
-    }
-}
 
 pub fn enqueue(tier: &Arc<Tier>, offer: Offer) {
     let mut state = tier.uploads.state.lock();
@@ -217,7 +141,7 @@ fn publish(
         tier.write([(table_name(&bundle.id), table)], patience)?;
         tier.counters.lock().entries_uploaded += bundle.places.len() as u64;
         bundle.is_confirmed.store(true, Relaxed);
-        relied_on.push(tier.catalog.remember(bundle).id);
+        relied_on.push(tier.tables.remember(bundle).id);
         // Others may have written meanwhile.
         listings = catalog::listings(tier, &offer.anchors, patience)?;
     }

@@ -5,10 +5,25 @@ use std::time::Duration;
 use http::StatusCode;
 use opendal::ErrorKind;
 
-use super::Fault;
-
 /// Before the first retry of a request that the server has turned down. It doubles.
 const FIRST_DELAY: Duration = Duration::from_millis(250);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("cancelled")]
+    Cancelled,
+    #[error("no answer in {0:.1?}; check the server, or raise remote_timeout")]
+    Slow(Duration),
+    /// The server asks for fewer requests.
+    #[error("{0}")]
+    Busy(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+pub fn unexpected(message: impl Into<String>) -> opendal::Error {
+    opendal::Error::new(ErrorKind::Unexpected, message)
+}
 
 fn status(error: &opendal::Error) -> Option<StatusCode> {
     error.to_string().split_once("status: ")?.1.get(..3)?.parse().ok()

@@ -14,13 +14,12 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use opendal::{Buffer, ErrorKind, Operator, services};
 use redis::{AsyncConnectionConfig, IntoConnectionInfo, RedisConnectionInfo};
 
-use self::failure::describe;
+pub use self::failure::Fault;
+use self::failure::{describe, unexpected};
 use self::runtime::Runtime;
+pub use self::transport::MAX_OBJECT;
 use self::transport::over_http;
 use crate::address::{Address, Bucket, Credentials, Service};
-
-/// No object that optd writes is larger. A server that sends more is cut off.
-pub const MAX_OBJECT: usize = 32 << 20;
 
 /// How many requests run at once, in the first attempt and in each retry. OpenDAL gives a Redis request half a second,
 /// so on a thin line fewer at a time is what gets through.
@@ -33,19 +32,6 @@ pub enum Call {
     /// Like `Read`, but one byte is enough.
     Probe(String),
     Write(String, Buffer),
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Fault {
-    #[error("cancelled")]
-    Cancelled,
-    #[error("no answer in {0:.1?}; check the server, or raise remote_timeout")]
-    Slow(Duration),
-    /// The server asks for fewer requests.
-    #[error("{0}")]
-    Busy(String),
-    #[error("{0}")]
-    Failed(String),
 }
 
 /// When to stop waiting.
@@ -70,10 +56,6 @@ struct Client {
 
 /// A call's position and what it read, which is `None` for an object that is not there.
 type Answer = opendal::Result<(usize, Option<Vec<u8>>)>;
-
-fn unexpected(message: impl Into<String>) -> opendal::Error {
-    opendal::Error::new(ErrorKind::Unexpected, message)
-}
 
 fn operator(address: &Address, credentials: &[String; 3]) -> opendal::Result<Operator> {
     let [user, password, token] = credentials;

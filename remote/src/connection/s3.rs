@@ -5,7 +5,7 @@ use reqsign_core::ProvideCredentialChain;
 use url::Url;
 
 use super::ambient::Ambient;
-use super::unexpected;
+use super::failure::unexpected;
 use crate::address::{Bucket, Credentials};
 
 /// With these, AWS's tools would send requests elsewhere than to AWS.

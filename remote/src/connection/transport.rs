@@ -7,7 +7,10 @@ use opendal::raw::oio::ReadStream;
 use opendal::{Buffer, HttpBody, HttpTransport, HttpTransporter, OperationContext, Operator};
 use opendal_http_transport_reqwest::ReqwestTransport;
 
-use super::{MAX_OBJECT, unexpected};
+use super::failure::unexpected;
+
+/// No object that optd writes is larger. A server that sends more is cut off.
+pub const MAX_OBJECT: usize = 32 << 20;
 
 /// Reads each response to its end, or until it is larger than any object, and gives it the length that it then has.
 struct Measured(ReqwestTransport);
