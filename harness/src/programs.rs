@@ -7,7 +7,8 @@ use std::process::Command;
 
 use crate::{Sandbox, UNOPTIMIZED, run, skip, stdout};
 
-fn workspace() -> &'static Path {
+/// The checkout that this was built from.
+pub fn workspace() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
 }
 
@@ -32,6 +33,13 @@ pub fn fetch(name: &str, version: &str) -> PathBuf {
     let metadata: serde_json::Value = serde_json::from_str(&metadata).expect("cargo's metadata");
     let package = metadata["packages"].as_array().into_iter().flatten().find(|package| package["name"] == name);
     Path::new(package.and_then(|package| package["manifest_path"].as_str()).expect("the crate")).with_file_name("")
+}
+
+/// Like [`fetch`], for a crate that has only a binary. cargo does not list those, but unpacks them beside the others.
+pub fn fetch_binary(name: &str, version: &str, beside: &Path) -> PathBuf {
+    let (folder, _turn) = download_folder(&format!("{name}-{version}"));
+    run(Command::new("cargo").args(["info", "--registry=crates-io", &format!("{name}@{version}")]).current_dir(folder));
+    beside.with_file_name(format!("{name}-{version}"))
 }
 
 /// The C and C++ tests in Debian's source of GCC 12.

@@ -9,21 +9,10 @@ use std::process::{Child, Command, Output, Stdio};
 use serde::Deserialize;
 use tempfile::TempDir;
 
+use crate::process::{cpu_seconds, stdout};
+
 /// The flags that make clang write IR that is meant for `-O2` but has not been optimized.
 pub const UNOPTIMIZED: [&str; 5] = ["-O2", "-Xclang", "-disable-llvm-passes", "-emit-llvm", "-c"];
-
-/// Runs a command that must succeed.
-pub fn run(command: &mut Command) -> Output {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-    let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-    assert!(output.status.success(), "{command:?} ended with {}\n{out}{err}", output.status);
-    output
-}
-
-/// What a command that must succeed prints.
-pub fn stdout(command: &mut Command) -> String {
-    String::from_utf8_lossy(&run(command).stdout).into_owned()
-}
 
 /// What `optd build --json` prints.
 #[derive(Debug, Deserialize)]
@@ -180,7 +169,7 @@ impl Daemon {
 
     /// User and system time of the daemon and of every worker that it has had.
     pub fn cpu_seconds(&self) -> f64 {
-        self.proc_files("stat").iter().map(|stat| crate::cpu_seconds(stat, 0..4)).sum()
+        self.proc_files("stat").iter().map(|stat| cpu_seconds(stat, 0..4)).sum()
     }
 
     /// The sum of each process's largest resident size. libLLVM's pages count once for each worker.
@@ -190,8 +179,17 @@ impl Daemon {
 
     /// Of the daemon alone.
     pub fn resident_bytes(&self) -> u64 {
+        self.own_size("VmRSS:")
+    }
+
+    /// Of the daemon alone.
+    pub fn peak_resident_bytes(&self) -> u64 {
+        self.own_size("VmHWM:")
+    }
+
+    fn own_size(&self, label: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).expect("the daemon");
-        bytes(&status, "VmRSS:").expect("its size")
+        bytes(&status, label).expect("its size")
     }
 }
 

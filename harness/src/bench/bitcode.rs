@@ -7,10 +7,9 @@ use std::sync::Mutex;
 use optd_harness::{Daemon, run};
 
 use crate::edits::{KINDS, Kind};
-use crate::measure::{Report, instructions, quantile, text_size, timed};
+use crate::measure::{MIB, Report, instructions, quantile, text_size, timed};
 use crate::project::{LANES, Project, Workload};
 
-const MIB: f64 = (1 << 20) as f64;
 const PHASES: [&str; 8] = ["recall", "read", "analyze", "solve", "optimize", "data", "assemble", "record"];
 
 /// One unit's bitcode after an edit to one function.

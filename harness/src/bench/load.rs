@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use optd_harness::{Sandbox, UNOPTIMIZED, eventually, run};
 
-use crate::measure::{Report, quantile, timed};
-
-const MIB: f64 = (1 << 20) as f64;
+use crate::measure::{MIB, Report, quantile, timed};
 
 fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
     (0..count).map(|number| line(number) + "\n").collect()

@@ -4,18 +4,26 @@ mod bitcode;
 mod chart;
 mod debug;
 mod edits;
+mod generated;
+mod kept;
 mod launcher;
 mod load;
 mod measure;
 mod modes;
 mod project;
+mod release;
+mod ripgrep;
+mod scale;
 mod shared;
 mod solver;
+mod timeline;
+mod warm;
 
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
 
+use crate::kept::Kept;
 use crate::measure::Report;
 use crate::project::Workload;
 
@@ -34,10 +42,13 @@ enum Section {
     Load,
     Modes,
     Shared,
+    Release,
+    Scale,
+    Ripgrep,
 }
 
 #[derive(Parser)]
-pub struct Arguments {
+struct Arguments {
     /// What to measure [default: everything]
     sections: Vec<Section>,
     /// How many edits to time in SQLite; the other programs get a quarter as many, rounded up to whole sets of four
@@ -46,6 +57,18 @@ pub struct Arguments {
     /// Where to write the figures; the chart goes beside them, as .svg
     #[arg(long, default_value = "target/bench.json")]
     json: PathBuf,
+    /// Where release, scale and ripgrep keep their inputs and warm caches for later runs
+    #[arg(long, default_value = "target/bench")]
+    kept: PathBuf,
+    /// A folder with the binaries of release c03d483 [default: build them from the git history]
+    #[arg(long)]
+    release_binaries: Option<PathBuf>,
+    /// Only make what release, scale and ripgrep keep and what does not depend on this optd
+    #[arg(long)]
+    prepare: bool,
+    /// How many files of 100 functions the larger program of scale has; the smaller has a tenth
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(100..))]
+    files: u32,
 }
 
 fn main() -> std::io::Result<()> {
@@ -53,7 +76,20 @@ fn main() -> std::io::Result<()> {
     let optd = std::env::current_exe()?.with_file_name("optd");
     let mut report = Report::default();
     let fewer = arguments.edits.div_ceil(16) * 4;
-    for &section in if arguments.sections.is_empty() { Section::value_variants() } else { &arguments.sections } {
+    let (kept, files) = (Kept::new(&arguments.kept, arguments.release_binaries)?, arguments.files as usize);
+    let sections = if arguments.sections.is_empty() { Section::value_variants() } else { &arguments.sections };
+    if arguments.prepare {
+        for section in sections {
+            match section {
+                Section::Release => release::prepare(&kept),
+                Section::Scale => scale::prepare(&kept, files),
+                Section::Ripgrep => ripgrep::prepare(&kept),
+                _ => {}
+            }
+        }
+        return Ok(());
+    }
+    for section in sections {
         match section {
             Section::Sqlite => bitcode::measure(&optd, Workload::Sqlite, arguments.edits, &mut report),
             Section::Lua => bitcode::measure(&optd, Workload::Lua, fewer, &mut report),
@@ -64,7 +100,10 @@ fn main() -> std::io::Result<()> {
             Section::Modes => modes::measure(&optd, &mut report),
             Section::Analyses => solver::analyses(&optd),
             Section::Solver => solver::measure(&optd, &mut report),
-            Section::Shared => shared::measure(&optd, &arguments, &mut report),
+            Section::Shared => shared::measure(&optd, arguments.edits, &mut report),
+            Section::Release => release::measure(&optd, &kept, &mut report),
+            Section::Scale => scale::measure(&optd, &kept, files, &mut report),
+            Section::Ripgrep => ripgrep::measure(&optd, &kept, &mut report),
             Section::LauncherLeveldb => launcher::cold_leveldb(&optd, &mut report),
             Section::Debug => debug::measure(&optd, &mut report),
             Section::Launcher => launcher::measure(&optd, &mut report),

@@ -5,6 +5,8 @@ use std::time::Instant;
 use optd_harness::{Sandbox, cpu_seconds, run};
 use serde::Serialize;
 
+pub const MIB: f64 = (1 << 20) as f64;
+
 #[derive(Clone, Copy)]
 pub struct Cost {
     pub wall: f64,
@@ -18,6 +20,8 @@ pub fn timed<T>(action: impl FnOnce() -> T) -> (T, Cost) {
     let result = action();
     (result, Cost { wall: begun.elapsed().as_secs_f64(), cpu: children() - cpu })
 }
+
+pub const MEDIAN_AND_WORST: [(&str, f64); 2] = [("median", 0.5), ("worst", 1.0)];
 
 /// The value that `fraction` of the samples do not exceed.
 pub fn quantile(samples: &[f64], fraction: f64) -> f64 {
@@ -54,6 +58,9 @@ struct Row {
     peer: Option<f64>,
     /// optd's figure over the peer's.
     ratio: Option<f64>,
+    /// The largest ratio that meets the project's target.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    target: Option<f64>,
 }
 
 #[derive(Default, Serialize)]
@@ -61,10 +68,29 @@ pub struct Report(Vec<Row>);
 
 impl Report {
     pub fn compare(&mut self, name: impl Into<String>, unit: &'static str, optd: f64, peer: f64) {
-        let (name, ratio) = (name.into(), optd / peer);
+        self.add(name.into(), unit, optd, peer, None);
+    }
+
+    /// Like [`Self::compare`], and says whether the ratio is at most `target`.
+    pub fn judge(&mut self, name: impl Into<String>, unit: &'static str, optd: f64, peer: f64, target: f64) {
+        self.add(name.into(), unit, optd, peer, Some(target));
+    }
+
+    /// Judges the median and the worst of the samples against the peer's median.
+    pub fn judge_samples(&mut self, name: &str, unit: &'static str, optd: &[f64], peer: &[f64], target: f64) {
+        for (point, fraction) in MEDIAN_AND_WORST {
+            self.judge(format!("{name}, {point}"), unit, quantile(optd, fraction), quantile(peer, 0.5), target);
+        }
+    }
+
+    fn add(&mut self, name: String, unit: &'static str, optd: f64, peer: f64, target: Option<f64>) {
+        let ratio = optd / peer;
         let inverse = if ratio < 0.5 { format!(" = 1/{:.1}", 1.0 / ratio) } else { String::new() };
-        println!("{name:<62}{optd:>10.3} against {peer:>10.3} {unit:<8} ratio {ratio:.4}{inverse}");
-        self.0.push(Row { name, unit, optd, peer: Some(peer), ratio: Some(ratio) });
+        let verdict = target.map_or(String::new(), |target| {
+            format!("; target {target:.3}: {}", if ratio <= target { "met" } else { "MISSED" })
+        });
+        println!("{name:<62}{optd:>10.3} against {peer:>10.3} {unit:<8} ratio {ratio:.4}{inverse}{verdict}");
+        self.0.push(Row { name, unit, optd, peer: Some(peer), ratio: Some(ratio), target });
     }
 
     /// optd's figure and the peer's.
@@ -76,6 +102,6 @@ impl Report {
     pub fn state(&mut self, name: impl Into<String>, unit: &'static str, optd: f64) {
         let name = name.into();
         println!("{name:<62}{optd:>10.3} {unit}");
-        self.0.push(Row { name, unit, optd, peer: None, ratio: None });
+        self.0.push(Row { name, unit, optd, peer: None, ratio: None, target: None });
     }
 }

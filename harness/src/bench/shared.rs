@@ -8,7 +8,6 @@ use optd_harness::programs::Program;
 use optd_harness::servers::{self, Server};
 use optd_harness::{Sandbox, UNOPTIMIZED, run};
 
-use crate::Arguments;
 use crate::edits::{Editor, KINDS, Language};
 use crate::measure::{Report, quantile, timed};
 
@@ -69,10 +68,10 @@ fn counter(sandbox: &Sandbox, name: &str) -> f64 {
     sandbox.json(&["status"])["remote"][name].as_f64().expect("a counter")
 }
 
-pub fn measure(optd: &Path, arguments: &Arguments, report: &mut Report) {
+pub fn measure(optd: &Path, edits: usize, report: &mut Report) {
     let instance = || Sandbox::new(optd).with("NO_PROXY", "*");
     let first = instance();
-    let versions = versions(&first, arguments.edits.clamp(1, MAX_EDITS));
+    let versions = versions(&first, edits.clamp(1, MAX_EDITS));
     let mut servers = vec![("Redis", Server::redis()), ("WebDAV", Server::webdav())];
     servers.extend(servers::weed().map(|weed| ("S3", Server::s3(&weed))));
 
