@@ -100,7 +100,12 @@ pub fn import(
         let block = seal.open(&block_name(archived.bytes), sealed).and_then(|body| entry::decode(&body));
         let block: Vec<(Key, Entry)> = block.ok_or(ArchiveError::Damaged(archived.entries))?;
         block.iter().filter(|(key, _)| !store.contains(key)).for_each(|(key, entry)| entry.save(store, key));
-        if let Some(problem) = store.usage().problem {
+        let usage = store.usage();
+        // An import can write faster than an eviction frees.
+        if usage.bytes > usage.limit {
+            store.wait_for_eviction();
+        }
+        if let Some(problem) = usage.problem {
             return Err(ArchiveError::Store(problem));
         }
         archived.bytes += 4 + length as u64;

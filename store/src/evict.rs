@@ -1,114 +1,213 @@
-//! Eviction: forget what was used longest ago, then give back the space by rewriting the emptiest packs and the index.
+//! Eviction: choose what was used longest ago, delete the emptiest packs once the rest of their records have been
+//! copied, and rewrite the index. Packs go first to make room for the two indexes.
+//!
+//! Readers and writers go on meanwhile. No lock is held for more than one record or one shard, and each step leaves a
+//! store that opens with everything that was to be kept.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 
 use rustix::io::Errno;
 
-use crate::Key;
-use crate::index::Entry;
+use crate::entry::Entry;
 use crate::pack::Place;
 use crate::parts::Parts;
 use crate::turns::Turn;
+use crate::{generation, record};
+
+/// Percentages of the limit. An eviction starts early, so that there is room to write while it runs, and goes well below
+/// that, so that the next few builds do not start another.
+const START_AT: u64 = 90;
+const KEEP_LIVE: u64 = 65;
+const KEEP_ON_DISK: u64 = 75;
 
 /// What an entry takes in a newly written index, and how many times over sled stores an attachment there.
-const INDEX_BYTES_PER_ENTRY: u64 = 200;
-const INDEX_GROWTH: u64 = 3;
+const INDEX_BYTES_PER_ENTRY: u32 = 200;
+const INDEX_GROWTH: u32 = 3;
 
-/// Goes well below the limit, so that the next few builds do not evict again.
-pub fn shrink(parts: &Parts, turn: &Turn, limit: u64) -> io::Result<()> {
-    retain(parts, turn, limit / 10 * 7, limit / 10 * 8, limit)
-}
-
-/// Keeps the most recently used `live_bytes`, and rewrites packs until the store takes at most `disk_bytes` or
-/// none has anything dead in it.
-pub fn retain(parts: &Parts, turn: &Turn, live_bytes: u64, disk_bytes: u64, limit: u64) -> io::Result<()> {
-    turn.begin_evicting();
-    let uses = std::mem::take(&mut *parts.pending_uses.lock());
-    let with_use = |(key, entry): (Key, Entry)| {
-        let last_used = uses.get(&key).copied().unwrap_or(entry.last_used);
-        (last_used, entry.place.length.into(), key, Some(Entry { last_used, ..entry }))
+/// Starts an eviction on a thread of its own if one is due, after a writer has `added` so many bytes.
+pub fn keep_to(parts: &Arc<Parts>, limit: u64, added: u64) -> io::Result<()> {
+    let share = move |percent| limit / 100 * percent;
+    let due = || {
+        // Even an empty index takes some room, which no eviction can free.
+        let holds_anything = parts.packs.bytes() + parts.replaceables.bytes() > 0;
+        Some(parts.bytes()).filter(|&bytes| holds_anything && bytes > share(START_AT))
     };
-    let replaceables = parts.replaceables.list()?.into_iter().map(|file| (file.last_used, file.size, file.key, None));
-    let mut all: Vec<(u64, u64, Key, Option<Entry>)> =
-        parts.index.entries()?.into_iter().map(with_use).chain(replaceables).collect();
-    all.sort_unstable_by_key(|&(last_used, ..)| Reverse(last_used));
-
-    let (mut live, mut kept, mut in_index) = (Vec::new(), 0, 0);
-    for (_, size, key, entry) in all {
-        let indexed = match entry {
-            Some(_) if kept <= live_bytes => {
-                INDEX_BYTES_PER_ENTRY
-                    + parts.index.attachment(&key)?.map_or(0, |bytes| bytes.len() as u64) * INDEX_GROWTH
-            }
-            _ => 0,
-        };
-        kept += size + indexed;
-        match entry {
-            Some(entry) if kept <= live_bytes => {
-                live.push((key, entry));
-                in_index += indexed;
-            }
-            None if kept > live_bytes => parts.replaceables.delete(&key),
-            _ => {}
-        }
+    if let Some(turn) = parts.turns.take_if(due)? {
+        let parts = parts.clone();
+        std::thread::Builder::new().name("evict".into()).spawn(move || {
+            let outcome = Eviction { parts: &parts, turn: &turn, limit }.run(share(KEEP_LIVE), share(KEEP_ON_DISK));
+            generation::close(parts);
+            turn.end(outcome);
+        })?;
     }
-    keep_only(parts, live, disk_bytes.saturating_sub(in_index + parts.replaceables.bytes()), limit)
+    parts.turns.hold_back(added, limit)
 }
 
-/// Rewrites packs until they take at most `pack_bytes`, and then the index. Packs go first to make room for the two
-/// indexes. Until then the old one points at packs that are gone, so a crash in between loses their entries.
-pub fn keep_only(parts: &Parts, live: Vec<(Key, Entry)>, pack_bytes: u64, limit: u64) -> io::Result<()> {
-    let mut by_pack: BTreeMap<u32, Vec<(Key, Entry)>> = BTreeMap::new();
-    live.into_iter().for_each(|(key, entry)| by_pack.entry(entry.place.pack).or_default().push((key, entry)));
-    let used =
-        |pack| by_pack.get(&pack).into_iter().flatten().map(|(_, entry)| u64::from(entry.place.length)).sum::<u64>();
-    let mut wasteful: Vec<(u32, u64)> =
-        parts.packs.sizes().into_iter().filter(|&(pack, size)| used(pack) < size).collect();
-    wasteful.sort_by_cached_key(|&(pack, size)| used(pack) * 1000 / size);
+/// Keeps the most recently used `size` bytes, and nothing that is dead.
+pub fn collect(parts: &Parts, size: u64, limit: u64) -> io::Result<()> {
+    Eviction { parts, turn: &parts.turns.wait(parts.bytes())?, limit }.run(size, 0)
+}
 
-    parts.packs.seal();
-    let mut live = Vec::new();
-    let compact = || {
-        for (pack, _) in wasteful {
-            if parts.packs.bytes() <= pack_bytes {
+/// Returns how many entries there were. Being used meanwhile saves none of them.
+pub fn clear(parts: &Parts) -> io::Result<usize> {
+    let turn = parts.turns.wait(parts.bytes())?;
+    let count = parts.count()?;
+    for pack in parts.packs.seal().into_keys() {
+        parts.packs.delete(pack)?;
+    }
+    parts.epoch.advance();
+    parts.index.rewrite(|entry| parts.holds(entry), || turn.may_go_on()).map(|()| count)
+}
+
+/// The higher, the longer an entry stays. A rebuilt index has no times, and then the later record wins.
+type Rank = (u64, Place);
+
+fn rank(entry: Entry) -> Rank {
+    (entry.last_used, entry.place)
+}
+
+/// An entry, or a replaceable value. There is one for each, so it does without the key.
+struct Candidate {
+    rank: Rank,
+    /// What keeping it takes besides its record in a pack.
+    other_bytes: u32,
+}
+
+const IN_NO_PACK: Place = Place { pack: 0, offset: 0, length: 0 };
+
+struct Choice {
+    /// The highest rank that goes. Whatever is used or put from now on ranks above it.
+    cutoff: Option<Rank>,
+    /// The records that stay, by pack.
+    live: BTreeMap<u32, Vec<Place>>,
+    other_bytes: u64,
+}
+
+impl Choice {
+    fn new(mut candidates: Vec<Candidate>, live_bytes: u64) -> Self {
+        candidates.sort_unstable_by_key(|candidate| Reverse(candidate.rank));
+        let (mut choice, mut bytes) = (Self { cutoff: None, live: BTreeMap::new(), other_bytes: 0 }, 0);
+        for Candidate { rank: rank @ (_, place), other_bytes } in candidates {
+            bytes += u64::from(place.length) + u64::from(other_bytes);
+            if bytes > live_bytes {
+                choice.cutoff = Some(rank);
                 break;
             }
-            for (key, entry) in by_pack.remove(&pack).unwrap_or_default() {
-                if let Some(place) = copy(parts, entry.place, limit)? {
-                    live.push((key, Entry { place, ..entry }));
-                }
+            choice.other_bytes += u64::from(other_bytes);
+            if place != IN_NO_PACK {
+                choice.live.entry(place.pack).or_default().push(place);
             }
-            parts.packs.delete(pack)?;
         }
-        live.extend(by_pack.into_values().flatten());
-        live.sort_unstable_by_key(|&(key, _)| key);
-        parts.index.rewrite(&live)
-    };
-    // The first error is the one to report.
-    compact().inspect_err(|_| _ = salvage(parts, &live))
+        choice
+    }
+
+    fn keeps(&self, rank: Rank) -> bool {
+        Some(rank) > self.cutoff
+    }
+
+    /// Which packs to rewrite, the emptiest first, so that all take at most `bytes` or none has anything dead in it.
+    fn wasteful(&self, sizes: BTreeMap<u32, u64>, bytes: u64) -> Vec<u32> {
+        let mut excess = sizes.values().sum::<u64>().saturating_sub(bytes);
+        let used = |pack| self.live.get(&pack).into_iter().flatten().map(|place| u64::from(place.length)).sum::<u64>();
+        let mut packs: Vec<_> = sizes.into_iter().map(|(pack, size)| (pack, size, used(pack))).collect();
+        packs.retain(|&(_, size, used)| used < size);
+        packs.sort_by_key(|&(_, size, used)| used * 1000 / size);
+        let mut chosen = Vec::new();
+        for (pack, size, used) in packs {
+            if excess > 0 {
+                chosen.push(pack);
+                excess = excess.saturating_sub(size - used);
+            }
+        }
+        chosen
+    }
 }
 
-fn copy(parts: &Parts, place: Place, limit: u64) -> io::Result<Option<Place>> {
-    let record = match parts.packs.read_record(place) {
-        // A bad sector must not stand in the way of every eviction.
-        Err(error) if Errno::from_io_error(&error) == Some(Errno::IO) => None,
-        other => other?,
-    };
-    record.map(|record| parts.packs.append(&record, limit)).transpose()
+struct Eviction<'a> {
+    parts: &'a Parts,
+    turn: &'a Turn,
+    limit: u64,
 }
 
-/// Makes the old index true again after a compaction that failed part of the way.
-fn salvage(parts: &Parts, live: &[(Key, Entry)]) -> io::Result<()> {
-    for (key, entry) in live {
-        parts.index.insert(key, *entry)?;
-    }
-    let packs = parts.packs.sizes();
-    for (key, entry) in parts.index.entries()? {
-        if !packs.contains_key(&entry.place.pack) {
-            parts.index.remove(&key)?;
+impl Eviction<'_> {
+    /// Keeps the most recently used `live_bytes`, in at most `disk_bytes` if rewriting packs can bring that about.
+    fn run(&self, live_bytes: u64, disk_bytes: u64) -> io::Result<()> {
+        let Self { parts, turn, .. } = self;
+        let (sealed, replaceables) = (parts.packs.seal(), parts.replaceables.list()?);
+        let mut candidates = self.entries()?;
+        candidates.extend(replaceables.iter().map(|file| Candidate {
+            rank: (file.last_used, IN_NO_PACK),
+            other_bytes: file.size.try_into().unwrap_or(u32::MAX),
+        }));
+        let choice = Choice::new(candidates, live_bytes);
+
+        for file in replaceables.iter().filter(|file| !choice.keeps((file.last_used, IN_NO_PACK))) {
+            parts.replaceables.evict(file);
         }
+        let wasteful = choice.wasteful(sealed, disk_bytes.saturating_sub(choice.other_bytes));
+        let keeps = |entry| choice.keeps(rank(entry)) && parts.holds(entry);
+        let outcome = (wasteful.into_iter().try_for_each(|pack| self.vacate(pack, &choice)))
+            .and_then(|()| parts.index.rewrite(keeps, || turn.may_go_on()));
+        if choice.cutoff.is_some() {
+            parts.epoch.advance();
+        }
+        outcome
     }
-    parts.index.flush()
+
+    fn entries(&self) -> io::Result<Vec<Candidate>> {
+        let mut candidates = Vec::new();
+        for shard in self.parts.index.shards() {
+            self.turn.may_go_on()?;
+            let attachments = shard.attachments()?;
+            for (key, entry) in shard.entries()?.into_iter().filter(|&(_, entry)| self.parts.holds(entry)) {
+                let attached = attachments.get(&key).map_or(0, Vec::len) as u32;
+                let other_bytes = INDEX_BYTES_PER_ENTRY + attached * INDEX_GROWTH;
+                candidates.push(Candidate { rank: rank(entry), other_bytes });
+            }
+        }
+        Ok(candidates)
+    }
+
+    fn vacate(&self, pack: u32, choice: &Choice) -> io::Result<()> {
+        let mut live = choice.live.get(&pack).cloned().unwrap_or_default();
+        live.sort_unstable();
+        self.copy(&live)?;
+        // These were to go, and have been used since.
+        let mut revived = Vec::new();
+        for shard in self.parts.index.shards() {
+            let kept = shard.recent_entries().filter(|&entry| entry.place.pack == pack && choice.keeps(rank(entry)));
+            revived.extend(kept.map(|entry| entry.place));
+        }
+        self.copy(&revived)?;
+        self.parts.index.flush()?;
+        self.parts.packs.delete(pack)
+    }
+
+    /// Copies the records that the index still points at.
+    fn copy(&self, places: &[Place]) -> io::Result<()> {
+        let Parts { index, packs, epoch, .. } = self.parts;
+        for &place in places {
+            self.turn.may_go_on()?;
+            let record = match packs.read_record(place) {
+                // A bad sector must not stand in the way of every eviction.
+                Err(error) if Errno::from_io_error(&error) == Some(Errno::IO) => None,
+                other => other?,
+            };
+            let record = record.unwrap_or_default();
+            let Some((key, _)) = record::check(&record) else {
+                if record::void_length(&record).is_none() {
+                    epoch.advance();
+                }
+                continue;
+            };
+            let mut shard = index.shard(&key);
+            if let Some(entry) = shard.peek(&key)?.filter(|entry| entry.place == place) {
+                shard.update(&key, Entry { place: packs.append(&record, self.limit)?, ..entry })?;
+            }
+        }
+        Ok(())
+    }
 }

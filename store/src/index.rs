@@ -1,235 +1,104 @@
-//! The sled database that says where each entry is and when it was last used, and holds the attachments.
-//!
-//! sled never gives space back, so the index is compacted by writing its next generation into a new folder. The
-//! oldest generation on disk is the valid one: removing it is what puts the next in force.
+//! From keys to entries. It is rewritten one shard at a time, while the others are read and changed.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::{fs, io};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, MutexGuard, RwLock};
 
-use crate::pack::Place;
-use crate::{Key, disk};
-
-/// Stored as little-endian pack, offset and length (4 bytes each), then microseconds since 1970 (8 bytes).
-#[derive(Clone, Copy)]
-pub struct Entry {
-    pub place: Place,
-    pub last_used: u64,
-}
-
-impl Entry {
-    fn to_bytes(self) -> Vec<u8> {
-        let Place { pack, offset, length } = self.place;
-        [[pack, offset, length].map(u32::to_le_bytes).as_flattened(), &self.last_used.to_le_bytes()].concat()
-    }
-
-    fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        let (place, time) = bytes.split_last_chunk()?;
-        let [pack, offset, length] = <[[u8; 4]; 3]>::try_from(place.as_chunks().0).ok()?.map(u32::from_le_bytes);
-        Some(Self { place: Place { pack, offset, length }, last_used: u64::from_le_bytes(*time) })
-    }
-}
+use crate::disk;
+use crate::entry::Entry;
+use crate::generation::{self, ASIDE, Generation};
+use crate::record::Key;
+use crate::shard::{self, SHARDS, Shard};
 
 pub struct Index {
     /// The store's folder.
     root: PathBuf,
-    current: RwLock<Generation>,
+    /// The generation that a restart would open.
+    valid: RwLock<Arc<Generation>>,
+    shards: Vec<Mutex<Shard>>,
     /// As of the last flush.
     bytes: AtomicU64,
-}
-
-struct Generation {
-    number: u64,
-    places: sled::Db,
-    /// Small records that go with entries, under the same keys.
-    attachments: sled::Tree,
-}
-
-/// Where a corrupt index is kept, until space is needed.
-const ASIDE: &str = "index.corrupt";
-
-/// sled panics on some kinds of damage.
-fn guarded<T>(action: impl FnOnce() -> sled::Result<T>) -> io::Result<T> {
-    match catch_unwind(AssertUnwindSafe(action)) {
-        Ok(Ok(value)) => Ok(value),
-        Ok(Err(sled::Error::Io(error))) => Err(error),
-        Ok(Err(other)) => Err(io::Error::new(io::ErrorKind::InvalidData, other)),
-        Err(_) => Err(io::Error::new(io::ErrorKind::InvalidData, "the index is corrupt")),
-    }
-}
-
-fn folder(root: &Path, generation: u64) -> PathBuf {
-    root.join(if generation == 0 { "index".into() } else { format!("index-{generation}") })
-}
-
-/// The generations on disk, oldest first.
-fn generations(root: &Path) -> io::Result<Vec<u64>> {
-    let number = |entry: fs::DirEntry| match entry.file_name().to_str()? {
-        "index" => Some(0),
-        name => name.strip_prefix("index-")?.parse().ok().filter(|&number| number < u64::MAX / 2),
-    };
-    let entries = fs::read_dir(root)?.collect::<io::Result<Vec<_>>>()?;
-    let mut numbers: Vec<u64> = entries.into_iter().filter_map(number).collect();
-    numbers.sort_unstable();
-    Ok(numbers)
-}
-
-/// Takes a generation out of force in one step.
-fn set_aside(root: &Path, generation: u64) -> io::Result<()> {
-    disk::remove(&root.join(ASIDE))?;
-    disk::or_absent(fs::rename(folder(root, generation), root.join(ASIDE)))
-}
-
-/// While it opens, sled takes a file that it cannot open for damage or for the end of its log.
-fn check_descriptors(root: &Path) -> io::Result<()> {
-    (0..8).map(|_| fs::File::open(root)).collect::<io::Result<Vec<_>>>().map(drop)
-}
-
-/// sled starts its threads once, says nothing if it gets none, and then waits for them for ever.
-fn check_threads() -> io::Result<()> {
-    static PASSED: AtomicBool = AtomicBool::new(false);
-    if !PASSED.load(Relaxed) {
-        let gate = RwLock::new(());
-        std::thread::scope(|scope| {
-            let closed = gate.write();
-            let start = |_| std::thread::Builder::new().spawn_scoped(scope, || drop(gate.read()));
-            let threads = (0..8).map(start).collect::<io::Result<Vec<_>>>()?;
-            drop(closed);
-            // The end of a scope does not wait until they have made room for sled's.
-            for thread in threads {
-                _ = thread.join();
-            }
-            io::Result::Ok(())
-        })?;
-        PASSED.store(true, Relaxed);
-    }
-    Ok(())
-}
-
-impl Generation {
-    fn open(root: &Path, number: u64) -> io::Result<Self> {
-        check_descriptors(root)?;
-        check_threads()?;
-        let folder = folder(root, number);
-        // A full disk can leave one of these empty, which sled then takes for corruption.
-        for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
-            if entry.path().extension().is_some_and(|extension| extension == "generating") {
-                fs::remove_file(entry.path())?;
-            }
-        }
-        // sled's own flusher would wake an idle daemon twice a second; the store is flushed after each build.
-        let config = sled::Config::new().path(folder).cache_capacity(16 << 20).flush_every_ms(None);
-        let places = guarded(|| config.open())?;
-        let attachments = guarded(|| places.open_tree("attachments"))?;
-        guarded(|| places.first())?;
-        Ok(Self { number, places, attachments })
-    }
-}
-
-/// Whether an error means that the index makes no sense, and not that the disk or a lock is in the way.
-pub fn is_corruption(error: &io::Error) -> bool {
-    match error.kind() {
-        io::ErrorKind::InvalidData | io::ErrorKind::UnexpectedEof => true,
-        // No error of the system has this kind.
-        io::ErrorKind::Other => !error.to_string().contains("could not acquire lock"),
-        _ => false,
-    }
 }
 
 impl Index {
     /// An index that is corrupt, or was `condemned` for an error in use, is set aside for an empty one.
     pub fn open(root: &Path, condemned: bool) -> io::Result<Self> {
-        let generations = generations(root)?;
-        let (&oldest, unfinished) = generations.split_first().unwrap_or((&0, &[]));
-        unfinished.iter().try_for_each(|&number| disk::remove(&folder(root, number)))?;
-        let opened = if condemned { Err(io::ErrorKind::InvalidData.into()) } else { Generation::open(root, oldest) };
-        let current = match opened {
-            Err(error) if is_corruption(&error) => {
-                tracing::warn!(fault = "index", "the cache's index was corrupt, and is rebuilt from the packs");
-                set_aside(root, oldest)?;
-                Generation::open(root, oldest + 1)?
-            }
-            other => other?,
-        };
-        let index = Self { root: root.into(), current: RwLock::new(current), bytes: AtomicU64::default() };
-        index.measure();
+        let valid = Arc::new(Generation::open_valid(root, condemned)?);
+        let shards = (0..SHARDS).map(|number| Mutex::new(Shard::new(number, valid.clone()))).collect();
+        let index = Self { root: root.into(), valid: RwLock::new(valid), shards, bytes: AtomicU64::default() };
+        index.measure(&index.valid.read());
         Ok(index)
     }
 
-    fn with<T>(&self, action: impl FnOnce(&Generation) -> sled::Result<T>) -> io::Result<T> {
-        guarded(|| action(&self.current.read()))
-    }
-
     pub fn is_empty(&self) -> io::Result<bool> {
-        Ok(self.with(|db| db.places.first())?.is_none())
+        self.valid.read().is_empty()
     }
 
-    pub fn get(&self, key: &Key) -> io::Result<Option<Entry>> {
-        Ok(self.with(|db| db.places.get(key))?.and_then(|bytes| Entry::from_bytes(&bytes)))
+    pub fn shard(&self, key: &Key) -> MutexGuard<'_, Shard> {
+        self.shards[shard::number_of(key)].lock()
     }
 
-    /// Returns the entry that was there.
-    pub fn insert(&self, key: &Key, entry: Entry) -> io::Result<Option<Entry>> {
-        Ok(self.with(|db| db.places.insert(key, entry.to_bytes()))?.and_then(|bytes| Entry::from_bytes(&bytes)))
+    /// Locks each in turn.
+    pub fn shards(&self) -> impl Iterator<Item = MutexGuard<'_, Shard>> {
+        self.shards.iter().map(Mutex::lock)
     }
 
-    pub fn attachment(&self, key: &Key) -> io::Result<Option<Vec<u8>>> {
-        Ok(self.with(|db| db.attachments.get(key))?.map(|bytes| bytes.to_vec()))
+    /// Replaces the index by one with only the entries that `keeps` accepts. After an error, even one of `may_go_on`,
+    /// the old one stays, with every change made meanwhile. Only one rewrite may run at a time.
+    pub fn rewrite(&self, keeps: impl Fn(Entry) -> bool, may_go_on: impl Fn() -> io::Result<()>) -> io::Result<()> {
+        let old = self.valid.read().clone();
+        let next = Arc::new(old.create_next(&self.root)?);
+        let outcome = (self.shards().try_for_each(|mut shard| may_go_on().and_then(|()| shard.move_to(&next, &keeps))))
+            .and_then(|()| self.put_in_force(&next));
+        let (unused, folder) = match outcome {
+            Ok(()) => (old, self.root.join(ASIDE)),
+            Err(_) => {
+                self.settle_on(&old);
+                let folder = generation::folder(&self.root, next.number);
+                (next, folder)
+            }
+        };
+        generation::close(unused);
+        let removed = disk::remove(&folder);
+        self.measure(&self.valid.read());
+        outcome.and(removed)
     }
 
-    /// Sets or removes an attachment.
-    pub fn attach(&self, key: &Key, record: Option<&[u8]>) -> io::Result<()> {
-        self.with(|db| record.map_or_else(|| db.attachments.remove(key), |record| db.attachments.insert(key, record)))
-            .map(drop)
-    }
-
-    pub fn remove(&self, key: &Key) -> io::Result<Option<Entry>> {
-        self.attach(key, None)?;
-        Ok(self.with(|db| db.places.remove(key))?.and_then(|bytes| Entry::from_bytes(&bytes)))
-    }
-
-    pub fn entries(&self) -> io::Result<Vec<(Key, Entry)>> {
-        let parse =
-            |(key, value): (sled::IVec, sled::IVec)| Some((Key::try_from(&*key).ok()?, Entry::from_bytes(&value)?));
-        self.with(|db| db.places.iter().filter_map(|pair| pair.map(parse).transpose()).collect())
-    }
-
-    /// Replaces the index by one that has only `entries` and their attachments. No other writer may be at work.
-    pub fn rewrite(&self, entries: &[(Key, Entry)]) -> io::Result<()> {
-        let old = self.current.read().number;
-        disk::remove(&self.root.join(ASIDE))?;
-        disk::remove(&folder(&self.root, old + 1))?;
-        let next = Generation::open(&self.root, old + 1)?;
-        for (key, entry) in entries {
-            self.with(|db| {
-                db.attachments.get(key)?.map(|attachment| next.attachments.insert(key, attachment)).transpose()?;
-                next.places.insert(key, entry.to_bytes())
-            })?;
+    fn put_in_force(&self, next: &Arc<Generation>) -> io::Result<()> {
+        // Most of the writing is done before flushes are held up.
+        next.flush()?;
+        let mut valid = self.valid.write();
+        next.flush()?;
+        // sled writes large pages by path, so nobody may write the old generation while its folder is renamed.
+        let mut shards: Vec<_> = self.shards().collect();
+        generation::set_aside(&self.root, valid.number)?;
+        for shard in &mut shards {
+            shard.settle_on(next);
         }
-        guarded(|| next.places.flush())?;
-        let previous = std::mem::replace(&mut *self.current.write(), next);
-        guarded(|| {
-            drop(previous);
-            Ok(())
-        })?;
-        set_aside(&self.root, old)?;
-        disk::remove(&self.root.join(ASIDE))?;
-        self.measure();
+        *valid = next.clone();
         Ok(())
+    }
+
+    fn settle_on(&self, generation: &Arc<Generation>) {
+        for mut shard in self.shards() {
+            shard.settle_on(generation);
+        }
     }
 
     pub fn flush(&self) -> io::Result<()> {
-        self.with(|db| db.places.flush())?;
-        self.measure();
+        let valid = self.valid.read();
+        valid.flush()?;
+        self.measure(&valid);
         Ok(())
     }
 
-    fn measure(&self) {
-        let folders = [folder(&self.root, self.current.read().number), self.root.join(ASIDE)];
-        self.bytes.store(folders.iter().map(|folder| disk::size(folder)).sum(), Relaxed);
+    fn measure(&self, valid: &Generation) {
+        let folders = [valid.number, valid.number + 1].map(|number| generation::folder(&self.root, number));
+        let bytes = folders.into_iter().chain([self.root.join(ASIDE)]).map(|folder| disk::size(&folder)).sum();
+        self.bytes.store(bytes, Relaxed);
     }
 
     pub fn bytes(&self) -> u64 {

@@ -9,33 +9,32 @@
 //! Nothing here fails its caller. A damaged entry is a miss, and a store that cannot be written carries on without
 //! keeping things and says why in [`Store::usage`]. One process opens a store at a time.
 //!
-//! Knows nothing of what it holds, and depends on no other optd crate. Only `index` names sled.
+//! Knows nothing of what it holds, and depends on no other optd crate. Only `generation` names sled.
 
 mod disk;
+mod entry;
 mod epoch;
 mod evict;
+mod generation;
 mod index;
 mod pack;
 mod parts;
 mod record;
 mod replaceable;
+mod shard;
 mod turns;
 
 use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::time::SystemTime;
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 
 use crate::epoch::Epoch;
-use crate::index::Entry;
 use crate::parts::{Found, Parts};
-use crate::turns::Turn;
-
-pub type Key = [u8; 20];
+pub use crate::record::Key;
 
 /// sled rewrites a whole leaf of values at a time, so they must be small.
 pub const MAX_ATTACHMENT: usize = 8 << 10;
@@ -51,8 +50,8 @@ const FREE_SPACE_FLOOR: u64 = 32 << 20;
 /// The free space and the size of the index are looked at once for each build, and after this many bytes at most.
 const MAX_UNSURVEYED: u64 = 4 << 20;
 
-/// Times of use wait in memory, since a warm build has thousands of hits and should write nothing for them.
-const MAX_PENDING_USES: usize = 100_000;
+/// While no eviction is near, a saved time of use may be this far behind. That spares most writes for hits.
+const SLACK_IN_TIMES: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
@@ -76,10 +75,6 @@ pub struct Store {
     problem: Mutex<Option<String>>,
     damaged: AtomicU64,
     epoch: Arc<Epoch>,
-}
-
-fn microseconds(time: SystemTime) -> u64 {
-    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_micros() as u64)
 }
 
 impl Store {
@@ -107,8 +102,10 @@ impl Store {
         self.close();
         let opened = Parts::open(&self.directory, self.condemned.swap(false, Relaxed), self.epoch.clone());
         *self.problem.lock() = opened.as_ref().err().map(|error| self.describe(error));
-        *self.parts.write() = opened.ok().map(Arc::new);
-        self.epoch.advance();
+        if let Ok(parts) = opened {
+            *self.parts.write() = Some(Arc::new(parts));
+            self.epoch.advance();
+        }
     }
 
     /// Why the store is closed, if it is. Until it recovers it has nothing and changes nothing.
@@ -118,10 +115,10 @@ impl Store {
     }
 
     fn close(&self) {
-        let parts = self.parts.write().take();
+        let Some(parts) = self.parts.write().take() else { return };
         self.epoch.advance();
-        // sled unwraps an fsync when it is dropped.
-        _ = catch_unwind(AssertUnwindSafe(|| drop(parts)));
+        parts.turns.close();
+        generation::close(parts);
     }
 
     fn describe(&self, error: &io::Error) -> String {
@@ -139,35 +136,25 @@ impl Store {
             && is_current()
         {
             drop(parts);
-            self.condemned.store(index::is_corruption(error), Relaxed);
+            self.condemned.store(generation::is_corruption(error), Relaxed);
             *self.problem.lock() = Some(self.describe(error));
             self.close();
         }
         outcome.ok()
     }
 
-    /// Like `attempt`, for changes.
-    fn change<T>(&self, action: impl FnOnce(&Arc<Parts>, Turn) -> io::Result<T>) -> Option<T> {
-        self.attempt(|parts| action(parts, parts.turns.wait()))
-    }
-
-    /// Like `change`, for those that a build can do without.
-    fn change_unless_evicting(&self, action: impl FnOnce(&Arc<Parts>, Turn) -> io::Result<()>) {
-        self.attempt(|parts| parts.turns.wait_briefly().map_or(Ok(()), |turn| action(parts, turn)));
-    }
-
-    /// Additions must fit the disk and then the limit.
-    fn add(&self, length: usize, action: impl FnOnce(&Parts, u64) -> io::Result<()>) {
+    /// Additions must fit the disk and then the limit. `action` returns how many bytes it has added.
+    fn add(&self, length: usize, action: impl FnOnce(&Parts, u64) -> io::Result<u64>) {
         let (limit, length) = (self.limit.load(Relaxed), length as u64);
-        let mut is_kept = false;
-        self.change_unless_evicting(|parts, turn| {
-            if length <= limit / 2 && self.has_room(parts, length, limit)? {
-                action(parts, limit)?;
-                is_kept = true;
-            }
-            parts.keep_to(limit, turn)
+        let added = self.attempt(|parts| {
+            let fits = length <= limit / 2 && self.has_room(parts, length, limit)?;
+            let added = fits.then(|| action(parts, limit)).transpose()?;
+            evict::keep_to(parts, limit, added.unwrap_or(0)).map(|()| added)
         });
-        if is_kept { self.epoch.count_written(length, limit) } else { self.epoch.advance() }
+        match added.flatten() {
+            Some(bytes) => self.epoch.count_written(bytes, limit),
+            None => self.epoch.advance(),
+        }
     }
 
     fn has_room(&self, parts: &Parts, length: u64, limit: u64) -> io::Result<bool> {
@@ -189,46 +176,28 @@ impl Store {
     }
 
     pub fn get(&self, key: &Key) -> Option<Vec<u8>> {
-        let value = self.attempt(|parts| {
-            let found = match parts.read(key)? {
-                Found::Damage => self.read_again(parts, key)?,
-                found => found,
-            };
-            Ok(match found {
-                Found::Value(value) => Some(value),
-                Found::Nothing | Found::Damage => None,
-                Found::Unreadable(error) => self.miss(&error),
-            })
-        })??;
-        self.note_use(key);
-        Some(value)
+        match self.attempt(|parts| parts.read(key))? {
+            Found::Value(value) => Some(value),
+            Found::Nothing => None,
+            Found::Damage => {
+                self.damaged.fetch_add(1, Relaxed);
+                self.epoch.advance();
+                None
+            }
+            Found::Unreadable(error) => self.miss(&error),
+        }
     }
 
     /// Whether there is such an entry. It counts as a use, but the value is not read.
     pub fn touch(&self, key: &Key) -> bool {
-        let exists = self.contains(key);
-        if exists {
-            self.note_use(key);
-        }
-        exists
-    }
-
-    fn note_use(&self, key: &Key) {
-        let pending = self.attempt(|parts| {
-            let mut uses = parts.pending_uses.lock();
-            uses.insert(*key, microseconds(SystemTime::now()));
-            Ok(uses.len())
-        });
-        if pending > Some(MAX_PENDING_USES) {
-            self.change_unless_evicting(|parts, turn| parts.record_uses(turn));
-        }
+        self.attempt(|parts| parts.touch(key)).flatten().is_some()
     }
 
     /// For those who keep values in memory and do not read them again: when this number has changed, they should
     /// [touch](Self::touch) their keys and put back what is missing. Read it before doing so.
     ///
     /// It changes after an entry may have gone, after a value was not kept, and each time an eighth of the limit has
-    /// been written. It takes [`Self::recover`] to notice a deleted folder.
+    /// been added. An eviction changes it once, at its end. It takes [`Self::recover`] to notice a deleted folder.
     pub fn epoch(&self) -> u64 {
         self.epoch.get()
     }
@@ -239,39 +208,24 @@ impl Store {
         None
     }
 
-    /// An entry that is not where it should be is either being moved by an eviction, or damaged.
-    fn read_again(&self, parts: &Parts, key: &Key) -> io::Result<Found> {
-        let Some(_turn) = parts.turns.wait_briefly() else { return Ok(Found::Nothing) };
-        let found = parts.read(key)?;
-        if matches!(found, Found::Damage) {
-            self.damaged.fetch_add(1, Relaxed);
-            parts.index.remove(key)?;
-            self.epoch.advance();
-        }
-        Ok(found)
-    }
-
     pub fn get_attachment(&self, key: &Key) -> Option<Vec<u8>> {
-        record::open(key, self.attempt(|parts| parts.index.attachment(key))??)
+        record::open(key, self.attempt(|parts| parts.index.shard(key).attachment(key))??)
     }
 
     /// An attachment, of at most [`MAX_ATTACHMENT`] bytes, lives in sled and is evicted with its entry. It does not
     /// survive the loss of the index.
     pub fn put(&self, key: &Key, value: &[u8], attachment: Option<&[u8]>) {
-        self.add(value.len() + attachment.map_or(0, <[u8]>::len), |parts, limit| {
-            parts.index.attach(key, attachment.map(|attachment| record::seal(key, attachment)).as_deref())?;
-            let place = parts.packs.append(&record::seal(key, value), limit)?;
-            let replaced = parts.index.insert(key, Entry { place, last_used: microseconds(SystemTime::now()) })?;
-            // A stale index can name the very place that has just been written.
-            parts.void(key, replaced.filter(|replaced| replaced.place != place));
-            Ok(())
-        });
+        let length = value.len() + attachment.map_or(0, <[u8]>::len);
+        self.add(length, |parts, limit| parts.write(key, value, attachment, limit).map(|()| length as u64));
     }
 
     /// Whether there was such an entry.
     pub fn remove(&self, key: &Key) -> bool {
-        let removed = self.change(|parts, _turn| parts.index.remove(key).inspect(|&entry| parts.void(key, entry)));
-        removed.flatten().inspect(|_| self.epoch.advance()).is_some()
+        let existed = self.attempt(|parts| parts.remove(key)) == Some(true);
+        if existed {
+            self.epoch.advance();
+        }
+        existed
     }
 
     pub fn get_replaceable(&self, key: &Key) -> Option<Vec<u8>> {
@@ -284,74 +238,70 @@ impl Store {
     }
 
     pub fn contains(&self, key: &Key) -> bool {
-        self.attempt(|parts| parts.index.get(key)).flatten().is_some()
+        self.attempt(|parts| parts.find(&mut parts.index.shard(key), key)).flatten().is_some()
     }
 
     /// How many entries there are. Reads the whole index.
     pub fn count(&self) -> usize {
-        self.attempt(|parts| parts.index.entries()).map_or(0, |entries| entries.len())
+        self.attempt(|parts| parts.count()).unwrap_or(0)
     }
 
     /// Every entry's key, the least recently used first.
     pub fn keys(&self) -> Vec<Key> {
-        self.flush();
-        let mut entries = self.attempt(|parts| parts.index.entries()).unwrap_or_default();
-        entries.sort_by_key(|(_, entry)| entry.last_used);
-        entries.into_iter().map(|(key, _)| key).collect()
+        let mut entries = Vec::new();
+        self.attempt(|parts| parts.visit_entries(|key, entry| entries.push((entry.last_used, key))));
+        entries.sort_unstable();
+        entries.into_iter().map(|(_, key)| key).collect()
     }
 
     pub fn set_limit(&self, limit: u64) {
         self.limit.store(limit, Relaxed);
-        self.change(|parts, turn| parts.keep_to(limit, turn));
+        self.attempt(|parts| evict::keep_to(parts, limit, 0));
     }
 
     /// Evicts down to `size` and gives back the space of everything removed or replaced.
     pub fn collect(&self, size: u64) {
-        self.change(|parts, turn| evict::retain(parts, &turn, size, 0, self.limit.load(Relaxed)));
-        self.epoch.advance();
+        self.attempt(|parts| evict::collect(parts, size, self.limit.load(Relaxed)));
     }
 
     /// Removes every entry, but no replaceable value. Returns how many there were.
     pub fn clear(&self) -> usize {
-        let cleared = self.change(|parts, turn| {
-            turn.begin_evicting();
-            let entries = parts.index.entries()?.len();
-            evict::keep_only(parts, Vec::new(), 0, self.limit.load(Relaxed)).map(|()| entries)
-        });
-        self.epoch.advance();
-        cleared.unwrap_or(0)
+        self.attempt(|parts| evict::clear(parts)).unwrap_or(0)
     }
 
     /// Makes what has been stored survive the death of this process, though not a loss of power.
     pub fn commit(&self) {
-        self.attempt(|parts| parts.index.flush());
-        self.change_unless_evicting(|parts, turn| parts.keep_to(self.limit.load(Relaxed), turn));
+        self.attempt(|parts| parts.index.flush().and_then(|()| evict::keep_to(parts, self.limit.load(Relaxed), 0)));
     }
 
     /// Like [`Self::commit`], and also saves when each entry was last used.
     pub fn flush(&self) {
-        self.change_unless_evicting(|parts, turn| parts.record_uses(turn));
+        self.attempt(|parts| {
+            let slack = if parts.bytes() < self.limit.load(Relaxed) / 2 { SLACK_IN_TIMES } else { Duration::ZERO };
+            parts.index.shards().try_for_each(|mut shard| shard.save_uses(slack))
+        });
         self.commit();
     }
 
-    /// An eviction that is cut short loses the entries that it has moved.
+    pub fn is_evicting(&self) -> bool {
+        self.parts.read().as_ref().is_some_and(|parts| parts.turns.is_taken())
+    }
+
+    /// An eviction that is cut short has to write the index from its start again.
     pub fn wait_for_eviction(&self) {
-        self.change(|_, _| Ok(()));
+        self.attempt(|parts| parts.turns.wait(parts.bytes()).map(drop));
     }
 
     pub fn usage(&self) -> Usage {
-        let parts = self.parts.read();
-        let is_evicting = parts.as_ref().is_some_and(|parts| parts.turns.is_overdue());
         let limit = self.limit.load(Relaxed);
-        let obstacle = match is_evicting {
-            true => Some("it is busy evicting old results".into()),
-            false => (limit < MIN_LIMIT).then(|| format!("it is limited to {limit} bytes; raise cache_size")),
-        };
-        Usage {
-            bytes: parts.as_ref().map_or(0, |parts| parts.bytes()),
-            limit,
-            damaged: self.damaged.load(Relaxed),
-            problem: self.problem.lock().clone().or(obstacle),
-        }
+        let obstacle = (limit < MIN_LIMIT).then(|| format!("it is limited to {limit} bytes; raise cache_size"));
+        let bytes = self.parts.read().as_ref().map_or(0, |parts| parts.bytes());
+        Usage { bytes, limit, damaged: self.damaged.load(Relaxed), problem: self.problem.lock().clone().or(obstacle) }
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.close();
     }
 }

@@ -11,7 +11,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::{Key, disk, record};
+use crate::disk;
+use crate::record::{self, Key};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
@@ -32,6 +33,12 @@ struct State {
     current: Option<u32>,
     next: u32,
     bytes: u64,
+}
+
+impl State {
+    fn sizes(&self) -> BTreeMap<u32, u64> {
+        self.packs.iter().map(|(&number, pack)| (number, pack.size)).collect()
+    }
 }
 
 struct Pack {
@@ -73,8 +80,8 @@ impl Packs {
         self.state.lock().bytes
     }
 
-    pub fn sizes(&self) -> BTreeMap<u32, u64> {
-        self.state.lock().packs.iter().map(|(&number, pack)| (number, pack.size)).collect()
+    pub fn has(&self, pack: u32) -> bool {
+        self.state.lock().packs.contains_key(&pack)
     }
 
     /// `None` if no pack reaches that far.
@@ -127,9 +134,11 @@ impl Packs {
         Ok(place)
     }
 
-    /// Makes the next append start a new pack.
-    pub fn seal(&self) {
-        self.state.lock().current = None;
+    /// Makes the next append start a new pack. Returns the sizes of those so far, which will not grow.
+    pub fn seal(&self) -> BTreeMap<u32, u64> {
+        let mut state = self.state.lock();
+        state.current = None;
+        state.sizes()
     }
 
     pub fn delete(&self, number: u32) -> io::Result<()> {
@@ -143,7 +152,8 @@ impl Packs {
 
     /// Visits every intact record, oldest first, stepping over damage.
     pub fn scan(&self, mut visit: impl FnMut(&Key, Place) -> io::Result<()>) -> io::Result<()> {
-        for pack in self.sizes().into_keys() {
+        let sizes = self.state.lock().sizes();
+        for pack in sizes.into_keys() {
             let bytes = fs::read(self.path(pack))?;
             let mut offset = 0;
             while offset < bytes.len() {

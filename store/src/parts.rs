@@ -4,18 +4,18 @@ use std::fs::{File, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, mpsc};
 
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
-
+use crate::disk;
+use crate::entry::{self, Entry};
 use crate::epoch::Epoch;
-use crate::index::{Entry, Index};
+use crate::index::Index;
 use crate::pack::Packs;
+use crate::record::{self, Key};
 use crate::replaceable::Replaceables;
-use crate::turns::{PATIENCE, Turn, Turns};
-use crate::{Key, disk, evict};
+use crate::shard::Shard;
+use crate::turns::Turns;
 
 pub struct Parts {
     /// Held open, so that no later folder gets its number.
@@ -23,19 +23,17 @@ pub struct Parts {
     pub index: Index,
     pub packs: Packs,
     pub replaceables: Replaceables,
-    pub pending_uses: Mutex<FxHashMap<Key, u64>>,
-    /// It takes a turn to change the index, so that eviction sees every entry and moves none from under a writer.
     pub turns: Arc<Turns>,
     /// How much may be added before the next look at the disk.
     pub allowance: AtomicU64,
-    epoch: Arc<Epoch>,
+    pub epoch: Arc<Epoch>,
 }
 
 /// What a key leads to.
 pub enum Found {
     Nothing,
     Value(Vec<u8>),
-    /// The index has the key, and the pack does not have its value.
+    /// The index had the key, and the pack does not have its value. The entry has been removed.
     Damage,
     /// It may well be there, as when the process is out of file descriptors.
     Unreadable(io::Error),
@@ -55,12 +53,12 @@ impl Parts {
         let mark = directory.join(REBUILDING);
         if index.is_empty()? || mark.exists() {
             File::create(&mark)?;
-            packs.scan(|key, place| index.insert(key, Entry { place, last_used: 0 }).map(drop))?;
+            packs.scan(|key, place| index.shard(key).update(key, Entry { place, last_used: 0 }))?;
             index.flush()?;
             disk::remove(&mark)?;
         }
-        let (pending_uses, turns, allowance) = Default::default();
-        Ok(Self { folder, index, packs, replaceables, pending_uses, turns, allowance, epoch })
+        let (turns, allowance) = Default::default();
+        Ok(Self { folder, index, packs, replaceables, turns, allowance, epoch })
     }
 
     /// False once the folder has been deleted, even if another process has made a new one.
@@ -73,46 +71,82 @@ impl Parts {
         self.packs.bytes() + self.replaceables.bytes() + self.index.bytes()
     }
 
-    /// Evicts if need be, on a thread of its own, so that the caller too waits only so long.
-    pub fn keep_to(self: &Arc<Self>, limit: u64, turn: Turn) -> io::Result<()> {
-        // Even an empty index takes some room, which no eviction can free.
-        let holds_anything = self.packs.bytes() + self.replaceables.bytes() > 0;
-        if self.bytes() <= limit || !holds_anything {
-            return Ok(());
+    /// An eviction deletes packs before it rewrites the index, so until then the index has entries that are gone.
+    pub fn holds(&self, entry: Entry) -> bool {
+        self.packs.has(entry.place.pack)
+    }
+
+    pub fn find(&self, shard: &mut Shard, key: &Key) -> io::Result<Option<Entry>> {
+        Ok(shard.get(key)?.filter(|&entry| self.holds(entry)))
+    }
+
+    /// Finds an entry, and notes that it is used.
+    pub fn touch(&self, key: &Key) -> io::Result<Option<Entry>> {
+        let mut shard = self.index.shard(key);
+        let entry = self.find(&mut shard, key)?;
+        if entry.is_some() {
+            shard.note_use(key);
         }
-        let (parts, (report, outcome)) = (self.clone(), mpsc::channel());
-        std::thread::Builder::new().spawn(move || {
-            let evicted = evict::shrink(&parts, &turn, limit);
-            parts.epoch.advance();
-            drop((parts, turn));
-            if let Err(mpsc::SendError(Err(error))) = report.send(evicted) {
-                tracing::warn!(fault = "cache", "cannot evict from the cache: {error}");
-            }
-        })?;
-        outcome.recv_timeout(PATIENCE).unwrap_or(Ok(()))
+        Ok(entry)
     }
 
     pub fn read(&self, key: &Key) -> io::Result<Found> {
-        Ok(match self.index.get(key)?.map(|entry| self.packs.read(key, entry.place)) {
-            None => Found::Nothing,
-            Some(Ok(Some(value))) => Found::Value(value),
-            Some(Ok(None)) => Found::Damage,
-            Some(Err(error)) => Found::Unreadable(error),
+        let Some(entry) = self.touch(key)? else { return Ok(Found::Nothing) };
+        match self.packs.read(key, entry.place) {
+            Ok(Some(value)) => Ok(Found::Value(value)),
+            Ok(None) => self.read_again(key),
+            Err(error) => Ok(Found::Unreadable(error)),
+        }
+    }
+
+    /// An entry that is not where it was has been moved, replaced or damaged. Under the lock, it can only be evicted.
+    fn read_again(&self, key: &Key) -> io::Result<Found> {
+        let mut shard = self.index.shard(key);
+        let Some(entry) = shard.get(key)? else { return Ok(Found::Nothing) };
+        Ok(match self.packs.read(key, entry.place) {
+            Ok(Some(value)) => Found::Value(value),
+            Ok(None) if self.holds(entry) => shard.remove(key).map(|_| Found::Damage)?,
+            Ok(None) => Found::Nothing,
+            Err(error) => Found::Unreadable(error),
         })
     }
 
+    pub fn write(&self, key: &Key, value: &[u8], attachment: Option<&[u8]>, limit: u64) -> io::Result<()> {
+        let (record, attachment) = (record::seal(key, value), attachment.map(|bytes| record::seal(key, bytes)));
+        // Appending under the lock lets an eviction find every record of a sealed pack in the index.
+        let mut shard = self.index.shard(key);
+        let place = self.packs.append(&record, limit)?;
+        let replaced = shard.insert(key, Entry { place, last_used: entry::now() }, attachment.as_deref())?;
+        // A stale index can name the very place that has just been written.
+        self.void(key, replaced.filter(|replaced| replaced.place != place));
+        Ok(())
+    }
+
+    /// Whether there was such an entry.
+    pub fn remove(&self, key: &Key) -> io::Result<bool> {
+        let removed = self.index.shard(key).remove(key)?.filter(|&entry| self.holds(entry));
+        self.void(key, removed);
+        Ok(removed.is_some())
+    }
+
     /// For an entry that has left the index. It is gone even if this fails, unless the index is lost too.
-    pub fn void(&self, key: &Key, entry: Option<Entry>) {
+    fn void(&self, key: &Key, entry: Option<Entry>) {
         if let Some(entry) = entry {
             _ = self.packs.void(key, entry.place);
         }
     }
 
-    pub fn record_uses(&self, _: Turn) -> io::Result<()> {
-        let uses = std::mem::take(&mut *self.pending_uses.lock());
-        uses.into_iter().try_for_each(|(key, last_used)| match self.index.get(&key)? {
-            Some(entry) => self.index.insert(&key, Entry { last_used, ..entry }).map(drop),
-            None => Ok(()),
-        })
+    pub fn visit_entries(&self, mut visit: impl FnMut(Key, Entry)) -> io::Result<()> {
+        for shard in self.index.shards() {
+            for (key, entry) in shard.entries()?.into_iter().filter(|&(_, entry)| self.holds(entry)) {
+                visit(key, entry);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn count(&self) -> io::Result<usize> {
+        let mut count = 0;
+        self.visit_entries(|_, _| count += 1).map(|()| count)
     }
 }

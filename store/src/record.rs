@@ -8,7 +8,7 @@
 //! | 4 | the length of the value, little-endian |
 //! | | the value |
 
-use crate::Key;
+pub type Key = [u8; 20];
 
 const MAGIC: &[u8; 4] = b"OPR1";
 pub const VOID: &[u8; 4] = b"void";

@@ -6,11 +6,17 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
 
-use crate::{Key, disk, microseconds, record};
+use parking_lot::Mutex;
+
+use crate::disk;
+use crate::entry::microseconds;
+use crate::record::{self, Key};
 
 pub struct Replaceables {
     directory: PathBuf,
     bytes: AtomicU64,
+    /// Writers take turns, so one scratch name is enough and a crash leaves at most one file behind.
+    writing: Mutex<()>,
 }
 
 pub struct Listed {
@@ -22,7 +28,7 @@ pub struct Listed {
 impl Replaceables {
     pub fn open(directory: PathBuf) -> io::Result<Self> {
         fs::create_dir_all(&directory)?;
-        let replaceables = Self { directory, bytes: AtomicU64::default() };
+        let replaceables = Self { directory, bytes: AtomicU64::default(), writing: Mutex::default() };
         replaceables.list()?;
         Ok(replaceables)
     }
@@ -46,6 +52,7 @@ impl Replaceables {
                 last_used: microseconds(metadata.modified().ok()?),
             })
         };
+        let _writing = self.writing.lock();
         let replaceables: Vec<Listed> = fs::read_dir(&self.directory)?.flatten().filter_map(describe).collect();
         self.bytes.store(replaceables.iter().map(|file| file.size).sum(), Relaxed);
         Ok(replaceables)
@@ -61,19 +68,29 @@ impl Replaceables {
         Ok(record::open(key, record))
     }
 
-    /// Writers take turns, so one scratch name is enough and a crash leaves at most one file behind.
-    pub fn write(&self, key: &Key, value: &[u8]) -> io::Result<()> {
-        let record = record::seal(key, value);
-        let scratch = self.directory.join("next");
+    /// Returns how many bytes more the files take.
+    pub fn write(&self, key: &Key, value: &[u8]) -> io::Result<u64> {
+        let (record, scratch) = (record::seal(key, value), self.directory.join("next"));
+        let _writing = self.writing.lock();
+        let before = self.bytes();
         File::create(&scratch)?.write_all(&record)?;
         // Renaming over a file makes ext4 write the new one out at once.
         self.delete(key);
         fs::rename(scratch, self.path(key))?;
         self.bytes.fetch_add(disk::in_blocks(record.len() as u64), Relaxed);
-        Ok(())
+        Ok(self.bytes().saturating_sub(before))
     }
 
-    pub fn delete(&self, key: &Key) {
+    /// Spares a value that has been used since it was listed.
+    pub fn evict(&self, listed: &Listed) {
+        let _writing = self.writing.lock();
+        let modified = fs::metadata(self.path(&listed.key)).and_then(|metadata| metadata.modified());
+        if modified.is_ok_and(|time| microseconds(time) == listed.last_used) {
+            self.delete(&listed.key);
+        }
+    }
+
+    fn delete(&self, key: &Key) {
         let path = self.path(key);
         if let Ok(metadata) = fs::metadata(&path)
             && fs::remove_file(path).is_ok()

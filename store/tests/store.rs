@@ -1,5 +1,6 @@
 //! The store by itself: its limit, its formats, and damage at random.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -193,4 +194,158 @@ fn a_rebuilt_index_has_nothing_that_was_removed_or_replaced() {
     fs::remove_dir_all(folder.path().join("v1/index")).unwrap();
     let store = reopen(folder.path(), 1 << 30);
     assert_eq!(store.keys(), [key(4)]);
+}
+
+#[test]
+fn writers_lose_nothing_to_a_compaction() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path(), 1 << 30);
+    let (mut random, mut model) = (Rng::with_seed(1), BTreeMap::<u64, u64>::new());
+    let check = |store: &Store, number: u64, version: Option<&u64>| {
+        let (value, attachment) = version.map(|&version| entry(version)).unzip();
+        assert!(store.get(&key(number)) == value && store.get_attachment(&key(number)) == attachment.flatten());
+    };
+    std::thread::scope(|scope| {
+        let compacting = scope.spawn(|| {
+            for _ in 0..20 {
+                store.collect(u64::MAX);
+            }
+        });
+        for version in (0..).take_while(|&version| version < 500 || !compacting.is_finished()) {
+            let number = random.u64(..300);
+            check(&store, number, model.get(&number));
+            if random.u32(..4) == 0 {
+                assert_eq!(store.remove(&key(number)), model.remove(&number).is_some());
+            } else {
+                let (value, attachment) = entry(version);
+                store.put(&key(number), &value, attachment.as_deref());
+                model.insert(number, version);
+            }
+        }
+    });
+    assert_eq!(store.usage().damaged, 0);
+    store.commit();
+    drop(store);
+    let store = reopen(folder.path(), 1 << 30);
+    for number in 0..300 {
+        check(&store, number, model.get(&number));
+    }
+    assert_eq!(store.count(), model.len());
+}
+
+#[test]
+fn closing_in_mid_eviction_loses_nothing_that_was_to_stay() {
+    let (folder, limit) = (tempfile::tempdir().unwrap(), 16 << 20);
+    let (mut random, mut next) = (Rng::with_seed(2), 1);
+    put(&reopen(folder.path(), limit), 0);
+    for _ in 0..6 {
+        let store = reopen(folder.path(), limit);
+        assert!((next.max(200) - 200..next).all(|number| has(&store, number)));
+        while !store.is_evicting() {
+            put(&store, next);
+            next += 1;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(random.u64(..60)));
+        assert_eq!(store.usage().damaged, 0);
+    }
+}
+
+#[test]
+fn a_touch_counts_as_a_use_also_after_a_restart() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path(), 1 << 30);
+    for number in 0..100 {
+        put(&store, number);
+    }
+    store.commit();
+    let limit = store.usage().bytes * 3 / 2;
+    store.set_limit(limit);
+    assert!(store.touch(&key(0)) && store.contains(&key(1)) && !store.touch(&key(100)));
+    store.flush();
+    drop(store);
+    let store = reopen(folder.path(), limit);
+    assert!(store.touch(&key(2)));
+    store.collect(50_000);
+    assert_eq!([0, 1, 2, 3, 99].map(|number| store.touch(&key(number))), [true, false, true, false, true]);
+}
+
+/// More keys than stay in memory, which takes few if they all begin alike.
+#[test]
+fn uses_that_leave_memory_are_saved() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path(), 1 << 30);
+    let keys: Vec<Key> = (0..3000).map(|number| [&[0, 0], &key(number)[2..]].concat().try_into().unwrap()).collect();
+    for key in &keys {
+        store.put(key, key, None);
+    }
+    for key in &keys[..1500] {
+        assert_eq!(store.get(key).unwrap(), key);
+    }
+    let later: BTreeSet<Key> = store.keys().split_off(1500).into_iter().collect();
+    assert!(later == keys[..1500].iter().copied().collect());
+}
+
+#[test]
+fn a_replaceable_value_takes_its_room_once_and_ages_like_an_entry() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path(), 1 << 20);
+    assert_eq!(store.get_replaceable(&key(0)), None);
+    for round in 0..100 {
+        store.put_replaceable(&key(0), &[round; 50_000]);
+        assert_eq!(store.get_replaceable(&key(0)).unwrap(), [round; 50_000]);
+    }
+    assert!(store.usage().bytes < 60_000 && store.get(&key(0)).is_none());
+    store.put_replaceable(&key(1), b"in use");
+    for number in 0..1000 {
+        put(&store, number);
+        assert_eq!(store.get_replaceable(&key(1)).unwrap(), b"in use");
+    }
+    assert_eq!(store.get_replaceable(&key(0)), None);
+}
+
+#[test]
+fn the_epoch_moves_when_something_is_lost_and_not_otherwise() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path(), 8 << 20);
+    let moves = |action: &dyn Fn()| {
+        let before = store.epoch();
+        action();
+        store.epoch() != before
+    };
+    let put_all = |numbers: std::ops::Range<u64>| {
+        for number in numbers {
+            put(&store, number);
+        }
+    };
+    assert!(!moves(&|| {
+        put_all(0..50);
+        assert!(has(&store, 1) && !has(&store, 50) && store.touch(&key(2)) && !store.remove(&key(50)));
+        for _ in 0..40 {
+            store.put_replaceable(&key(0), &[0; 100_000]);
+        }
+        store.flush();
+        store.recover();
+        store.set_limit(8 << 20);
+        put(&store, 0);
+        store.collect(u64::MAX);
+    }));
+    assert!(moves(&|| assert!(store.remove(&key(1)))));
+    assert!(moves(&|| store.put(&key(1), &vec![0; 5 << 20], None)), "it is too large to be kept");
+    assert!(moves(&|| store.collect(50_000)));
+    assert!(moves(&|| put_all(100..600)), "over an eighth of the limit");
+    assert!(moves(&|| {
+        store.set_limit(500_000);
+        store.wait_for_eviction();
+    }));
+    assert!(moves(&|| {
+        for pack in files(&folder.path().join("v1/packs")) {
+            fs::write(pack, "").unwrap();
+        }
+        assert!(!has(&store, 599));
+    }));
+    assert!(moves(&|| assert!(store.clear() > 0)));
+    assert!(moves(&|| {
+        fs::remove_dir_all(folder.path().join("v1")).unwrap();
+        store.recover();
+    }));
 }

@@ -1,5 +1,7 @@
 //! A cache that is damaged under a live daemon, and a disk that is full or read-only.
 
+use optd_harness::Sandbox;
+
 use crate::support::*;
 
 #[test]
@@ -130,35 +132,36 @@ fn a_cache_on_a_file_system_without_locks_is_warned_of_and_done_without() {
 }
 
 #[test]
-fn an_eviction_that_takes_long_holds_up_no_build() {
+fn an_eviction_that_takes_long_holds_up_no_build_and_loses_none() {
     let sandbox = sandbox().with("OPTD_CACHE_SIZE", "150KB");
     sandbox.write(
         "slow.c",
-        r#"#include <stdlib.h>
-        #include <string.h>
+        r#"#include <string.h>
         #include <sys/syscall.h>
         #include <unistd.h>
         int mkdir(const char *path, unsigned mode) {
-            while (strstr(path, "/v1/index-") && !access(getenv("SLOW_WHILE"), F_OK)) usleep(10000);
-            return syscall(SYS_mkdirat, -100, path, mode);
+            int result = syscall(SYS_mkdirat, -100, path, mode);
+            while (!result && strstr(path, "/v1/index-1")) pause();
+            return result;
         }"#,
     );
-    sandbox.shell(
-        "cc -shared -fPIC slow.c -o slow.so; touch slow; SLOW_WHILE=$PWD/slow LD_PRELOAD=$PWD/slow.so optd start",
-    );
-    let problem = || sandbox.json(&["status"])["cache"]["problem"].as_str().unwrap_or_default().to_owned();
-    let build = |number: usize| {
-        sandbox.write("a.ll", chain(12).replace("sub i32 ", &format!("sub i32 {number}00")));
-        sandbox.build("a.ll", "a.o", &["--strict"]).rebuilt.len()
+    sandbox.shell("cc -shared -fPIC slow.c -o slow.so");
+    let library = sandbox.path("slow.so").display().to_string();
+    let sandbox = sandbox.with("LD_PRELOAD", &library);
+    let daemon = sandbox.daemon();
+    let build = |sandbox: &Sandbox, name: &str, number: usize| {
+        sandbox.write(name, chain(6).replace("sub i32 ", &format!("sub i32 {number}00")));
+        sandbox.build(name, "a.o", &["--strict"]).rebuilt.len()
     };
-    let overdue = (1..40).find(|&number| build(number) > 0 && problem().contains("evicting")).expect("an eviction");
-    for _ in 0..2 {
-        assert!(build(overdue + 1) >= 12);
-        assert!(sandbox.read("a.o") == cold_object(sandbox.read("a.ll")));
-    }
+    let is_evicting = || sandbox.path("instance/cache/v1/index-1").exists();
+    let stuck = (1..80).find(|&number| build(&sandbox, "a.ll", number) > 0 && is_evicting()).expect("an eviction");
+    assert!(build(&sandbox, "a.ll", stuck + 1) >= 6);
+    assert!(sandbox.read("a.o") == cold_object(sandbox.read("a.ll")));
+    assert!(sandbox.json(&["status"])["cache"]["problem"].is_null());
 
-    sandbox.shell("rm slow");
-    eventually("the eviction is over", || problem().is_empty());
-    assert_eq!((build(overdue + 1) >= 12, build(overdue + 1)), (true, 0));
+    // The results are in the store, and in the index that a restart finds.
+    drop(daemon);
+    let sandbox = sandbox.with("LD_PRELOAD", "").with("OPTD_CACHE_SIZE", "1MB");
+    assert_eq!(build(&sandbox, "b.ll", stuck + 1), 0);
     assert_eq!(sandbox.json(&["status"])["cache"]["damaged_entries"], 0);
 }
