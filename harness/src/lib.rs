@@ -1,7 +1,7 @@
 //! What the tests and the benchmark share: a private optd instance to run commands in, and real programs to build.
 //!
-//! It drives the installed binaries from outside and depends on no optd crate. It is never shipped, so it panics,
-//! with the command and its output, where the product would return an error.
+//! It drives the installed binaries from outside; only the benchmark of the store uses an optd crate. It is never
+//! shipped, so it panics, with the command and its output, where the product would return an error.
 
 pub mod kernels;
 mod process;

@@ -11,7 +11,7 @@ fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
     (0..count).map(|number| line(number) + "\n").collect()
 }
 
-fn call_chain(size: usize) -> String {
+pub fn call_chain(size: usize) -> String {
     let link = |n| format!("__attribute__((noinline)) int f{}(int x) {{ return f{n}(x ^ {n}) + {n}; }}", n + 1);
     format!("int f0(int);\n{}", lines(size, link))
 }
@@ -53,7 +53,7 @@ fn table_of_pointers(size: usize) -> String {
     )
 }
 
-fn emit(sandbox: &Sandbox, source: String) {
+pub fn emit(sandbox: &Sandbox, source: String) {
     sandbox.write("unit.c", source);
     run(sandbox.command("clang-22").args(UNOPTIMIZED).arg("unit.c"));
 }

@@ -16,6 +16,7 @@ mod ripgrep;
 mod scale;
 mod shared;
 mod solver;
+mod store;
 mod timeline;
 mod warm;
 
@@ -45,6 +46,7 @@ enum Section {
     Release,
     Scale,
     Ripgrep,
+    Store,
 }
 
 #[derive(Parser)]
@@ -57,13 +59,13 @@ struct Arguments {
     /// Where to write the figures; the chart goes beside them, as .svg
     #[arg(long, default_value = "target/bench.json")]
     json: PathBuf,
-    /// Where release, scale and ripgrep keep their inputs and warm caches for later runs
+    /// Where release, scale, ripgrep and store keep their inputs and warm caches for later runs
     #[arg(long, default_value = "target/bench")]
     kept: PathBuf,
     /// A folder with the binaries of release c03d483 [default: build them from the git history]
     #[arg(long)]
     release_binaries: Option<PathBuf>,
-    /// Only make what release, scale and ripgrep keep and what does not depend on this optd
+    /// Only make what release, scale, ripgrep and store keep, as far as it does not depend on this optd
     #[arg(long)]
     prepare: bool,
     /// How many files of 100 functions the larger program of scale has; the smaller has a tenth
@@ -84,6 +86,7 @@ fn main() -> std::io::Result<()> {
                 Section::Release => release::prepare(&kept),
                 Section::Scale => scale::prepare(&kept, files),
                 Section::Ripgrep => ripgrep::prepare(&kept),
+                Section::Store => store::prepare(&kept),
                 _ => {}
             }
         }
@@ -104,6 +107,7 @@ fn main() -> std::io::Result<()> {
             Section::Release => release::measure(&optd, &kept, &mut report),
             Section::Scale => scale::measure(&optd, &kept, files, &mut report),
             Section::Ripgrep => ripgrep::measure(&optd, &kept, &mut report),
+            Section::Store => store::measure(&optd, &kept, &mut report),
             Section::LauncherLeveldb => launcher::cold_leveldb(&optd, &mut report),
             Section::Debug => debug::measure(&optd, &mut report),
             Section::Launcher => launcher::measure(&optd, &mut report),

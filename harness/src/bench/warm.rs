@@ -12,7 +12,8 @@ pub struct Warm {
     pub sandbox: Sandbox,
     arguments: Vec<String>,
     first: First,
-    seconds_after_restart: f64,
+    pub seconds_to_start: f64,
+    pub seconds_after_restart: f64,
 }
 
 /// The build that brought the kept cache up to date. It is cold only once.
@@ -43,9 +44,9 @@ impl Warm {
 
         // The copy is written out now, and not while an edit is timed.
         sandbox.shell("cp -a instance/cache/. copy; rm instance/cache; mv copy instance/cache; sync -f .");
-        let daemon = sandbox.daemon();
+        let (daemon, start) = timed(|| sandbox.daemon());
         let seconds_after_restart = build(&sandbox, &arguments).1;
-        Self { daemon, sandbox, arguments, first, seconds_after_restart }
+        Self { daemon, sandbox, arguments, first, seconds_to_start: start.wall, seconds_after_restart }
     }
 
     /// Builds the inputs as they are now.
