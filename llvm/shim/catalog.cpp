@@ -1,10 +1,9 @@
-// An input's real debug info, as the engine needs it to put an object's together.
+// An input's real debug info, in the form from which an object's is put together.
 //
 // LLVM writes it as DWARF, once for the whole module and with no code: the *skeleton*. It has the types, the
 // variables, and each subprogram in its abstract form. Markers, whose names start with byte 1, say which entry is
-// which; engine/src/assemble/dwarf/skeleton.rs reads and removes them.
+// which; link/src/dwarf/skeleton.rs reads and removes them.
 #include "debug.h"
-#include "llvm/ADT/SetVector.h"
 #include "llvm/IR/IRBuilder.h"
 
 using namespace llvm;
@@ -14,26 +13,31 @@ namespace optd {
 Catalog::Catalog() : All(std::make_unique<Contents>()) {}
 Catalog::~Catalog() = default;
 
-static const char *obstacle(const Module &M) {
-  const NamedMDNode *Units = M.getNamedMetadata("llvm.dbg.cu");
-  auto *Unit = Units->getNumOperands() == 1 ? dyn_cast_or_null<DICompileUnit>(Units->getOperand(0)) : nullptr;
+static const char *obstacle(const DICompileUnit *Unit) {
   if (!Unit)
-    return "other than one compile unit";
-  if (getDebugMetadataVersionFromModule(M) != DEBUG_METADATA_VERSION)
-    return "debug metadata of another version";
+    return "a list of compile units with something else in it";
   if (!Unit->getSplitDebugFilename().empty() || Unit->getDWOId())
     return "split DWARF";
   if (Unit->getMacros().size())
     return "macro info";
   if (!is_contained({DICompileUnit::FullDebug, DICompileUnit::LineTablesOnly}, Unit->getEmissionKind()))
     return "source locations that are not for DWARF";
-  if (!is_contained({0U, 4U, 5U}, M.getDwarfVersion()) || M.isDwarf64() || M.getCodeViewFlag())
-    return "debug info other than 32-bit DWARF 4 or 5";
   if (Unit->getNameTableKind() == DICompileUnit::DebugNameTableKind::GNU)
     return "a GNU index of names";
-  // Splitting one makes new subprograms, and a type for its frame out of the real types.
-  if (any_of(M, [](const Function &F) { return F.isPresplitCoroutine(); }))
-    return "a coroutine with debug info";
+  return nullptr;
+}
+
+static const char *obstacle(const Module &M) {
+  const NamedMDNode *Units = M.getNamedMetadata("llvm.dbg.cu");
+  if (!Units->getNumOperands())
+    return "an empty list of compile units";
+  if (getDebugMetadataVersionFromModule(M) != DEBUG_METADATA_VERSION)
+    return "debug metadata of another version";
+  for (const MDNode *Unit : Units->operands())
+    if (const char *Found = obstacle(dyn_cast_or_null<DICompileUnit>(Unit)))
+      return Found;
+  if (!is_contained({0U, 4U, 5U}, M.getDwarfVersion()) || M.isDwarf64() || M.getCodeViewFlag())
+    return "debug info other than 32-bit DWARF 4 or 5";
   return nullptr;
 }
 
@@ -43,9 +47,10 @@ std::unique_ptr<Catalog> open_catalog(Module &M, bool Optimizing, rust::String &
     return nullptr;
   }
   auto Opened = std::make_unique<Catalog>();
-  Opened->All->Unit = *M.debug_compile_units_begin();
+  Opened->All->Units.insert_range(M.debug_compile_units());
+  auto IsFull = [](const DICompileUnit *Unit) { return Unit->getEmissionKind() == DICompileUnit::FullDebug; };
   // The pass that starts tracking sets this, and only in its own job's module.
-  if (Optimizing && Opened->All->Unit->getEmissionKind() == DICompileUnit::FullDebug)
+  if (Optimizing && any_of(Opened->All->Units, IsFull))
     M.setModuleFlag(Module::Max, "debug-info-assignment-tracking", ConstantInt::getTrue(M.getContext()));
   return Opened;
 }
@@ -53,8 +58,8 @@ std::unique_ptr<Catalog> open_catalog(Module &M, bool Optimizing, rust::String &
 namespace {
 
 /// Numbers things in the order in which they are first seen.
-template <typename T> struct Numbered : MapVector<T *, uint32_t> {
-  uint32_t number(T *Item) { return this->try_emplace(Item, this->size()).first->second; }
+template <typename T> struct Numbered : MapVector<T, uint32_t> {
+  uint32_t number(T Item) { return this->try_emplace(Item, this->size()).first->second; }
 };
 
 class SkeletonBuilder {
@@ -66,13 +71,15 @@ public:
     for (StringRef Flag : {"Dwarf Version", "Debug Info Version"})
       if (Metadata *Value = Input.getModuleFlag(Flag))
         M.addModuleFlag(Module::Warning, Flag, Value);
-    M.getOrInsertNamedMetadata("llvm.dbg.cu")->addOperand(Source.Unit);
+    for (DICompileUnit *Unit : Source.Units)
+      M.getOrInsertNamedMetadata("llvm.dbg.cu")->addOperand(Unit);
   }
 
-  Legend legend(const Origin &From) {
-    Legend Result{Subprograms.number(From.Subprogram), file(From.Subprogram->getFile()), {}, {}, {}};
+  SourceMap sourceMap(const Origin &From) {
+    DICompileUnit *Unit = From.Subprogram->getUnit();
+    SourceMap Result{Subprograms.number(From.Subprogram), file(Unit, From.Subprogram->getFile()), {}, {}, {}};
     for (const auto &[Position, Columns] : From.Lines) {
-      Result.lines.push_back({file(Position.first), Position.second, uint32_t(Result.columns.size())});
+      Result.lines.push_back({file(Unit, Position.first), Position.second, uint32_t(Result.columns.size())});
       copy(Columns, std::back_inserter(Result.columns));
     }
     for (DINode *Local : From.Locals)
@@ -99,7 +106,11 @@ public:
     DISubprogram *Subprogram = Source.Definitions.lookup(&Global);
     if (auto *F = dyn_cast<Function>(&Global); F && !Subprogram)
       Subprogram = dyn_cast_or_null<DISubprogram>(F->getMetadata(LLVMContext::MD_dbg));
-    return Subprogram ? Subprograms.number(Subprogram) + 1 : 0;
+    if (!Subprogram)
+      return 0;
+    if (DICompileUnit *Caller = Source.CalledFrom.lookup(&Global))
+      DeclaredIn.try_emplace(Subprogram, Caller);
+    return Subprograms.number(Subprogram) + 1;
   }
 
   Module &finish() {
@@ -110,7 +121,12 @@ public:
   }
 
 private:
-  uint32_t file(DIFile *File) { return Files.number(File ? File : Source.Unit->getFile()); }
+  /// A file's directory may be relative to its unit's.
+  uint32_t file(DICompileUnit *Unit, DIFile *File) { return Files.number({Unit, File ? File : Unit->getFile()}); }
+
+  DICompileUnit *unitOf(DISubprogram *Subprogram) const {
+    return Subprogram->isDefinition() ? Subprogram->getUnit() : DeclaredIn.lookup_or(Subprogram, Source.Units.front());
+  }
 
   /// An abstract subprogram has the variables and labels that it retains.
   void markLocals() {
@@ -139,10 +155,11 @@ private:
 
   /// LLVM writes the abstract form of what it finds inlined, so one function gets an instruction of each.
   void inlineEverything() {
-    DIFile *File = Source.Unit->getFile();
+    DICompileUnit *Unit = Source.Units.front();
+    DIFile *File = Unit->getFile();
     auto *Signature = DISubroutineType::get(Context, DINode::FlagZero, 0, MDTuple::get(Context, {nullptr}));
     auto *Host = DISubprogram::getDistinct(Context, File, "host", "", File, 1, Signature, 1, nullptr, 0, 0,
-                                           DINode::FlagZero, DISubprogram::SPFlagDefinition, Source.Unit);
+                                           DINode::FlagZero, DISubprogram::SPFlagDefinition, Unit);
     IRBuilder<> Builder(Context);
     auto *F = Function::Create(FunctionType::get(Builder.getVoidTy(), false), GlobalValue::ExternalLinkage, "host", M);
     for (auto Kind : {Attribute::OptimizeNone, Attribute::NoInline, Attribute::NoUnwind})
@@ -160,30 +177,35 @@ private:
 
   /// An imported declaration can point at any entry, and puts its file into the line table's list.
   void markTheRest() {
-    DICompileUnit *Unit = Source.Unit;
-    SmallVector<Metadata *> Imports(Unit->getImportedEntities().begin(), Unit->getImportedEntities().end());
-    auto Mark = [&](const Twine &Name, DINode *Entity, DIFile *File = nullptr) {
-      Imports.push_back(DIImportedEntity::get(Context, dwarf::DW_TAG_imported_declaration, Unit, Entity, File,
-                                              File ? 1 : 0, ("\1" + Name).str()));
+    DenseMap<DICompileUnit *, SmallVector<Metadata *, 0>> Imports;
+    auto Mark = [&](DICompileUnit *Unit, const Twine &Name, DINode *Entity, DIFile *File = nullptr) {
+      Imports[Unit].push_back(DIImportedEntity::get(Context, dwarf::DW_TAG_imported_declaration, Unit, Entity, File,
+                                                    File ? 1 : 0, ("\1" + Name).str()));
     };
+    for (DICompileUnit *Unit : Source.Units)
+      Imports[Unit].append(Unit->getImportedEntities().begin(), Unit->getImportedEntities().end());
     for (auto [Subprogram, Number] : Subprograms)
-      Mark("s" + Twine(Number), Subprogram);
+      Mark(unitOf(Subprogram), "s" + Twine(Number), Subprogram);
+    DIType *Anything = DIBasicType::get(Context, dwarf::DW_TAG_unspecified_type, "file");
     for (auto [File, Number] : Files)
-      Mark("f" + Twine(Number), DIBasicType::get(Context, dwarf::DW_TAG_unspecified_type, "file"), File);
-    for (DICompositeType *Enumeration : Unit->getEnumTypes())
-      Mark("k0", Enumeration);
-    for (DIScope *Kept : Unit->getRetainedTypes())
-      if (isa<DIType>(Kept))
-        Mark("k0", Kept);
-    Unit->replaceImportedEntities(MDTuple::get(Context, Imports));
+      Mark(File.first, "f" + Twine(Number), Anything, File.second);
+    for (DICompileUnit *Unit : Source.Units) {
+      for (DICompositeType *Enumeration : Unit->getEnumTypes())
+        Mark(Unit, "k0", Enumeration);
+      for (DIScope *Kept : Unit->getRetainedTypes())
+        if (isa<DIType>(Kept))
+          Mark(Unit, "k0", Kept);
+      Unit->replaceImportedEntities(MDTuple::get(Context, Imports[Unit]));
+    }
   }
 
   const Catalog::Contents &Source;
   LLVMContext &Context;
   Module M;
-  Numbered<DISubprogram> Subprograms;
-  Numbered<DINode> Locals;
-  Numbered<DIFile> Files;
+  Numbered<DISubprogram *> Subprograms;
+  Numbered<DINode *> Locals;
+  Numbered<std::pair<DICompileUnit *, DIFile *>> Files;
+  DenseMap<DISubprogram *, DICompileUnit *> DeclaredIn;
 };
 
 } // namespace
@@ -194,7 +216,7 @@ Described describe_debug_info(const Catalog &Source, const Machine &Host, Module
   Described Result{};
   SkeletonBuilder Builder(*Source.All, Input);
   for (const Origin &Each : Source.All->Origins)
-    Result.legends.push_back(Builder.legend(Each));
+    Result.source_maps.push_back(Builder.sourceMap(Each));
   for (size_t Index = 0; Index < Symbols.size(); ++Index)
     Result.subprograms.push_back(Builder.symbol(*Symbols[Index].global, Index));
   Module &Skeleton = Builder.finish();

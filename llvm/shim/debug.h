@@ -8,11 +8,13 @@
 //   a line                      is its number times N, plus that index; LLVM compares bare lines to find statements
 //   a block, variable or label  has its number for a line
 //   a type                      keeps only its size and signedness
-//   a callee's declaration      is named by `@` and the index of its member
+//   a callee's declaration      is named by `@` and the index of its member, and has its symbol for a linkage name
+//   the compile unit            stands for all that the program has
 #pragma once
 
 #include "codec.h"
 #include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
 #include "llvm/BinaryFormat/Dwarf.h"
 #include "llvm/IR/DebugInfo.h"
 
@@ -35,10 +37,12 @@ struct Origin {
 
 /// The real debug info of an input, filled in as its bodies are encoded.
 struct Catalog::Contents {
-  llvm::DICompileUnit *Unit;
+  llvm::SetVector<llvm::DICompileUnit *> Units;
   std::vector<Origin> Origins;
   /// A function forgets its subprogram when its body is dropped.
   llvm::DenseMap<const llvm::GlobalValue *, llvm::DISubprogram *> Definitions;
+  /// Where there are several units, that of each function's first caller. A declaration names none of its own.
+  llvm::DenseMap<const llvm::GlobalValue *, llvm::DICompileUnit *> CalledFrom;
 };
 
 /// Writes the debug info of one body. Without a catalog that must be made of stand-ins already.

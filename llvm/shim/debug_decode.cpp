@@ -35,8 +35,9 @@ void name_callee(GlobalValue *Global, uint32_t Member) {
   if (!F || !F->isDeclaration() || F->isIntrinsic() || !has_debug_info(*F->getParent()))
     return;
   LLVMContext &Context = F->getContext();
-  F->setSubprogram(DISubprogram::get(Context, nullptr, "@" + utostr(Member), "", nullptr, 0, signature(Context, false),
-                                     0, nullptr, 0, 0, DINode::FlagZero, DISubprogram::SPFlagOptimized, nullptr));
+  F->setSubprogram(DISubprogram::get(Context, nullptr, "@" + utostr(Member), F->getName(), nullptr, 0,
+                                     signature(Context, false), 0, nullptr, 0, 0, DINode::FlagZero,
+                                     DISubprogram::SPFlagOptimized, nullptr));
 }
 
 DebugDecoder::DebugDecoder(Reader &In, Module &M, rust::Slice<const uint32_t> Origins)

@@ -13,8 +13,12 @@ constexpr StringLiteral Malformed = "malformed debug info";
 
 void encodeCompileUnit(Writer &Out, const Module &M) {
   auto Units = M.debug_compile_units();
-  Out.number(Units.empty() ? DICompileUnit::NoDebug : (*Units.begin())->getEmissionKind());
-  Out.number(!Units.empty() && (*Units.begin())->getDebugInfoForProfiling());
+  auto SaysMore = [](const DICompileUnit *One, const DICompileUnit *Other) {
+    static_assert(DICompileUnit::FullDebug < DICompileUnit::LineTablesOnly);
+    return One->getEmissionKind() < Other->getEmissionKind();
+  };
+  Out.number(Units.empty() ? DICompileUnit::NoDebug : (*min_element(Units, SaysMore))->getEmissionKind());
+  Out.number(any_of(Units, [](const DICompileUnit *Unit) { return Unit->getDebugInfoForProfiling(); }));
 }
 
 DebugEncoder::DebugEncoder(Writer &Out, const Module &M, Catalog *Source)
@@ -25,6 +29,11 @@ void DebugEncoder::function(const Function &F) {
   auto *Subprogram = dyn_cast_or_null<DISubprogram>(Attached);
   if (Attached != Subprogram)
     return Out.refuse(Malformed);
+  // Splitting one makes new subprograms, and a type for its frame out of the real types.
+  if (Subprogram && F.isPresplitCoroutine())
+    return Out.refuse("debug info, and is a coroutine");
+  auto *Unit = Subprogram ? dyn_cast_or_null<DICompileUnit>(Subprogram->getRawUnit()) : nullptr;
+  bool NotesCalls = Source && Source->Units.size() > 1 && Source->Units.contains(Unit);
   Out.number(Subprogram != nullptr);
   if (Subprogram) {
     scope(Subprogram);
@@ -40,6 +49,8 @@ void DebugEncoder::function(const Function &F) {
       local(Node);
   }
   for (const Instruction &I : instructions(F)) {
+    if (auto *Call = dyn_cast<CallBase>(&I); NotesCalls && Call && Call->getCalledFunction())
+      Source->CalledFrom.try_emplace(Call->getCalledFunction(), Unit);
     location(I.getDebugLoc().getAsMDNode());
     if (const MDNode *Assignment = I.getMetadata(LLVMContext::MD_DIAssignID)) {
       Out.number(unsigned(RecordTag::Assignment));
@@ -108,12 +119,13 @@ DebugEncoder::Scope DebugEncoder::scope(const Metadata *Node) {
 
 unsigned DebugEncoder::subprogram(const DISubprogram &Subprogram) {
   unsigned Origin = 0;
-  if (Source && Subprogram.isDefinition() && Subprogram.getRawUnit() == Source->Unit) {
+  if (Source && Subprogram.isDefinition() &&
+      Source->Units.contains(dyn_cast_or_null<DICompileUnit>(Subprogram.getRawUnit()))) {
     Origin = Source->Origins.size();
     Source->Origins.emplace_back(const_cast<DISubprogram *>(&Subprogram));
   } else if (Source || !StandIns || Subprogram.getName().getAsInteger(10, Origin) ||
              Origin >= StandIns->getNumOperands() || StandIns->getOperand(Origin) != &Subprogram) {
-    Out.refuse("a subprogram that is not one of its compile unit's");
+    Out.refuse("a subprogram that belongs to none of the compile units");
     return 0;
   }
   Out.Result.origins.push_back(Origin);

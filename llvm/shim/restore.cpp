@@ -1,4 +1,4 @@
-// Puts an input's real debug info in the place of the stand-ins, for output that stays IR.
+// Puts the inputs' real debug info in the place of the stand-ins, for output that stays IR.
 #include "debug.h"
 #include "llvm/IR/InstIterator.h"
 
@@ -9,7 +9,8 @@ namespace {
 
 class Restorer {
 public:
-  Restorer(const Catalog::Contents &Source, rust::Slice<const uint32_t> Origins) : Source(Source), Origins(Origins) {}
+  Restorer(rust::Slice<const Restored> Inputs, rust::Slice<const InputOrigin> Origins)
+      : Inputs(Inputs), Origins(Origins) {}
 
   void function(Function &F) {
     if (DISubprogram *StandIn = F.getSubprogram())
@@ -31,7 +32,7 @@ private:
   const Origin &origin(const DILocalScope *StandIn) {
     unsigned Index = 0;
     StandIn->getSubprogram()->getName().getAsInteger(10, Index);
-    return Source.Origins[Origins[Index]];
+    return Inputs[Origins[Index].input].catalog->All->Origins[Origins[Index].origin];
   }
 
   template <typename Local> Local *local(Local *StandIn) {
@@ -76,37 +77,63 @@ private:
     I.setMetadata(LLVMContext::MD_loop, Real);
   }
 
-  const Catalog::Contents &Source;
-  rust::Slice<const uint32_t> Origins;
+  rust::Slice<const Restored> Inputs;
+  rust::Slice<const InputOrigin> Origins;
   DenseMap<DILocation *, DILocation *> Locations;
   DenseMap<MDNode *, MDNode *> Loops;
 };
 
+/// What one input only declares, another may define or declare too. A function's definition is restored with its body.
+bool takesDescription(const Catalog::Contents &Source, const GlobalObject &From, const GlobalObject &To) {
+  if (From.getValueID() != To.getValueID() || Source.Definitions.contains(&From))
+    return false;
+  if (isa<GlobalVariable>(From) && !From.isDeclaration())
+    return true;
+  return To.isDeclaration() && !To.hasMetadata(LLVMContext::MD_dbg);
+}
+
+void restoreSymbol(const Catalog::Contents &Source, GlobalValue &Original, GlobalValue *Replacement) {
+  if (Original.isUsedByMetadata()) {
+    if (Replacement && Replacement->getType() == Original.getType())
+      ValueAsMetadata::handleRAUW(&Original, Replacement);
+    else
+      ValueAsMetadata::handleDeletion(&Original);
+  }
+  auto *From = dyn_cast<GlobalObject>(&Original);
+  auto *To = dyn_cast_or_null<GlobalObject>(Replacement);
+  if (!From || !To || !takesDescription(Source, *From, *To))
+    return;
+  SmallVector<MDNode *, 1> Descriptions;
+  From->getMetadata(LLVMContext::MD_dbg, Descriptions);
+  for (MDNode *Description : Descriptions)
+    if (!isa<DISubprogram>(Description) || !Description->isDistinct())
+      To->addMetadata(LLVMContext::MD_dbg, *Description);
+}
+
 } // namespace
 
-/// `M` shares its context with the input. `Origins` has the catalog's index for each of its own, and `Heirs` has,
-/// for each of the input's `Symbols`, the one that takes its place in `M`, or null.
-void restore_debug_info(const Catalog &Source, Module &M, rust::Slice<const uint32_t> Origins,
-                        rust::Slice<const Handle> Symbols, rust::Slice<const Handle> Heirs) {
-  Restorer Bodies(*Source.All, Origins);
+/// `M` shares its context with the inputs. False if it has an origin that they do not.
+bool restore_debug_info(Module &M, rust::Slice<const Restored> Inputs, rust::Slice<const InputOrigin> Origins) {
+  NamedMDNode *StandIns = M.getNamedMetadata(OriginTable);
+  auto IsKnown = [&](InputOrigin Each) {
+    return Each.input < Inputs.size() && Each.origin < Inputs[Each.input].catalog->All->Origins.size();
+  };
+  if (!StandIns || StandIns->getNumOperands() != Origins.size() || !all_of(Origins, IsKnown))
+    return false;
+  Restorer Bodies(Inputs, Origins);
   for (Function &F : M)
     Bodies.function(F);
-  M.getNamedMetadata(OriginTable)->eraseFromParent();
-  M.getNamedMetadata("llvm.dbg.cu")->setOperand(0, Source.All->Unit);
+  StandIns->eraseFromParent();
 
-  for (size_t Index = 0; Index < Symbols.size(); ++Index) {
-    GlobalValue *Original = Symbols[Index].global, *Heir = Heirs[Index].global;
-    if (Original->isUsedByMetadata())
-      Heir ? ValueAsMetadata::handleRAUW(Original, Heir) : ValueAsMetadata::handleDeletion(Original);
-    auto *From = dyn_cast<GlobalObject>(Original);
-    auto *To = dyn_cast_or_null<GlobalObject>(Heir);
-    if (!From || !To || Source.All->Definitions.contains(From))
-      continue;
-    SmallVector<MDNode *, 1> Descriptions;
-    From->getMetadata(LLVMContext::MD_dbg, Descriptions);
-    for (MDNode *Description : Descriptions)
-      To->addMetadata(LLVMContext::MD_dbg, *Description);
+  NamedMDNode *Units = M.getNamedMetadata("llvm.dbg.cu");
+  Units->clearOperands();
+  for (const Restored &Input : Inputs) {
+    for (DICompileUnit *Unit : Input.catalog->All->Units)
+      Units->addOperand(Unit);
+    for (size_t Index = 0; Index < Input.symbols.size(); ++Index)
+      restoreSymbol(*Input.catalog->All, *Input.symbols[Index].global, Input.replacements[Index].global);
   }
+  return true;
 }
 
 } // namespace optd

@@ -13,8 +13,10 @@ struct Diagnosis;
 struct Divergence;
 struct Encoded;
 struct Handle;
+struct InputOrigin;
 struct MachineOptions;
 struct Polyhedra;
+struct Restored;
 struct Sibling;
 struct Span;
 struct Traits;
@@ -89,8 +91,7 @@ struct Machine;
 std::unique_ptr<Catalog> open_catalog(llvm::Module &M, bool Optimizing, rust::String &Obstacle);
 Described describe_debug_info(const Catalog &Source, const Machine &Host, llvm::Module &Input,
                               rust::Slice<const Handle> Symbols);
-void restore_debug_info(const Catalog &Source, llvm::Module &M, rust::Slice<const uint32_t> Origins,
-                        rust::Slice<const Handle> Symbols, rust::Slice<const Handle> Heirs);
+bool restore_debug_info(llvm::Module &M, rust::Slice<const Restored> Inputs, rust::Slice<const InputOrigin> Origins);
 
 /// A target machine, with the options that shape the pipeline built for it.
 struct Machine {

@@ -18,6 +18,7 @@ mod nesting;
 mod pipeline;
 mod program;
 mod read;
+mod restore;
 mod run;
 mod settings;
 mod shim;

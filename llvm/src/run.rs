@@ -5,13 +5,13 @@ use std::os::unix::ffi::OsStrExt;
 
 use optd_jobs::{Blob, Compiled, Emit, Failure, Job, Optimized, Options, Piece, Reply, Step, Unit};
 
-use crate::debug::build_restored;
 use crate::flags::{self, Flags};
 use crate::global::Global;
 use crate::input::{self, Verify};
 use crate::instrumentation::{Expected, When};
 use crate::ir::Ir;
 use crate::machine::Machines;
+use crate::restore::build_restored;
 use crate::unit::{self, expand, refused};
 
 /// The targets that add passes of their own to those that a pipeline can name.

@@ -46,14 +46,14 @@ mod bridge {
     /// These three mirror `optd_jobs::DebugInfo` and its parts.
     struct Described {
         skeleton: Vec<u8>,
-        legends: Vec<Legend>,
+        source_maps: Vec<SourceMap>,
         /// Each is one more than the number, or 0 for none.
         subprograms: Vec<u32>,
         /// Empty on success.
         problem: String,
     }
 
-    struct Legend {
+    struct SourceMap {
         subprogram: u32,
         file: u32,
         lines: Vec<SourceLine>,
@@ -65,6 +65,19 @@ mod bridge {
         file: u32,
         number: u32,
         first_column: u32,
+    }
+
+    /// An input whose debug info goes into a joined module.
+    struct Restored {
+        catalog: *mut Catalog,
+        symbols: Vec<Handle>,
+        /// For each symbol, the one that takes its place in the joined module, or null.
+        replacements: Vec<Handle>,
+    }
+
+    struct InputOrigin {
+        input: u32,
+        origin: u32,
     }
 
     struct Traits {
@@ -219,13 +232,7 @@ mod bridge {
             input: Pin<&mut Module>,
             symbols: &[Handle],
         ) -> Described;
-        fn restore_debug_info(
-            catalog: &Catalog,
-            module: Pin<&mut Module>,
-            origins: &[u32],
-            symbols: &[Handle],
-            heirs: &[Handle],
-        );
+        fn restore_debug_info(module: Pin<&mut Module>, inputs: &[Restored], origins: &[InputOrigin]) -> bool;
 
         // module.cpp
         fn parse_text(context: Pin<&mut LLVMContext>, text: &[u8], error: &mut Diagnosis) -> *mut Module;

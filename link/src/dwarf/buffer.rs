@@ -31,6 +31,11 @@ impl Buffer {
         self.bytes.push(byte);
     }
 
+    pub fn text(&mut self, text: &[u8]) {
+        self.put(text);
+        self.byte(0);
+    }
+
     pub fn fixed(&mut self, number: u64, width: usize) {
         self.put(&number.to_le_bytes()[..width]);
     }
@@ -63,7 +68,7 @@ impl Buffer {
         self.bytes[place..place + 4].copy_from_slice(&number.to_le_bytes());
     }
 
-    /// Writes an expression without its length. `offsets` says where each entry is in the unit.
+    /// Writes an expression without its length. `offsets` says where each entry is in its unit.
     pub fn expression(&mut self, expression: &Expression, offsets: &[u32]) {
         let start = self.bytes.len();
         self.put(&expression.bytes);
@@ -80,10 +85,10 @@ impl Buffer {
         }
     }
 
-    pub fn append(&mut self, other: Self) {
+    pub fn append(&mut self, other: &Self) {
         let start = self.bytes.len();
         self.put(&other.bytes);
-        self.relocations.extend(other.relocations.into_iter().map(|(place, target)| (start + place, target)));
+        self.relocations.extend(other.relocations.iter().map(|&(place, target)| (start + place, target)));
     }
 
     /// Starts a section that opens with its own length, which [`Self::closed`] fills in, and its version.

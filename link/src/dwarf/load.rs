@@ -4,13 +4,13 @@
 
 use std::borrow::Cow;
 
-use gimli::{EndianSlice, LittleEndian, SectionId};
+use gimli::{AttributeValue, EndianSlice, LittleEndian, SectionId, UnitOffset};
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, Rela, SectionHeader, Sym};
 use object::{LittleEndian as Endian, SectionIndex, SymbolIndex};
 
+use super::error::{Result, unexpected};
 use super::tree::{Address, Range};
-use super::{Result, unexpected};
 
 pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
 pub type Unit<'a> = gimli::UnitRef<'a, Reader<'a>>;
@@ -43,8 +43,6 @@ pub struct Loaded<'a> {
     sections: Vec<(SectionId, Cow<'a, [u8]>)>,
     /// By the high half of a made-up address, less one: its base and the kind of relocation that it came from.
     bases: Vec<(Option<Address>, u32)>,
-    /// The places in `.debug_line` that point into `.debug_line_str`, and where to.
-    pub line_strings: Vec<(usize, u32)>,
 }
 
 impl<'a> Loaded<'a> {
@@ -65,15 +63,13 @@ impl<'a> Loaded<'a> {
         for section in table.iter() {
             let Some((entries, _)) = section.rela(Endian, data)? else { continue };
             let id = id_of(SectionIndex(section.sh_info(Endian) as usize))?;
-            let Some((id, bytes)) = loaded.sections.iter_mut().find(|(other, _)| Some(*other) == id) else { continue };
+            let Some((_, bytes)) = loaded.sections.iter_mut().find(|(other, _)| Some(*other) == id) else { continue };
             for entry in entries {
                 let (index, kind) = (SymbolIndex(entry.r_sym(Endian, false) as usize), entry.r_type(Endian, false));
                 let (symbol, place) = (symbols.symbol(index)?, entry.r_offset(Endian) as usize);
                 let addend = entry.r_addend(Endian) as u64;
                 let (value, width) = if kind == Kinds::of(header.e_machine(Endian)).offset {
-                    let offset = symbol.st_value(Endian) + addend;
-                    loaded.line_strings.extend((*id == SectionId::DebugLine).then_some((place, offset as u32)));
-                    (offset, 4)
+                    (symbol.st_value(Endian).wrapping_add(addend), 4)
                 } else {
                     let name = symbols.symbol_name(Endian, symbol)?;
                     let number = *numbers.entry((index, kind)).or_insert_with(|| {
@@ -90,7 +86,7 @@ impl<'a> Loaded<'a> {
         Ok(loaded)
     }
 
-    pub fn section(&self, id: SectionId) -> &[u8] {
+    fn section(&self, id: SectionId) -> &[u8] {
         self.sections.iter().find(|(other, _)| *other == id).map_or(&[], |(_, bytes)| bytes)
     }
 
@@ -118,6 +114,19 @@ impl<'a> Loaded<'a> {
     pub fn range(&self, range: gimli::Range) -> Option<Range> {
         let length = range.end.checked_sub(range.begin).filter(|&length| length > 0)?;
         Some(Range { start: self.address(range.begin)?, length })
+    }
+}
+
+pub fn section_offset(unit: Unit<'_>, offset: UnitOffset) -> u32 {
+    offset.to_unit_section_offset(&unit.header).0 as u32
+}
+
+/// The offset in the section of the entry that a value refers to, in its own unit or another.
+pub fn reference(unit: Unit<'_>, value: AttributeValue<Reader<'_>>) -> Option<u32> {
+    match value {
+        AttributeValue::UnitRef(offset) => Some(section_offset(unit, offset)),
+        AttributeValue::DebugInfoRef(offset) => Some(offset.0 as u32),
+        _ => None,
     }
 }
 

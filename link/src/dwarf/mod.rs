@@ -1,15 +1,19 @@
-//! Makes one compile unit out of a module's skeleton and its pieces' DWARF.
+//! Makes a partition's compile units out of the inputs' skeletons and its pieces' DWARF.
 //!
-//! The skeleton, from today's input, has every name, type and file. A piece says where its code and its variables
-//! are, in terms of numbered stand-ins, and the legends say what those numbers mean today.
+//! A skeleton, from today's input, has every name, type and file. A piece says where its code and its variables are,
+//! in terms of numbered stand-ins, and the source maps say what those numbers mean today. Code that was inlined from
+//! another input gets copies of that input's units, cut down to what it needs, so no partition refers to another.
 //!
 //! gimli reads the DWARF. Writing is done here: gimli's writer has no indexed forms, and no way to put a thread-local
 //! variable's relocation into an expression.
 
 mod buffer;
+mod error;
+mod files;
 mod graft;
 mod lines;
 mod load;
+mod outline;
 mod piece;
 mod prune;
 mod read;
@@ -18,62 +22,39 @@ mod tables;
 mod tree;
 mod write;
 
+use self::error::{Result, unexpected};
+use self::files::FileTable;
 use self::graft::Grafts;
 use self::lines::LineTable;
 use self::load::Loaded;
 pub use self::load::is_rewritten;
 use self::piece::Piece;
-use self::skeleton::Skeleton;
+use self::read::EntryReader;
+use self::skeleton::Skeletons;
 use self::tree::{Address, Range, Tree};
 use crate::model::{Object, Place};
-use crate::plan::{DescribedInput, Partition, PlannedPiece};
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("its DWARF cannot be read: {0}")]
-    Dwarf(#[from] gimli::Error),
-    #[error(transparent)]
-    Elf(#[from] object::Error),
-    #[error("its DWARF has {0}")]
-    Unexpected(String),
-}
-
-type Result<T> = std::result::Result<T, Error>;
-
-fn unexpected(what: impl std::fmt::Display) -> Error {
-    Error::Unexpected(what.to_string())
-}
+use crate::plan::{Partition, PlannedPiece};
 
 pub struct Joiner<'a> {
-    plan: &'a DescribedInput,
+    partition: &'a Partition,
     tree: Tree,
-    skeleton: Skeleton,
+    skeletons: Skeletons,
     grafts: Grafts,
-    lines: LineTable,
-    /// The code that is described.
-    ranges: Vec<Range>,
+    /// By unit.
+    lines: Vec<LineTable>,
+    /// The code that is described, and by which unit.
+    code: Vec<(Range, usize)>,
 }
 
 impl<'a> Joiner<'a> {
     pub fn new(partition: &'a Partition) -> Result<Self> {
-        let [plan] = &partition.debug[..] else { return Err(unexpected("other than one input")) };
-        let object = plan.description.skeleton.bytes().map_err(unexpected)?;
-        let loaded = Loaded::new(&object, |_, name| {
-            let (_, symbol, _) = str::from_utf8(name).ok().and_then(optd_jobs::split_placeholder)?;
-            Some(Address { symbol: (*plan.addresses.get(symbol)?)? as usize, offset: 0 })
-        })?;
-        let dwarf = loaded.dwarf();
-        let unit = dwarf.unit(dwarf.units().next()?.ok_or_else(|| unexpected("no unit"))?)?;
-        let unit = unit.unit_ref(&dwarf);
         let mut tree = Tree::default();
-        let root = read::read(&mut tree, &loaded, unit)?;
-        let skeleton = Skeleton::new(&mut tree, root, unit.encoding().version)?;
-        let lines = LineTable::new(&loaded, unit)?;
-        Ok(Self { plan, tree, skeleton, grafts: Grafts::default(), lines, ranges: Vec::new() })
+        let skeletons = Skeletons::read(&mut tree, partition)?;
+        Ok(Self { partition, tree, skeletons, grafts: Grafts::default(), lines: Vec::new(), code: Vec::new() })
     }
 
     /// `symbols` says what each symbol of the piece has become in the object.
-    pub fn add(&mut self, described: &PlannedPiece, object: &[u8], symbols: &[Option<(usize, i64)>]) -> Result<()> {
+    pub fn add(&mut self, planned: &PlannedPiece, object: &[u8], symbols: &[Option<(usize, i64)>]) -> Result<()> {
         let loaded = Loaded::new(object, |index, _| {
             symbols.get(index).copied().flatten().map(|(symbol, offset)| Address { symbol, offset })
         })?;
@@ -82,44 +63,62 @@ impl<'a> Joiner<'a> {
         }
         let dwarf = loaded.dwarf();
         let Some(header) = dwarf.units().next()? else { return Ok(()) };
-        let unit = dwarf.unit(header)?;
-        let unit = unit.unit_ref(&dwarf);
-        let piece = Piece { described, legends: &self.plan.description.source_maps, skeleton: &self.skeleton };
+        self.settle_version(header.version());
+        let source = dwarf.unit(header)?;
+        let source = source.unit_ref(&dwarf);
+        let piece = Piece { partition: self.partition, planned, skeletons: &self.skeletons };
+        let unit = piece.unit()?;
 
-        let mut ranges = unit.unit_ranges()?;
+        let mut ranges = source.unit_ranges()?;
         while let Some(range) = ranges.next()? {
-            self.ranges.extend(loaded.range(range));
+            self.code.extend(loaded.range(range).map(|range| (range, unit)));
         }
-        self.lines.add(&loaded, unit, &piece)?;
-        let root = read::read(&mut self.tree, &loaded, unit)?;
-        self.grafts.add(&mut self.tree, root, &piece)
+        self.lines[unit].add(&self.tree.files, &loaded, source, &piece)?;
+        let mut reader = EntryReader::new(&loaded);
+        let root = reader.read(&mut self.tree, source, source.header.root_offset(), true)?;
+        reader.finish(&mut self.tree)?;
+        self.grafts.add(&mut self.tree, root, unit, &piece)
     }
 
-    pub fn finish(self, object: &mut Object) -> Result<()> {
-        let Self { mut tree, skeleton, grafts, lines, ranges, .. } = self;
-        let functions = grafts.finish(&mut tree, &skeleton)?;
-        prune::prune(&mut tree, &skeleton, functions);
-        // LLVM writes no unit that would say nothing.
-        if ranges.is_empty() && tree[skeleton.root].children.is_empty() {
-            return Ok(());
+    /// As after `llvm-link`, code is described in the highest version that the program has. Every piece is in that.
+    fn settle_version(&mut self, version: u16) {
+        if self.lines.is_empty() {
+            self.skeletons.version = self.skeletons.version.max(version);
+            let files = |file| FileTable::new(&self.tree.files, file, self.skeletons.version);
+            self.lines = self.skeletons.units.iter().map(|unit| LineTable::new(files(unit.file))).collect();
         }
-        let ranges = coalesce(ranges, object);
-        write::write(tree, &skeleton, ranges, lines, object)
+    }
+
+    pub fn finish(mut self, object: &mut Object) -> Result<()> {
+        self.settle_version(0);
+        let Self { mut tree, skeletons, grafts, lines, code, .. } = self;
+        let functions = grafts.finish(&mut tree, &skeletons)?;
+        let has_entries = prune::prune(&mut tree, &skeletons, functions);
+        let units = skeletons.units.iter().zip(lines);
+        let mut units: Vec<_> =
+            units.map(|(unit, lines)| write::Unit { root: unit.root, code: Vec::new(), lines }).collect();
+        for (range, unit) in coalesce(code, object) {
+            units[unit].code.push(range);
+        }
+        // LLVM writes no unit that would say nothing.
+        let units =
+            units.into_iter().zip(has_entries).filter(|(unit, has_entries)| *has_entries || !unit.code.is_empty());
+        write::write(tree, units.map(|(unit, _)| unit).collect(), skeletons.version, object)
     }
 }
 
-/// Joins ranges that only padding separates.
-fn coalesce(mut ranges: Vec<Range>, object: &Object) -> Vec<Range> {
-    ranges.sort_by_key(|range| (range.start.symbol, range.start.offset));
-    ranges.dedup_by(|next, last| {
+/// Joins the ranges of one unit that only padding separates.
+fn coalesce(mut code: Vec<(Range, usize)>, object: &Object) -> Vec<(Range, usize)> {
+    code.sort_by_key(|(range, _)| (range.start.symbol, range.start.offset));
+    code.dedup_by(|(next, next_unit), (last, last_unit)| {
         let Place::Section(section) = object.symbols[last.start.symbol].place else { return false };
         let distance = next.start.offset.abs_diff(last.start.offset);
-        let adjacent =
-            next.start.symbol == last.start.symbol && distance < last.length + object.sections[section].align;
+        let adjacent = (next.start.symbol, next_unit) == (last.start.symbol, last_unit)
+            && distance < last.length + object.sections[section].align;
         if adjacent {
             last.length = distance + next.length;
         }
         adjacent
     });
-    ranges
+    code
 }

@@ -1,59 +1,103 @@
-//! Reads a unit's entries into the [`Tree`].
+//! Reads entries and files into the [`Tree`].
 
 use gimli::{AttributeValue as Raw, Operation, UnitOffset};
 
-use super::load::{Loaded, Reader, Unit};
-use super::tree::{BASE_TYPE_WIDTH, Entry, Expression, Hole, Id, Tree, Value};
-use super::{Result, unexpected};
+use super::error::{Result, unexpected};
+use super::load::{Loaded, Reader, Unit, reference, section_offset};
+use super::tree::{BASE_TYPE_WIDTH, Entry, Expression, File, Hole, Id, Tree, Value};
 
 /// What walks the tree later does so by recursion.
 const MAX_DEPTH: usize = 1000;
 
-struct UnitReader<'t, 'a> {
+/// Reads entries of one object. Until it has finished, their references hold offsets in the section.
+pub struct EntryReader<'a> {
+    loaded: &'a Loaded<'a>,
+    read: Vec<(u32, Id)>,
+}
+
+/// The entries that have been read, by their offsets in the section.
+pub struct Offsets(Vec<(u32, Id)>);
+
+impl Offsets {
+    pub fn entry(&self, offset: u32) -> Option<Id> {
+        self.0.binary_search_by_key(&offset, |&(offset, _)| offset).ok().map(|index| self.0[index].1)
+    }
+}
+
+impl<'a> EntryReader<'a> {
+    pub fn new(loaded: &'a Loaded<'a>) -> Self {
+        Self { loaded, read: Vec::new() }
+    }
+
+    /// An attribute is left out if it needs an address that the merged object lacks.
+    pub fn read(&mut self, tree: &mut Tree, unit: Unit<'a>, start: UnitOffset, with_children: bool) -> Result<Id> {
+        let mut values = ValueReader { tree, loaded: self.loaded, unit };
+        let mut entries = unit.unit.entries_raw(Some(start))?;
+        let mut ancestors: Vec<Id> = Vec::new();
+        loop {
+            let offset = section_offset(unit, entries.next_offset());
+            let Some(abbreviation) = entries.read_abbreviation()? else {
+                let closed = ancestors.pop().ok_or_else(|| unexpected("an empty unit"))?;
+                if ancestors.is_empty() {
+                    return Ok(closed);
+                }
+                continue;
+            };
+            let mut attributes = Vec::with_capacity(abbreviation.attributes().len());
+            for &specification in abbreviation.attributes() {
+                let attribute = entries.read_attribute(specification)?;
+                attributes.extend(values.value(&attribute)?.map(|value| (attribute.name(), value)));
+            }
+            let id = values.tree.add(Entry { tag: abbreviation.tag(), attributes, children: Vec::new() });
+            self.read.push((offset, id));
+            if let Some(&parent) = ancestors.last() {
+                values.tree[parent].children.push(id);
+            }
+            ancestors.extend((with_children && abbreviation.has_children()).then_some(id));
+            match ancestors.len() {
+                0 => return Ok(id),
+                MAX_DEPTH => return Err(unexpected("scopes nested too deeply")),
+                _ => {}
+            }
+        }
+    }
+
+    pub fn finish(mut self, tree: &mut Tree) -> Result<Offsets> {
+        self.read.sort_unstable();
+        let offsets = Offsets(self.read);
+        for &(_, id) in &offsets.0 {
+            for (_, value) in &mut tree[id].attributes {
+                if let Value::Reference(target) = value {
+                    *target = offsets.entry(target.0).ok_or_else(|| unexpected("a reference to no entry"))?;
+                }
+            }
+        }
+        Ok(offsets)
+    }
+}
+
+/// In every version, file 0 is the unit's own.
+pub fn file(unit: Unit<'_>, index: u64) -> Result<File> {
+    let header = unit.line_program.as_ref().ok_or_else(|| unexpected("no line table"))?.header();
+    let file = header.file(index).ok_or_else(|| unexpected("a file that its line table lacks"))?;
+    let text = |value| unit.attr_string(value).map(|text| Box::from(text.slice()));
+    let directory = file.directory(header).filter(|_| file.directory_index() != 0);
+    Ok(File {
+        base: unit.comp_dir.map(|base| base.slice().into()).unwrap_or_default(),
+        directory: directory.map(text).transpose()?.unwrap_or_default(),
+        name: text(file.path_name())?,
+        md5: header.file_has_md5().then(|| *file.md5()),
+        source: file.source().map(text).transpose()?,
+    })
+}
+
+struct ValueReader<'t, 'a> {
     tree: &'t mut Tree,
     loaded: &'a Loaded<'a>,
     unit: Unit<'a>,
 }
 
-/// Returns the unit's root. An attribute is left out if it needs an address that the merged object lacks.
-pub fn read<'a>(tree: &mut Tree, loaded: &'a Loaded<'a>, unit: Unit<'a>) -> Result<Id> {
-    let mut reader = UnitReader { tree, loaded, unit };
-    let mut entries = unit.unit.entries_raw(None)?;
-    let mut ancestors: Vec<Id> = Vec::new();
-    let mut read = Vec::new();
-    while !entries.is_empty() {
-        let offset = entries.next_offset();
-        let Some(abbreviation) = entries.read_abbreviation()? else {
-            ancestors.pop();
-            continue;
-        };
-        let mut attributes = Vec::with_capacity(abbreviation.attributes().len());
-        for &specification in abbreviation.attributes() {
-            let attribute = entries.read_attribute(specification)?;
-            attributes.extend(reader.value(&attribute)?.map(|value| (attribute.name(), value)));
-        }
-        let id = reader.tree.add(Entry { tag: abbreviation.tag(), attributes, children: Vec::new() });
-        read.push((offset.0 as u32, id));
-        ancestors.last().inspect(|&&parent| reader.tree[parent].children.push(id));
-        ancestors.extend(abbreviation.has_children().then_some(id));
-        if ancestors.len() > MAX_DEPTH {
-            return Err(unexpected("scopes nested too deeply"));
-        }
-    }
-
-    // References hold offsets so far.
-    for &(_, id) in &read {
-        for (_, value) in &mut reader.tree[id].attributes {
-            if let Value::Reference(target) = value {
-                let found = read.binary_search_by_key(&target.0, |&(offset, _)| offset);
-                *target = read[found.map_err(|_| unexpected("a reference to no entry"))?].1;
-            }
-        }
-    }
-    read.first().map(|&(_, root)| root).ok_or_else(|| unexpected("an empty unit"))
-}
-
-impl<'a> UnitReader<'_, 'a> {
+impl<'a> ValueReader<'_, 'a> {
     fn value(&mut self, attribute: &gimli::Attribute<Reader<'a>>) -> Result<Option<Value>> {
         let form = attribute.form();
         let constant = |number: u64| Some(Value::Constant(form, number));
@@ -67,7 +111,9 @@ impl<'a> UnitReader<'_, 'a> {
             Raw::Sdata(number) => Some(Value::Constant(gimli::DW_FORM_sdata, number as u64)),
             Raw::Block(bytes) => Some(Value::Block(bytes.slice().into())),
             Raw::Data16(number) => Some(Value::Block(number.to_le_bytes().into())),
-            Raw::UnitRef(offset) => Some(Value::Reference(Id(offset.0 as u32))),
+            target @ (Raw::UnitRef(_) | Raw::DebugInfoRef(_)) => {
+                reference(self.unit, target).map(|offset| Value::Reference(Id(offset)))
+            }
             Raw::Exprloc(expression) => self.expression(expression.0)?.map(Value::Expression),
             text @ (Raw::String(_) | Raw::DebugStrRef(_) | Raw::DebugStrOffsetsIndex(_)) => {
                 Some(Value::Text(self.unit.attr_string(text)?.slice().into()))

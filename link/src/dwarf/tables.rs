@@ -1,4 +1,6 @@
 //! The tables that entries point into: strings, addresses, and lists of ranges and locations.
+//!
+//! The strings themselves are shared. Each unit has its own part of the rest, or binutils could not read them.
 
 use gimli::SectionId;
 use rustc_hash::FxHashMap;
@@ -10,7 +12,7 @@ use super::tree::{Address, Expression, Range};
 pub const TABLE_START: u32 = 8;
 pub const LISTS_START: u32 = 12;
 
-/// Where something has been put. DWARF 4 refers to it by offset, and DWARF 5 by index.
+/// Where a list has been put. DWARF 4 refers to it by offset, and DWARF 5 by index.
 #[derive(Clone, Copy)]
 pub struct Slot {
     pub offset: u32,
@@ -19,31 +21,49 @@ pub struct Slot {
 
 #[derive(Default)]
 pub struct Strings<'a> {
-    known: FxHashMap<&'a [u8], Slot>,
+    known: FxHashMap<&'a [u8], u32>,
     bytes: Buffer,
-    offsets: Vec<u32>,
 }
 
 impl<'a> Strings<'a> {
-    pub fn add(&mut self, text: &'a [u8]) -> Slot {
+    /// Returns its offset.
+    pub fn add(&mut self, text: &'a [u8]) -> u32 {
         *self.known.entry(text).or_insert_with(|| {
-            let slot = Slot { offset: self.bytes.bytes.len() as u32, index: self.offsets.len() as u32 };
-            self.offsets.push(slot.offset);
-            self.bytes.put(text);
-            self.bytes.byte(0);
-            slot
+            let offset = self.bytes.bytes.len() as u32;
+            self.bytes.text(text);
+            offset
         })
     }
 
-    pub fn finish(self, version: u16) -> Vec<(SectionId, Buffer)> {
-        let mut sections = vec![(SectionId::DebugStr, self.bytes)];
-        if version >= 5 && !self.offsets.is_empty() {
-            let mut table = Buffer::opened(version);
-            table.fixed(0, 2);
-            self.offsets.iter().for_each(|&offset| table.offset(SectionId::DebugStr, offset));
-            sections.push((SectionId::DebugStrOffsets, table.closed()));
+    pub fn finish(self) -> Buffer {
+        self.bytes
+    }
+}
+
+/// DWARF 5 only.
+#[derive(Default)]
+pub struct StringOffsets {
+    known: FxHashMap<u32, u64>,
+    table: Buffer,
+}
+
+impl StringOffsets {
+    pub fn add(&mut self, offset: u32) -> u64 {
+        let next = self.known.len() as u64;
+        *self.known.entry(offset).or_insert_with(|| {
+            self.table.offset(SectionId::DebugStr, offset);
+            next
+        })
+    }
+
+    pub fn finish(self) -> (SectionId, Buffer) {
+        if self.known.is_empty() {
+            return (SectionId::DebugStrOffsets, self.table);
         }
-        sections
+        let mut section = Buffer::opened(5);
+        section.fixed(0, 2);
+        section.append(&self.table);
+        (SectionId::DebugStrOffsets, section.closed())
     }
 }
 
@@ -68,7 +88,7 @@ impl Addresses {
             return (SectionId::DebugAddr, self.table);
         }
         let mut section = opened_with_address_size();
-        section.append(self.table);
+        section.append(&self.table);
         (SectionId::DebugAddr, section.closed())
     }
 }
@@ -165,8 +185,10 @@ impl Lists {
         let mut section = opened_with_address_size();
         let count = self.starts.len() as u64;
         section.fixed(count, 4);
-        self.starts.iter().for_each(|&start| section.fixed(4 * count + u64::from(start), 4));
-        section.append(self.lists);
+        for &start in &self.starts {
+            section.fixed(4 * count + u64::from(start), 4);
+        }
+        section.append(&self.lists);
         (self.section, section.closed())
     }
 }

@@ -4,15 +4,29 @@ use std::ops::{Index, IndexMut};
 
 use gimli::{DwAt, DwForm, DwTag};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Id(pub u32);
 
-/// Holds the entries of every unit that has been read. Those that the root leads to are written.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct FileId(pub u32);
+
+/// Holds the entries of every unit that has been read. Those that a root leads to are written.
 #[derive(Default)]
 pub struct Tree {
     pub entries: Vec<Entry>,
     /// The types that expressions convert to. They have no parent until they are written.
     pub base_types: Vec<Id>,
+    pub files: Vec<File>,
+}
+
+pub struct File {
+    /// Where its unit was compiled.
+    pub base: Box<[u8]>,
+    /// May be relative to the base, or empty.
+    pub directory: Box<[u8]>,
+    pub name: Box<[u8]>,
+    pub md5: Option<[u8; 16]>,
+    pub source: Option<Box<[u8]>>,
 }
 
 #[derive(PartialEq)]
@@ -29,11 +43,13 @@ pub enum Value {
     Block(Box<[u8]>),
     Text(Box<[u8]>),
     Reference(Id),
+    /// Its index depends on the unit that it is written in.
+    File(FileId),
     Address(Address),
     Expression(Expression),
     Ranges(Vec<Range>),
     Locations(Vec<(Range, Expression)>),
-    /// A place in another debug section.
+    /// A place in the unit's part of another debug section.
     Offset(gimli::SectionId, u32),
 }
 
@@ -68,6 +84,8 @@ pub enum Hole {
 pub const BASE_TYPE_WIDTH: usize = 4;
 
 impl Value {
+    pub const PRESENT: Self = Self::Constant(gimli::DW_FORM_flag_present, 1);
+
     pub fn unsigned(number: u64) -> Self {
         let form = match number {
             ..0x100 => gimli::DW_FORM_data1,
@@ -95,7 +113,11 @@ impl Entry {
     }
 
     pub fn name(&self) -> Option<&[u8]> {
-        if let Value::Text(text) = self.get(gimli::DW_AT_name)? { Some(text) } else { None }
+        self.text(gimli::DW_AT_name)
+    }
+
+    pub fn text(&self, name: DwAt) -> Option<&[u8]> {
+        if let Value::Text(text) = self.get(name)? { Some(text) } else { None }
     }
 
     pub fn number(&self, name: DwAt) -> Option<u64> {
@@ -121,19 +143,26 @@ impl Tree {
         Id(self.entries.len() as u32 - 1)
     }
 
-    /// The parent of each entry below `root`, by index.
-    pub fn parents(&self, root: Id) -> Vec<Option<Id>> {
-        let mut parents = vec![None; self.entries.len()];
+    /// Notes the parent of each entry below `root`, by index.
+    pub fn note_parents(&self, root: Id, parents: &mut Vec<Option<Id>>) {
+        parents.resize(self.entries.len(), None);
         let mut stack = vec![root];
         while let Some(parent) = stack.pop() {
-            self[parent].children.iter().for_each(|child| parents[child.index()] = Some(parent));
-            stack.extend(&self[parent].children);
+            for &child in &self[parent].children {
+                parents[child.index()] = Some(parent);
+                stack.push(child);
+            }
         }
-        parents
     }
 }
 
 impl Id {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl FileId {
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -153,7 +182,12 @@ impl IndexMut<Id> for Tree {
     }
 }
 
+/// Whether its children are read and kept one by one. Any other entry comes with all of them or not at all.
+pub fn is_open(tag: DwTag) -> bool {
+    matches!(tag, gimli::DW_TAG_compile_unit | gimli::DW_TAG_namespace | gimli::DW_TAG_module)
+}
+
 /// Stand-ins and markers have numbers for names.
-pub fn decimal(text: &[u8]) -> Option<usize> {
+pub fn decimal<Number: std::str::FromStr>(text: &[u8]) -> Option<Number> {
     str::from_utf8(text).ok()?.parse().ok()
 }

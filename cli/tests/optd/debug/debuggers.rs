@@ -19,11 +19,15 @@ fn link_after_edits(source: &str, flags: &str, linker: &str) -> Sandbox {
     sandbox
 }
 
-/// What gdb prints at every stop, without addresses.
 fn transcript(sandbox: &Sandbox, program: &str, source: &str, names: &[&str], expressions: &[&str]) -> String {
     let lines = [source, "tour.h", "steps.inc"].into_iter().filter(|&file| source == "tour.c" || file != "steps.inc");
     let lines = lines.flat_map(|file| stops(sandbox, file).into_iter().map(move |(_, line)| format!("{file}:{line}")));
     let places: Vec<String> = lines.chain(names.iter().map(ToString::to_string)).collect();
+    gdb_transcript(sandbox, program, &places, expressions)
+}
+
+/// What gdb prints at every stop, without addresses.
+pub fn gdb_transcript(sandbox: &Sandbox, program: &str, places: &[String], expressions: &[&str]) -> String {
     let prints: String = expressions.iter().map(|expression| format!("output {expression}\necho \\n\n")).collect();
     let script: String = places.iter().map(|place| format!("break {place}\n")).collect();
     sandbox.write(

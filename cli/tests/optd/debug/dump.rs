@@ -7,7 +7,7 @@ use optd_harness::Sandbox;
 
 /// Removes offsets and indices, and leaves `~` for a location that holds for no address.
 const PLAIN: &str = r#"sed -E '
-    s/(DW_AT_(type|count|upper_bound|abstract_origin|call_origin|object_pointer|import|specification|containing_type|discr)\t\()0x[0-9a-f]{8} ?/\1/
+    s/(DW_AT_(type|count|upper_bound|abstract_origin|call_origin|object_pointer|import|specification|containing_type|discr)\t\()0x[0-9a-f]{8,16} ?/\1/
     s/\((indexed \(0x[0-9a-f]+\) [a-z]+ = )?0x[0-9a-f]{8}(: )?$/(/
     s/DW_OP_addrx? 0x[0-9a-f]+/DW_OP_addr/g
     s/^ *\[(0x[0-9a-f]+), \1\): .*/~/
@@ -16,7 +16,8 @@ const PLAIN: &str = r#"sed -E '
 /// Each entry as one line: the names of its ancestors, its tag, and its attributes in order of name.
 pub fn entries(sandbox: &Sandbox, object: &str) -> Vec<String> {
     let text = sandbox.shell(&format!("llvm-dwarfdump-22 --debug-info {object} | {PLAIN}"));
-    let has_types = text.contains("DW_AT_type");
+    // With line tables alone or several units, LLVM may give a callee that the module defines an empty entry.
+    let names_callees = text.contains("DW_AT_type") && text.matches("DW_TAG_compile_unit").count() == 1;
     let (mut entries, mut ancestors) = (Vec::new(), Vec::<String>::new());
     for entry in text.split("\n\n").filter(|entry| entry.contains("DW_TAG_")) {
         let (indentation, rest) = entry.split_once(':').unwrap().1.split_once("DW_TAG_").unwrap();
@@ -26,6 +27,9 @@ pub fn entries(sandbox: &Sandbox, object: &str) -> Vec<String> {
         };
         let mut parts: Vec<String> = rest.split(" DW_AT_").map(words).collect();
         parts[1..].sort();
+        if parts[0].ends_with("call_site") && !names_callees {
+            parts.retain(|part| !part.starts_with("call_origin") && !part.starts_with("abstract_origin"));
+        }
         let find = |name: &str| parts.iter().find(|part| part.starts_with(name)).cloned();
         let name = ["linkage_name ", "name ", "abstract_origin ", "specification "]
             .into_iter()
@@ -40,9 +44,7 @@ pub fn entries(sandbox: &Sandbox, object: &str) -> Vec<String> {
             parts
                 .retain(|part| !["_base ", "_pc ", "ranges ", "stmt_list "].iter().any(|layout| part.contains(layout)));
         }
-        // With line tables alone, LLVM gives a callee that the module defines an empty entry, and optd its name.
-        parts.retain(|part| has_types || !part.starts_with("call_origin"));
-        if parts == ["subprogram"] && !has_types {
+        if parts == ["subprogram"] && !names_callees {
             continue;
         }
         entries.push(format!("{path}: {}", parts.join(", ")));
@@ -56,6 +58,10 @@ pub fn entries(sandbox: &Sandbox, object: &str) -> Vec<String> {
 /// comparison is `exact`, a run of rows with one number only says whether any of them has the flag.
 pub fn sequences(sandbox: &Sandbox, object: &str, exact: bool) -> Vec<String> {
     let text = sandbox.shell(&format!("llvm-dwarfdump-22 --debug-line {object}"));
+    text.split("debug_line[").skip(1).flat_map(|table| sequences_of_table(table, exact)).collect()
+}
+
+fn sequences_of_table(text: &str, exact: bool) -> Vec<String> {
     let file = |entry: &str| {
         let (index, rest) = entry.split_once("]:").unwrap();
         (index.trim().to_owned(), rest.split('"').nth(1).unwrap().to_owned())
@@ -63,7 +69,7 @@ pub fn sequences(sandbox: &Sandbox, object: &str, exact: bool) -> Vec<String> {
     let files: BTreeMap<String, String> = text.split("file_names[").skip(1).map(file).collect();
     let (mut sequences, mut rows) = (Vec::new(), Vec::<Vec<&str>>::new());
     let mut run: Option<usize> = None;
-    for row in text.lines().filter(|line| line.starts_with("0x")) {
+    for row in text.lines().skip(1).filter(|line| line.starts_with("0x")) {
         let mut fields: Vec<&str> = row.split_whitespace().collect();
         fields[3] = &files[fields[3]];
         // These mean nothing without a line.

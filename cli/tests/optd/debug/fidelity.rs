@@ -52,7 +52,7 @@ fn assert_same_dwarf(sandbox: &Sandbox, ours: &str, theirs: &str) {
 }
 
 /// Compares `unit.bc`'s object with what clang's code generator makes of the same optimized module in one piece.
-fn check_against_joined_ir(sandbox: &Sandbox, level: &str, flags: &str) {
+pub fn check_against_joined_ir(sandbox: &Sandbox, level: &str, flags: &str) {
     sandbox.build("unit.bc", "ours.o", &[level, "--strict", SECTIONS[0], SECTIONS[1]]);
     verify(sandbox, "ours.o");
     sandbox.build("unit.bc", "joined.bc", &[level, "--strict", "--emit=bc"]);
@@ -155,13 +155,11 @@ fn debug_info_does_not_change_the_code() {
 #[test]
 fn what_cannot_be_split_keeps_its_debug_info_whole() {
     let sandbox = with_tours();
-    let coroutines = fixture("programs/coroutines.cpp").display().to_string();
     for (source, flags, cause, evidence) in [
         ("tour.c", "-g -fdebug-macro", "macro info", ".debug_macro"),
         ("tour.c", "-g -gsplit-dwarf", "split DWARF", ".debug_info"),
         ("tour.c", "-gdwarf-3", "DWARF 4 or 5", ".debug_loc"),
         ("tour.c", "-g -ggnu-pubnames", "index of names", ".debug_gnu_pubnames"),
-        (&coroutines, "-g -std=c++20", "coroutine", ".debug_info"),
     ] {
         emit_ir(&sandbox, source, &flags.split(' ').collect::<Vec<_>>(), "unit.bc");
         let built = sandbox.build("unit.bc", "ours.o", &[]);

@@ -5,6 +5,7 @@ mod dump;
 mod fidelity;
 mod reuse;
 mod tables;
+mod units;
 
 use optd_harness::{Built, Sandbox};
 
@@ -16,7 +17,7 @@ const TOURS: [&str; 2] = ["tour.c", "tour.cpp"];
 /// A sandbox with the files of `tests/debug` in it.
 fn with_tours() -> Sandbox {
     let sandbox = sandbox();
-    sandbox.shell(&format!("cp '{}'/* .", fixture("debug").display()));
+    sandbox.shell(&format!("cp '{}'/*.* .", fixture("debug").display()));
     sandbox
 }
 
