@@ -7,6 +7,7 @@ pub const SHT_LLVM_ADDRSIG: u32 = 0x6fff_4c03;
 pub const SHT_LLVM_DEPENDENT_LIBRARIES: u32 = 0x6fff_4c04;
 pub const SHT_AARCH64_ATTRIBUTES: u32 = 0x7000_0003;
 
+pub const RELOCATIONS_PREFIX: &[u8] = b".rela";
 pub const STACK_NOTE: &[u8] = b".note.GNU-stack";
 pub const SPLIT_STACK_NOTE: &[u8] = b".note.GNU-split-stack";
 pub const NO_SPLIT_STACK_NOTE: &[u8] = b".note.GNU-no-split-stack";

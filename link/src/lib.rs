@@ -23,6 +23,7 @@ mod output;
 mod pack;
 mod placeholders;
 mod plan;
+mod strings;
 
 use optd_jobs::Fallback;
 

@@ -2,7 +2,8 @@
 
 use object::Endianness;
 
-pub use crate::model::{Expected, Reach};
+use crate::model::{Expected, Reach};
+use crate::strings::Sorted;
 
 /// A partition whose pieces have been merged.
 pub struct Merged {
@@ -13,26 +14,40 @@ pub struct Merged {
     pub(crate) bytes: Box<[u8]>,
     pub(crate) sections: Box<[Section]>,
     pub(crate) relocations: Box<[Relocation]>,
-    /// The file's name comes first.
     pub(crate) symbols: Box<[Symbol]>,
+    /// How many of the symbols are defined. They come first.
+    pub(crate) definitions: usize,
+    pub(crate) defined_globals: usize,
+    /// The symbols in the order of an object's table, but for locals coming before globals there.
+    pub(crate) symbol_order: Box<[u32]>,
     pub(crate) groups: Box<[Group]>,
-    /// Each global that has a local twin, and the twin. Sorted.
+    /// Each global that has a local twin, and the twin.
     pub(crate) twins: Box<[(u32, u32)]>,
-    /// The symbols, in the order in which each name directly follows one that ends with it, if any does.
-    pub(crate) symbol_names: Box<[u32]>,
-    /// In the same order.
-    pub(crate) section_names: Box<[SectionName]>,
+    pub(crate) symbol_names: Box<[Sorted<Span, u32>]>,
+    pub(crate) section_names: Box<[Sorted<Span, SectionName>]>,
 }
 
 impl Merged {
     /// How many bytes of memory it holds.
     pub fn footprint(&self) -> usize {
-        let Self { bytes, sections, relocations, symbols, groups, twins, symbol_names, section_names, .. } = self;
+        let Self {
+            bytes,
+            sections,
+            relocations,
+            symbols,
+            symbol_order,
+            groups,
+            twins,
+            symbol_names,
+            section_names,
+            ..
+        } = self;
         size_of::<Self>()
             + size_of_val(&**bytes)
             + size_of_val(&**sections)
             + size_of_val(&**relocations)
             + size_of_val(&**symbols)
+            + size_of_val(&**symbol_order)
             + size_of_val(&**groups)
             + size_of_val(&**twins)
             + size_of_val(&**symbol_names)
@@ -53,7 +68,7 @@ pub struct Target {
 }
 
 /// A part of one of the tables.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Span {
     pub start: u32,
     pub end: u32,
@@ -76,10 +91,7 @@ impl NameHash {
     }
 }
 
-pub const RELOCATIONS_PREFIX: &[u8] = b".rela";
-
 pub struct Section {
-    /// [`RELOCATIONS_PREFIX`] comes before it.
     pub name: Span,
     pub hash: NameHash,
     pub kind: u32,
@@ -98,12 +110,6 @@ pub struct Section {
     pub repeats_with: Option<u32>,
     /// Whether it has a relocation against a local symbol in such a section.
     pub refers_to_repeatable: bool,
-}
-
-impl Section {
-    pub fn relocations_name(&self) -> Span {
-        Span { start: self.name.start - RELOCATIONS_PREFIX.len() as u32, ..self.name }
-    }
 }
 
 /// What becomes of a section if an earlier partition has one like it.
@@ -133,7 +139,6 @@ pub struct Relocation {
 
 pub struct Symbol {
     pub name: Span,
-    pub hash: NameHash,
     pub reach: Reach,
     pub place: Place,
     pub value: u64,

@@ -1,6 +1,7 @@
 //! A partition while its pieces are being merged. Sections, symbols and groups refer to each other by index.
 
 use object::Endianness;
+use optd_jobs::Digest;
 
 #[derive(Default)]
 pub struct Object {
@@ -84,11 +85,32 @@ pub enum Reach {
     Static(u32),
     /// By the id of the static that code generation has named it after, and by which of the prefixes it has.
     Companion(u32, u8),
-    Name,
+    Name(NameDigest),
     /// A local symbol of top-level assembly. By its name, since that is all that IR can declare.
     Label,
     /// Only as the twin of a global. It is written if code refers to it.
     Twin,
+}
+
+impl Reach {
+    pub fn is_by_name(self) -> bool {
+        matches!(self, Self::Name(_))
+    }
+}
+
+/// Stands for a global's name. Comparing the names themselves would miss the processor's cache at every reference.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct NameDigest([u8; 16]);
+
+impl NameDigest {
+    pub fn of(name: &[u8]) -> Self {
+        let Digest([start @ .., _, _, _, _]) = Digest::of_bytes(name);
+        Self(start)
+    }
+
+    pub fn abbreviated(self) -> u64 {
+        u128::from_le_bytes(self.0) as u64
+    }
 }
 
 /// What a partition takes a symbol for that it does not define.

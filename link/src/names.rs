@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::conventions::{VISIBILITY, combine_other, has_flag};
 use crate::error::{defined_twice, name_clash, too_large, undefined};
 use crate::input::Input;
-use crate::model::{Expected, Identity, Object, Place, Reach, Section, Symbol};
+use crate::model::{Expected, Identity, NameDigest, Object, Place, Reach, Section, Symbol};
 use crate::placeholders::split_companion;
 use crate::plan::{Home, Partition, Role, Scope};
 
@@ -35,7 +35,7 @@ impl<'a> Names<'a> {
                 name: name.to_vec(),
                 binding: if is_static { elf::STB_LOCAL } else { elf::STB_GLOBAL },
                 address_significant: planned.address_significant,
-                reach: if is_static { Reach::Static(planned.id) } else { Reach::Name },
+                reach: if is_static { Reach::Static(planned.id) } else { Reach::Name(NameDigest::of(name)) },
                 is_localized: planned.scope == Scope::Localized,
                 expected: if is_outside { Expected::Declared } else { Expected::Defined },
                 ..Symbol::default()
@@ -107,7 +107,7 @@ impl<'a> Names<'a> {
         let index = object.add_symbol(Symbol {
             name: name.to_vec(),
             binding: elf::STB_GLOBAL,
-            reach: Reach::Name,
+            reach: Reach::Name(NameDigest::of(name)),
             is_localized: principal.is_some_and(|&principal| object.symbols[principal].is_localized),
             ..Symbol::default()
         });
@@ -177,7 +177,7 @@ impl<'a> Names<'a> {
         let binds_locally = |index: usize| self.plan.symbols.get(index).is_some_and(|planned| planned.bind_locally);
         let mut twin_of = |index: usize| {
             let exported = &symbols[index];
-            let is_exported = exported.reach == Reach::Name && !exported.is_localized;
+            let is_exported = exported.reach.is_by_name() && !exported.is_localized;
             if exported.twin.is_none() && is_exported && exported.place != Place::Undefined {
                 let name = [b".L", &exported.name[..], b"$local"].concat();
                 let &Symbol { kind, other, place, value, size, .. } = exported;

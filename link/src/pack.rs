@@ -1,6 +1,5 @@
 //! Turns an [`Object`] into a [`Merged`], and works out all that does not depend on other partitions.
 
-use std::cmp::Reverse;
 use std::hash::BuildHasher;
 
 use object::elf;
@@ -9,16 +8,16 @@ use optd_jobs::wire::MAX_MESSAGE;
 use rustc_hash::FxBuildHasher;
 
 use crate::conventions::{
-    PROPERTY_NOTE, SHT_AARCH64_ATTRIBUTES, SHT_LLVM_DEPENDENT_LIBRARIES, SHT_LLVM_LINKER_OPTIONS, STACK_NOTE,
-    can_be_concatenated, has_flag,
+    PROPERTY_NOTE, RELOCATIONS_PREFIX, SHT_AARCH64_ATTRIBUTES, SHT_LLVM_DEPENDENT_LIBRARIES, SHT_LLVM_LINKER_OPTIONS,
+    STACK_NOTE, can_be_concatenated, has_flag,
 };
 use crate::error::too_large;
 use crate::frames;
 use crate::merged::{
-    Group, Joining, Merged, NameHash, Place, RELOCATIONS_PREFIX, Relocation, Section, SectionName, Span, Symbol, Table,
-    Target,
+    Group, Joining, Merged, NameHash, Place, Relocation, Section, SectionName, Span, Symbol, Table, Target,
 };
-use crate::model::{self, Expected, Identity, Object, Reach};
+use crate::model::{self, Expected, Identity, Object};
+use crate::strings::{self, Sorted};
 
 /// How relocations and groups use a symbol.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,32 +30,41 @@ enum Usage {
 pub fn pack(object: Object) -> Result<Merged, Fallback> {
     let usage = usage(&object);
     let order = kept_symbols(&object, &usage);
+    let (defined, undefined): (Vec<_>, Vec<_>) =
+        order.iter().partition(|&&index| object.symbols[index].place != model::Place::Undefined);
+    let packed: Vec<usize> = defined.iter().chain(&undefined).copied().collect();
     let mut numbers = vec![0; object.symbols.len()];
-    for (number, &index) in (0..).zip(&order) {
+    for (number, &index) in (0..).zip(&packed) {
         numbers[index] = number;
     }
     let mut bytes = Vec::with_capacity(byte_count(&object, &order)?);
-    let symbols = order.iter().map(|&index| pack_symbol(&object.symbols[index], usage[index], &mut bytes));
-    let symbols: Box<[Symbol]> = symbols.collect();
+    let symbols = packed.iter().map(|&index| pack_symbol(&object.symbols[index], usage[index]));
+    let mut symbols: Box<[Symbol]> = symbols.collect();
     let groups = pack_groups(&object, &numbers, &mut bytes);
-    let (sections, relocations) = pack_sections(&object, &groups, &numbers, &mut bytes);
+    let (mut sections, relocations) = pack_sections(&object, &groups, &numbers, &mut bytes);
+
+    let symbol_names = pack_names(packed.iter().map(|&index| &*object.symbols[index].name).zip(0..), &mut bytes);
+    for sorted in &symbol_names {
+        symbols[sorted.owner as usize].name = sorted.name;
+    }
+    let section_names = pack_section_names(&object, &mut bytes);
+    for sorted in &section_names {
+        if let SectionName::Of(section) = sorted.owner {
+            sections[section as usize].name = sorted.name;
+        }
+    }
 
     let twins = order.iter().filter_map(|&index| Some((numbers[index], numbers[object.symbols[index].twin?])));
-    let symbol_names = (0..).zip(&symbols).map(|(index, symbol)| (symbol.name.of(&bytes), index));
-    let section_names = (0..).zip(&sections).flat_map(|(index, section)| {
-        [
-            (section.name.of(&bytes), SectionName::Of(index)),
-            (section.relocations_name().of(&bytes), SectionName::OfRelocations(index)),
-        ]
-    });
-    let tables = Table::ALL.map(|table| (table.name(), SectionName::Table(table)));
     let Object { endian, machine, flags, os_abi, has_plain_function, .. } = object;
     Ok(Merged {
         target: (machine != elf::EM_NONE).then_some(Target { endian, machine, flags, os_abi }),
         has_plain_function,
+        definitions: defined.len(),
+        defined_globals: symbols[..defined.len()].iter().filter(|symbol| symbol.reach.is_by_name()).count(),
+        symbol_order: order.iter().map(|&index| numbers[index]).collect(),
         twins: twins.collect(),
-        symbol_names: sort_by_ends(symbol_names),
-        section_names: sort_by_ends(section_names.chain(tables)),
+        symbol_names,
+        section_names,
         bytes: bytes.into(),
         sections,
         relocations,
@@ -79,11 +87,11 @@ fn usage(object: &Object) -> Vec<Usage> {
     usage
 }
 
-/// The symbols that this partition or another may care about.
+/// The symbols that this partition or another may care about. The file's name comes first.
 fn kept_symbols(object: &Object, usage: &[Usage]) -> Vec<usize> {
     let is_kept = |&index: &usize| {
         let symbol = &object.symbols[index];
-        let is_planned_global = symbol.reach == Reach::Name && symbol.expected >= Expected::Declared;
+        let is_planned_global = symbol.reach.is_by_name() && symbol.expected >= Expected::Declared;
         let is_wanted = symbol.needed || symbol.address_significant || usage[index] != Usage::Unused;
         symbol.place != model::Place::Undefined || is_wanted || is_planned_global
     };
@@ -93,10 +101,12 @@ fn kept_symbols(object: &Object, usage: &[Usage]) -> Vec<usize> {
     order
 }
 
+/// About how many bytes the names and contents take.
 fn byte_count(object: &Object, symbols: &[usize]) -> Result<usize, Fallback> {
     let of_section =
         |section: &model::Section| RELOCATIONS_PREFIX.len() + section.identity.name.len() + section.data.len();
     let count = symbols.iter().map(|&index| object.symbols[index].name.len()).sum::<usize>()
+        + Table::ALL.iter().map(|table| table.name().len()).sum::<usize>()
         + object.groups.iter().map(|group| group.name.len()).sum::<usize>()
         + object.sections.iter().map(of_section).sum::<usize>();
     if count > MAX_MESSAGE { Err(too_large()) } else { Ok(count) }
@@ -108,15 +118,14 @@ fn push(bytes: &mut Vec<u8>, more: &[u8]) -> Span {
     Span { start, end: bytes.len() as u32 }
 }
 
-pub fn hash(name: &[u8]) -> NameHash {
+fn hash(name: &[u8]) -> NameHash {
     NameHash(FxBuildHasher.hash_one(name) as u32)
 }
 
-fn pack_symbol(symbol: &model::Symbol, usage: Usage, bytes: &mut Vec<u8>) -> Symbol {
+fn pack_symbol(symbol: &model::Symbol, usage: Usage) -> Symbol {
     let &model::Symbol { reach, value, size, binding, kind, other, expected, .. } = symbol;
     Symbol {
-        name: push(bytes, &symbol.name),
-        hash: hash(&symbol.name),
+        name: Span::default(),
         reach,
         place: match symbol.place {
             model::Place::Undefined => Place::Undefined,
@@ -140,7 +149,7 @@ fn pack_symbol(symbol: &model::Symbol, usage: Usage, bytes: &mut Vec<u8>) -> Sym
 
 fn pack_groups(object: &Object, numbers: &[u32], bytes: &mut Vec<u8>) -> Box<[Group]> {
     let mut defines_global = vec![false; object.groups.len()];
-    for symbol in object.symbols.iter().filter(|symbol| symbol.reach == Reach::Name) {
+    for symbol in object.symbols.iter().filter(|symbol| symbol.reach.is_by_name()) {
         if let model::Place::Section(section) = symbol.place
             && let Some(group) = object.sections[section].identity.group
         {
@@ -191,9 +200,8 @@ fn pack_sections(
         relocations.extend(section.relocations.iter().map(|&model::Relocation { offset, kind, symbol, addend }| {
             Relocation { offset, addend, kind, symbol: numbers[symbol] }
         }));
-        bytes.extend_from_slice(RELOCATIONS_PREFIX);
         Section {
-            name: push(bytes, name),
+            name: Span::default(),
             hash: hash(name),
             kind,
             flags,
@@ -229,15 +237,23 @@ fn joining(identity: &Identity, is_self_contained: bool) -> Joining {
     }
 }
 
-/// Sorts by names that are read backwards, longer ones first, so that a string table can share their ends.
-fn sort_by_ends<'n, T>(named: impl Iterator<Item = (&'n [u8], T)>) -> Box<[T]> {
-    let last_bytes = |name: &[u8]| {
-        let end = &name[name.len().saturating_sub(8)..];
-        let mut word = [0; 8];
-        word[8 - end.len()..].copy_from_slice(end);
-        Reverse(u64::from_le_bytes(word))
-    };
-    let mut keyed: Vec<_> = named.map(|(name, item)| (last_bytes(name), name, item)).collect();
-    keyed.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| b.1.iter().rev().cmp(a.1.iter().rev())));
-    keyed.into_iter().map(|(_, _, item)| item).collect()
+/// They are stored in the order in which they are written.
+fn pack_names<'n, T>(named: impl Iterator<Item = (&'n [u8], T)>, bytes: &mut Vec<u8>) -> Box<[Sorted<Span, T>]> {
+    let packed = strings::sort(named).map(|Sorted { name, owner, is_suffix }| {
+        if !is_suffix {
+            bytes.extend_from_slice(name);
+        }
+        Sorted { name: Span { start: (bytes.len() - name.len()) as u32, end: bytes.len() as u32 }, owner, is_suffix }
+    });
+    packed.collect()
+}
+
+/// Any section may get relocations from a later partition.
+fn pack_section_names(object: &Object, bytes: &mut Vec<u8>) -> Box<[Sorted<Span, SectionName>]> {
+    let prefixed: Vec<_> =
+        object.sections.iter().map(|section| [RELOCATIONS_PREFIX, &section.identity.name].concat()).collect();
+    let of_sections = (0..).zip(&prefixed).flat_map(|(index, name)| {
+        [(&name[RELOCATIONS_PREFIX.len()..], SectionName::Of(index)), (name, SectionName::OfRelocations(index))]
+    });
+    pack_names(of_sections.chain(Table::ALL.map(|table| (table.name(), SectionName::Table(table)))), bytes)
 }

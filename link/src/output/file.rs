@@ -10,9 +10,10 @@ use optd_jobs::wire::MAX_MESSAGE;
 
 use super::sections::Sections;
 use super::symbols::SymbolTable;
-use crate::conventions::{NO_SPLIT_STACK_NOTE, SHT_LLVM_ADDRSIG, has_flag, pad_code};
+use crate::conventions::{NO_SPLIT_STACK_NOTE, RELOCATIONS_PREFIX, SHT_LLVM_ADDRSIG, has_flag, pad_code};
 use crate::error::too_large;
-use crate::merged::{Place, RELOCATIONS_PREFIX, SectionName, Table, Target};
+use crate::merged::{Place, SectionName, Table, Target};
+use crate::strings::{Sorted, Strings};
 
 const FILE_HEADER: usize = size_of::<FileHeader64<Endianness>>();
 const SECTION_HEADER: usize = size_of::<SectionHeader64<Endianness>>();
@@ -70,7 +71,8 @@ pub fn write(target: Target, sections: &Sections<'_>, symbols: &SymbolTable<'_>)
     file.write_groups();
     file.reserve_contents();
     file.write_significant_addresses();
-    file.write_symbols();
+    let symbol_table = file.write_symbols();
+    file.write_symbol_names(symbol_table);
     file.reserve_relocations();
     file.write_parts();
     file.write_section_names();
@@ -83,8 +85,7 @@ pub fn write(target: Target, sections: &Sections<'_>, symbols: &SymbolTable<'_>)
 fn most_bytes(sections: &Sections<'_>, symbols: &SymbolTable<'_>) -> Result<usize, Fallback> {
     const TABLES: usize = 1024;
     const LONGEST_NUMBER: usize = 5;
-    let names: usize = symbols.written.iter().map(|&entry| symbols.resolution.name(entry).len() + 1).sum();
-    let mut total = TABLES + names + symbols.written.len() * (SYMBOL + WORD + LONGEST_NUMBER);
+    let mut total = TABLES + symbols.name_bytes + symbols.written.len() * (SYMBOL + WORD + LONGEST_NUMBER);
     total += sections.groups.len() * (SECTION_HEADER + WORD);
     for section in &sections.joined {
         let contents = if section.first.kind == elf::SHT_NOBITS { 0 } else { section.size.min(MAX_MESSAGE as u64) };
@@ -95,32 +96,13 @@ fn most_bytes(sections: &Sections<'_>, symbols: &SymbolTable<'_>) -> Result<usiz
     if total > MAX_MESSAGE { Err(too_large()) } else { Ok(total) }
 }
 
+/// A number of sections, or the index of one, if it fits the fields that ELF first had for it.
+fn near(number: usize) -> Option<u16> {
+    u16::try_from(number).ok().filter(|&number| number < elf::SHN_LORESERVE)
+}
+
 fn put<T: Pod>(bytes: &mut [u8], offset: usize, value: &T) {
     bytes[offset..offset + size_of::<T>()].copy_from_slice(object::bytes_of(value));
-}
-
-/// A string table at the end of the file. A name shares the end of the one before it if it can.
-struct Strings<'n> {
-    start: usize,
-    size: usize,
-    previous: &'n [u8],
-}
-
-impl<'n> Strings<'n> {
-    fn new(start: usize) -> Self {
-        Self { start, size: 1, previous: &[] }
-    }
-
-    fn add(&mut self, bytes: &mut [u8], name: &'n [u8]) -> u32 {
-        if name.is_empty() {
-            return 0;
-        }
-        if self.previous.last() != name.last() || !self.previous.ends_with(name) {
-            bytes[self.start + self.size..][..name.len()].copy_from_slice(name);
-            (self.size, self.previous) = (self.size + name.len() + 1, name);
-        }
-        (self.size - name.len() - 1) as u32
-    }
 }
 
 impl File<'_> {
@@ -189,7 +171,7 @@ impl File<'_> {
 
         let is_far =
             |&entry: &u32| self.header_of(symbols.entry(sections, entry).place) >= Some(elf::SHN_LORESERVE.into());
-        let needs_indices = self.headers.len() > elf::SHN_LORESERVE.into() && symbols.written.iter().any(is_far);
+        let needs_indices = self.headers.len() > elf::SHN_LORESERVE.into() && symbols.written.iter().rev().any(is_far);
         let symbol_table = self.headers.len() as u32 + 1;
         let strings = symbol_table + 1 + u32::from(needs_indices);
         for (name, header) in [
@@ -260,21 +242,21 @@ impl File<'_> {
         self.reserve_table(Table::SignificantAddresses, size);
     }
 
-    fn write_symbols(&mut self) {
+    /// Leaves their names out, and returns the offset of the table.
+    fn write_symbols(&mut self) -> usize {
         let (sections, symbols, endian) = (self.sections, self.symbols, self.target.endian);
         let count = 1 + symbols.written.len();
         let start = self.reserve_table(Table::Symbols, count * SYMBOL).unwrap_or_default();
         let far_indices = self.reserve_table(Table::SectionIndices, count * WORD);
-        let mut strings = Strings::new(self.end);
-        let mut write = |entry: u32| {
-            let (symbol, number) = (symbols.entry(sections, entry), symbols.number(entry) as usize);
+        for (number, &entry) in (1..).zip(&symbols.written) {
+            let symbol = symbols.entry(sections, entry);
             let header = self.header_of(symbol.place).unwrap_or(0);
             let index = match symbol.place {
                 Place::Special(index) => index,
-                _ => u16::try_from(header).ok().filter(|&index| index < elf::SHN_LORESERVE).unwrap_or(elf::SHN_XINDEX),
+                _ => near(header as usize).unwrap_or(elf::SHN_XINDEX),
             };
             let encoded = Sym64 {
-                st_name: U32::new(endian, strings.add(&mut self.bytes, symbols.resolution.name(entry))),
+                st_name: U32::default(),
                 st_info: symbol.info,
                 st_other: symbol.other,
                 st_shndx: U16::new(endian, index),
@@ -285,15 +267,15 @@ impl File<'_> {
             if let Some(start) = far_indices {
                 put(&mut self.bytes, start + number * WORD, &endian.write_u32_bytes(header));
             }
-        };
-        for (placed, writes) in sections.partitions.iter().zip(&symbols.writes) {
-            let meanings = symbols.resolution.meanings(placed.number);
-            for &index in placed.merged.symbol_names.iter().filter(|&&index| writes[index as usize]) {
-                write(meanings[index as usize]);
-            }
         }
-        for &twin in &symbols.foreign_twins {
-            write(twin);
+        start
+    }
+
+    fn write_symbol_names(&mut self, symbol_table: usize) {
+        let (symbols, mut strings) = (self.symbols, Strings::new(self.end));
+        for Sorted { name, owner: entry, is_suffix } in symbols.names(self.sections) {
+            let offset = self.target.endian.write_u32_bytes(strings.add(&mut self.bytes, name, is_suffix));
+            put(&mut self.bytes, symbol_table + symbols.number(entry) as usize * SYMBOL, &offset);
         }
         self.reserve_table(Table::Strings, strings.size);
     }
@@ -346,24 +328,31 @@ impl File<'_> {
         let sections = self.sections;
         let mut strings = Strings::new(self.end);
         let mut is_named = [false; Table::ALL.len()];
+        let mut headers = Vec::new();
         for placed in &sections.partitions {
-            for &name in &placed.merged.section_names {
-                let (own, is_relocations) = match name {
-                    SectionName::Of(own) => (own as usize, false),
-                    SectionName::OfRelocations(own) => (own as usize, true),
+            // The headers that each section names: its own, and that of its relocations.
+            headers.clear();
+            headers.extend(placed.parts.iter().map(|part| {
+                let joined = part.as_ref().filter(|part| part.is_first)?.joined as usize;
+                Some((
+                    self.indices[joined],
+                    (sections.joined[joined].relocations != 0).then_some(self.indices[joined] + 1),
+                ))
+            }));
+            for &Sorted { name, owner, is_suffix } in &placed.merged.section_names {
+                let header = match owner {
+                    SectionName::Of(section) => headers[section as usize].map(|(own, _)| own),
+                    SectionName::OfRelocations(section) => headers[section as usize].and_then(|(_, header)| header),
                     SectionName::Table(table) => {
                         if !std::mem::replace(&mut is_named[table as usize], true) {
                             self.name_table(&mut strings, table);
                         }
-                        continue;
+                        None
                     }
                 };
-                let (Some(part), own) = (&placed.parts[own], &placed.merged.sections[own]) else { continue };
-                let joined = &sections.joined[part.joined as usize];
-                if std::ptr::eq(joined.first, own) && (!is_relocations || joined.relocations != 0) {
-                    let name = placed.merged.bytes(if is_relocations { own.relocations_name() } else { own.name });
-                    let index = self.indices[part.joined as usize] as usize + usize::from(is_relocations);
-                    self.headers[index].name = strings.add(&mut self.bytes, name);
+                if let Some(header) = header {
+                    self.headers[header as usize].name =
+                        strings.add(&mut self.bytes, placed.merged.bytes(name), is_suffix);
                 }
             }
         }
@@ -372,7 +361,7 @@ impl File<'_> {
             self.name_table(&mut strings, table);
         }
         if let Some(note) = self.no_split_stack_note {
-            self.headers[note as usize].name = strings.add(&mut self.bytes, NO_SPLIT_STACK_NOTE);
+            self.headers[note as usize].name = strings.add(&mut self.bytes, NO_SPLIT_STACK_NOTE, false);
         }
         self.reserve_table(Table::SectionNames, strings.size);
     }
@@ -383,7 +372,7 @@ impl File<'_> {
             None if table == Table::Group => 1..1 + self.sections.groups.len(),
             None => return,
         };
-        let name = strings.add(&mut self.bytes, table.name());
+        let name = strings.add(&mut self.bytes, table.name(), true);
         for header in &mut self.headers[indices] {
             header.name = name;
         }
@@ -393,7 +382,6 @@ impl File<'_> {
         let Target { endian, machine, flags, os_abi } = self.target;
         // The section names come last. Numbers that do not fit the file's header go into that of the null section.
         let (count, names) = (self.headers.len(), self.headers.len() - 1);
-        let near = |number: usize| u16::try_from(number).ok().filter(|&number| number < elf::SHN_LORESERVE);
         self.headers[0].size = near(count).map_or(count as u64, |_| 0);
         self.headers[0].link = near(names).map_or(names as u32, |_| 0);
 

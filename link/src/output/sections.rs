@@ -19,6 +19,7 @@ use crate::model;
 
 /// The sections of one object. Partitions are numbered as in the whole program.
 pub struct Sections<'a> {
+    pub range: Range<usize>,
     pub partitions: Vec<Placed<'a>>,
     pub groups: Vec<Group>,
     pub joined: Vec<Joined<'a>>,
@@ -40,6 +41,8 @@ pub struct Placed<'a> {
 pub struct Part<'a> {
     /// An entry of [`Sections::joined`].
     pub joined: u32,
+    /// Whether that section is named after it.
+    pub is_first: bool,
     /// Where the part before it ends.
     pub padded_from: u64,
     pub offset: u64,
@@ -111,12 +114,13 @@ impl<'a> Sections<'a> {
             // Without them a linker goes by the properties, which say the same.
             attributes: agreed(own, Joining::Attributes).ok().map(Cow::Borrowed),
         };
-        let partitions = range.zip(own).enumerate().map(|(place, (number, merged))| joiner.add(place, number, merged));
+        let partitions =
+            range.clone().zip(own).enumerate().map(|(place, (number, merged))| joiner.add(place, number, merged));
         let partitions = partitions.collect::<Result<_, _>>()?;
         let Joiner { groups, joined, .. } = joiner;
         let splits_only_some_stacks = own.iter().any(|partition| partition.has_plain_function)
             && joined.iter().any(|section| section.name == SPLIT_STACK_NOTE);
-        Ok(Self { partitions, groups, joined, splits_only_some_stacks })
+        Ok(Self { range, partitions, groups, joined, splits_only_some_stacks })
     }
 }
 
@@ -210,7 +214,15 @@ impl<'a> Joiner<'a, '_> {
         joined.flags |= section.flags;
         joined.align = joined.align.max(section.align);
         joined.relocations += relocations.len();
-        Ok(Some(Part { joined: index, padded_from, offset, first_relocation, data, relocations }))
+        Ok(Some(Part {
+            joined: index,
+            is_first: std::ptr::eq(joined.first, section),
+            padded_from,
+            offset,
+            first_relocation,
+            data,
+            relocations,
+        }))
     }
 
     /// Returns the section that `new` can be added to, or else adds it.
