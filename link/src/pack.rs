@@ -173,12 +173,15 @@ fn pack_sections(
     numbers: &[u32],
     bytes: &mut Vec<u8>,
 ) -> (Box<[Section]>, Box<[Relocation]>) {
-    let mut has_symbol = vec![false; object.sections.len()];
+    let mut is_referred_to = vec![false; object.sections.len()];
     for symbol in &object.symbols {
         let is_mapping = object.machine == elf::EM_AARCH64 && symbol.name == b"$d";
         if let model::Place::Section(section) = symbol.place {
-            has_symbol[section] |= !is_mapping;
+            is_referred_to[section] |= !is_mapping;
         }
+    }
+    for linked in object.sections.iter().filter_map(|section| section.identity.link) {
+        is_referred_to[linked] = true;
     }
     let mut repeats_with: Vec<Option<u32>> = Vec::with_capacity(object.sections.len());
     for &Identity { group, link, .. } in object.sections.iter().map(|section| &section.identity) {
@@ -212,7 +215,7 @@ fn pack_sections(
             relocations: Span { start, end: relocations.len() as u32 },
             group: group.map(|group| group as u32),
             link: link.map(|link| link as u32),
-            joining: joining(&section.identity, !has_symbol[index] && section.relocations.is_empty()),
+            joining: joining(&section.identity, !is_referred_to[index] && section.relocations.is_empty()),
             repeats_with: repeats_with[index],
             refers_to_repeatable: has_repeatable && section.relocations.iter().any(may_be_lost),
         }
@@ -220,7 +223,7 @@ fn pack_sections(
     (sections.collect(), relocations.into())
 }
 
-/// A section is `self_contained` if it has neither symbols nor relocations.
+/// A section is self-contained if it refers to nothing and nothing can refer to it.
 fn joining(identity: &Identity, is_self_contained: bool) -> Joining {
     let &Identity { ref name, kind, flags, group, link, unique, .. } = identity;
     let describes_object = matches!(kind, elf::SHT_NOTE | SHT_LLVM_LINKER_OPTIONS | SHT_LLVM_DEPENDENT_LIBRARIES)
