@@ -14,7 +14,7 @@ const SHAPES_RESULTS: &[&str] = &[
     "llvm/src",
     "llvm/shim",
     "remote/src",
-    "engine/src/outcome.rs",
+    "engine/src/run/outcome.rs",
 ];
 const SHAPES_THE_REST: &[&str] = &["engine/src", "link/src", "daemon/src/protocol.rs"];
 

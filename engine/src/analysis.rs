@@ -1,16 +1,22 @@
 //! `optd analyze`: puts the stored records of a file into words, or compares them with those of its previous build.
 
 use bincode::{Decode, Encode};
-use optd_jobs::{Blob, Emit, Failure, Level, Name, Options};
+use optd_jobs::{Blob, Digest, Emit, Failure, Fallback, Level, Name, Options, wire};
 use optd_passes::{Difference, FunctionReport, differences};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::findings::{self, Findings, Version};
-use crate::ledger::{Ledger, Previous};
-use crate::runner::Stop;
-use crate::trace::{Trace, Traced};
-use crate::{BuildError, Cancel, Engine, Facts, QueryError, read, split};
+use crate::build::build_error;
+use crate::engine::Engine;
+use crate::history::findings::{self, Analyzed, Findings};
+use crate::history::record::{self, Configuration, History, Previous};
+use crate::history::trace::{Trace, Traced};
+use crate::phases::mode::Mode;
+use crate::phases::read::{self, Reader};
+use crate::program::Program;
+use crate::request::{BuildError, Facts, Input, QueryError};
+use crate::run::batch::Session;
+use crate::run::cancel::{Cancel, Stop};
 
 const EVICTED: &str = "they have left the cache; build it again";
 
@@ -52,82 +58,119 @@ struct Inquiry<'a> {
     cancel: &'a Cancel,
 }
 
+/// What an inquiry takes from a program's history, so that it need not keep that locked.
+struct LastBuild {
+    built_with: Configuration,
+    contents: Digest,
+    fallback: Option<Fallback>,
+    previous: Previous,
+    /// The functions that the question is about.
+    functions: Result<Vec<Analyzed>, QueryError>,
+    /// Only if it is going to be compared with the file as it is now.
+    trace: Option<Trace>,
+}
+
+/// What analyzing the file as it is now has given.
+struct Fresh {
+    functions: Vec<Analyzed>,
+    superseded: Vec<Analyzed>,
+    /// For how many functions LLVM ran.
+    analyzed: usize,
+}
+
 impl Engine {
-    /// The analyses of a file: those of its last build if they are current, else after analyzing what is new.
+    /// The analyses of a program: those of its last build if they are current, else after analyzing what is new.
     pub fn analyze(&self, question: &Question, cancel: &Cancel) -> Result<Analyses, QueryError> {
         let inquiry = Inquiry { engine: self, question, cancel };
-        self.store.recover();
-        match (Ledger::find(&self.store, &question.file), question.topic) {
+        self.store().recover();
+        let last = self.with_history(&question.file, |kept, file| inquiry.last_build(kept.get(self.store(), file)));
+        match (last, question.topic) {
             (None, Topic::Changes) => Err(QueryError::NeverBuilt(question.file.clone())),
-            (Some(ledger), Topic::Changes) => inquiry.changes(ledger),
-            (ledger, _) => inquiry.records(ledger),
+            (Some(last), Topic::Changes) => inquiry.changes(last),
+            (last, _) => inquiry.records(last),
         }
     }
 }
 
-fn was_solved(ledger: &Ledger) -> bool {
-    let options = &ledger.options;
-    ledger.fallback.is_none()
-        && ledger.facts != Facts::Ignored
-        && options.level != Level::O0
-        && options.passes.is_none()
-}
-
-fn newly_analyzed(trace: &Trace) -> usize {
-    trace.functions().filter(|function| !function.ran.is_empty()).count()
+impl LastBuild {
+    fn was_solved(&self) -> bool {
+        let Configuration { options, facts, .. } = &self.built_with;
+        self.fallback.is_none() && *facts != Facts::Ignored && options.level != Level::O0 && options.passes.is_none()
+    }
 }
 
 impl Inquiry<'_> {
-    fn records(&self, ledger: Option<Ledger>) -> Result<Analyses, QueryError> {
+    fn last_build(&self, history: &History) -> LastBuild {
+        let is_compared = self.question.topic == Topic::Changes && !self.is_current(history.contents);
+        LastBuild {
+            built_with: history.built_with.clone(),
+            contents: history.contents,
+            fallback: history.fallback.clone(),
+            previous: history.previous.clone(),
+            functions: self.functions(&history.trace),
+            trace: is_compared.then(|| wire::encode(&history.trace).and_then(|it| wire::decode(&it)).ok()).flatten(),
+        }
+    }
+
+    fn records(&self, last: Option<LastBuild>) -> Result<Analyses, QueryError> {
         let question = self.question;
-        if let Some(ledger) = ledger.as_ref().filter(|ledger| self.is_current(ledger) && was_solved(ledger))
-            && question.passes.is_none()
-            && let Some(found) = self.load(&self.versions(&ledger.trace)?)
-        {
-            return self.answer(&ledger.options, found, 0);
+        let (mut built_with, mut obstacle) = (None, None);
+        if let Some(last) = last {
+            obstacle = Some(match &last.fallback {
+                Some(fallback) => format!("it was compiled in one piece ({fallback})"),
+                None if !last.was_solved() => "it was built without the solver".into(),
+                None => EVICTED.into(),
+            });
+            if self.is_current(last.contents)
+                && last.was_solved()
+                && question.passes.is_none()
+                && let Some(found) = self.load(&last.functions?)
+            {
+                return self.answer(&last.built_with.options, found, 0);
+            }
+            built_with = Some(last.built_with);
         }
 
         let Some(input) = &question.input else {
-            return Err(match ledger {
+            return Err(match obstacle {
                 _ if question.passes.is_some() => self.not_analyzed("--passes needs a .ll or .bc file"),
                 None => QueryError::NeverBuilt(question.file.clone()),
-                Some(Ledger { fallback: Some(fallback), .. }) => {
-                    self.not_analyzed(&format!("it was compiled in one piece ({fallback})"))
-                }
-                Some(ledger) if !was_solved(&ledger) => self.not_analyzed("it was built without the solver"),
-                Some(_) => self.not_analyzed(EVICTED),
+                Some(obstacle) => self.not_analyzed(&obstacle),
             });
         };
-        let built_with = ledger.map(|ledger| ledger.options);
-        let options = match &question.passes {
-            Some(_) => Options { passes: question.passes.clone(), emit: Emit::Bitcode, ..Options::default() },
-            None => built_with.filter(|it| it.level != Level::O0 && it.passes.is_none()).unwrap_or_default(),
-        };
-        let trace = self.trace(&options, Facts::Applied, input)?;
-        let found = self.load(&self.versions(&trace)?);
+        let mut built_with = Configuration { facts: Facts::Applied, ..built_with.unwrap_or_default() };
+        if question.passes.is_some() {
+            built_with.options = Options { passes: question.passes.clone(), emit: Emit::Bitcode, ..Options::default() };
+        } else if built_with.options.level == Level::O0 || built_with.options.passes.is_some() {
+            built_with.options = Options::default();
+        }
+        let fresh = self.analyze(&built_with, input, Trace::default())?;
+        let found = self.load(&fresh.functions);
         let found = found.ok_or_else(|| self.not_analyzed("the cache cannot hold them; see `optd status`"))?;
-        self.answer(&options, found, newly_analyzed(&trace))
+        self.answer(&built_with.options, found, fresh.analyzed)
     }
 
     /// Compares the file as it is with its last build, or that build with the one before if the file has not changed.
-    fn changes(&self, ledger: Ledger) -> Result<Analyses, QueryError> {
-        if let Some(fallback) = &ledger.fallback {
+    fn changes(&self, last: LastBuild) -> Result<Analyses, QueryError> {
+        if let Some(fallback) = &last.fallback {
             return Err(self.not_analyzed(&format!("its last build was compiled in one piece ({fallback})")));
         }
-        let edited = self.question.input.as_ref().filter(|_| !self.is_current(&ledger));
-        let (old, analyzed, trace) = match (edited, ledger.previous) {
-            (Some(input), _) => {
-                let trace = self.trace(&ledger.options, ledger.facts, input)?;
-                (Version::superseded(&ledger.trace, &trace), newly_analyzed(&trace), trace)
-            }
-            (None, Previous::None) => return self.answer(&ledger.options, Vec::new(), 0),
-            (None, Previous::Whole) => return Err(self.not_analyzed("its previous build was compiled in one piece")),
-            (None, Previous::Superseded(old)) => (old, 0, ledger.trace),
-        };
+        let options = &last.built_with.options;
+        let Fresh { functions, superseded, analyzed } =
+            match (self.question.input.as_ref().zip(last.trace), last.previous) {
+                (Some((input, trace)), _) => self.analyze(&last.built_with, input, trace)?,
+                (None, Previous::None) => return self.answer(options, Vec::new(), 0),
+                (None, Previous::Whole) => {
+                    return Err(self.not_analyzed("its previous build was compiled in one piece"));
+                }
+                (None, Previous::Superseded(superseded)) => {
+                    Fresh { functions: last.functions?, superseded, analyzed: 0 }
+                }
+            };
 
-        let mut old: FxHashMap<Name, Version> = old.into_iter().map(|it| (it.name.clone(), it)).collect();
+        let mut old: FxHashMap<Name, Analyzed> = superseded.into_iter().map(|it| (it.name.clone(), it)).collect();
         let mut pairs = Vec::new();
-        for mut now in self.versions(&trace)? {
+        for mut now in functions {
             let Some(mut was) = old.remove(&now.name) else { continue };
             // What the solver adds on one side alone is no change.
             if was.inputs.is_none() || now.inputs.is_none() {
@@ -136,37 +179,54 @@ impl Inquiry<'_> {
             pairs.extend([was, now]);
         }
         let found = self.load(&pairs).ok_or_else(|| self.not_analyzed(EVICTED))?;
-        let mut answer = self.answer(&ledger.options, found, analyzed)?;
+        let mut answer = self.answer(options, found, analyzed)?;
         answer.changes = Some(answer.functions.chunks(2).flat_map(|pair| differences(&pair[0], &pair[1])).collect());
         answer.functions = answer.functions.into_iter().skip(1).step_by(2).collect();
         Ok(answer)
     }
 
-    fn is_current(&self, ledger: &Ledger) -> bool {
-        self.question.input.as_ref().is_none_or(|input| input.digest() == ledger.input)
+    fn is_current(&self, contents: Digest) -> bool {
+        self.question.input.as_ref().is_none_or(|input| input.digest() == contents)
     }
 
     fn not_analyzed(&self, why: &str) -> QueryError {
         QueryError::NotAnalyzed(self.question.file.clone(), why.into())
     }
 
-    fn failed(&self, error: BuildError) -> QueryError {
-        match error {
+    fn run<T>(
+        &self,
+        inputs: &[Input],
+        mut work: impl FnMut(&mut Session<'_>) -> Result<T, Stop>,
+    ) -> Result<T, QueryError> {
+        let bytes = inputs.iter().filter_map(|input| input.bytes.as_ref()).map(Blob::footprint).sum();
+        let work = |session: &mut Session<'_>| work(session).map_err(|stop| build_error(stop, inputs));
+        self.engine.with_session(bytes, self.cancel, &|_| {}, work).map_err(|error| match error {
             BuildError::Failed(Failure::Refused(why)) => self.not_analyzed(&format!("it cannot be split ({why})")),
             other => QueryError::Failed(other.located(&self.question.file)),
-        }
+        })
     }
 
-    fn trace(&self, options: &Options, facts: Facts, input: &Blob) -> Result<Trace, QueryError> {
-        let traced = self.engine.run(&self.question.file, self.cancel, &|_| {}, |runner, memo| {
-            let module = read::read(runner, options, input, true)?;
-            Ok(split::analyze(runner, options, facts, memo, module.split.map_err(Stop::from)?)?)
-        });
-        traced.map_err(|error| self.failed(error))
+    /// Analyzes the file as it is now, in a graph that is not kept.
+    fn analyze(&self, built_with: &Configuration, input: &Blob, mut earlier: Trace) -> Result<Fresh, QueryError> {
+        let Configuration { options, facts, exports, .. } = built_with;
+        let inputs = [Input { name: self.question.file.clone(), digest: input.digest(), bytes: Some(input.clone()) }];
+        let (trace, superseded, analyzed) = self.run(&inputs, |session| {
+            let parts = read::parts(&Reader { options, for_analysis: true }.read(&inputs, &[], session)?)?;
+            let (settings, _) = read::settings(&parts, options, session)?;
+            let mode = Mode { options: options.clone(), facts: *facts, exports: exports.clone(), is_gpu: settings.gpu };
+            let mut program = Program::new(mode, settings);
+            program.build_for_analysis(&inputs, &parts, session)?;
+            let (trace, superseded) = record::compare(std::mem::take(&mut earlier), &program);
+            let ran =
+                |function: &&Traced| function.jobs.iter().any(|job| job.stage.step().is_some() && session.ran(job.key));
+            let analyzed = trace.functions().filter(ran).count();
+            Ok((trace, superseded, analyzed))
+        })?;
+        Ok(Fresh { functions: self.functions(&trace)?, superseded, analyzed })
     }
 
     /// The functions that the question is about.
-    fn versions(&self, trace: &Trace) -> Result<Vec<Version>, QueryError> {
+    fn functions(&self, trace: &Trace) -> Result<Vec<Analyzed>, QueryError> {
         let functions: Vec<&Traced> = match &self.question.function {
             None => trace.functions().collect(),
             Some(name) => match &trace.find(name, Traced::is_function)[..] {
@@ -174,23 +234,23 @@ impl Inquiry<'_> {
                     let file = self.question.file.clone();
                     return Err(QueryError::NoSuchSymbol { file, kind: "function", name: name.clone() });
                 }
-                found => found.iter().map(|&index| &trace.symbols[index]).collect(),
+                found => found.iter().map(|&(_, function)| function).collect(),
             },
         };
-        Ok(functions.into_iter().filter_map(|function| Version::new(trace, function)).collect())
+        Ok(functions
+            .into_iter()
+            .filter_map(|function| Analyzed::new(function, trace.gpu, |id| trace.name(id)))
+            .collect())
     }
 
     /// `None` if a record is missing from the store.
-    fn load(&self, versions: &[Version]) -> Option<Vec<Findings>> {
-        versions.iter().map(|version| version.load(&self.engine.store)).collect()
+    fn load(&self, functions: &[Analyzed]) -> Option<Vec<Findings>> {
+        functions.iter().map(|function| function.load(self.engine.store())).collect()
     }
 
     fn answer(&self, options: &Options, mut found: Vec<Findings>, mut analyzed: usize) -> Result<Analyses, QueryError> {
         if self.question.topic != Topic::Records {
-            let ran = self.engine.run(&self.question.file, self.cancel, &|_| {}, |runner, _| {
-                Ok(findings::add_scops(runner, options, &mut found)?)
-            });
-            analyzed = analyzed.max(ran.map_err(|error| self.failed(error))?);
+            analyzed = analyzed.max(self.run(&[], |session| findings::add_scops(session, options, &mut found))?);
         }
         let functions = found.into_iter().map(|findings| findings.report).collect();
         Ok(Analyses { file: self.question.file.clone(), cached: analyzed == 0, analyzed, functions, changes: None })

@@ -12,6 +12,12 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "lowercase")]
 pub enum Stage {
     Read,
+    /// Reading only those bodies of an input that differ from its last version's.
+    Reread,
+    /// Taking an unsplit group out of its input.
+    Extract,
+    /// Merging the inputs' targets and module flags.
+    Settings,
     Analyze,
     /// Putting the solver's conclusions into a body.
     Solve,
@@ -22,9 +28,20 @@ pub enum Stage {
     Scops,
     /// Compiling a module's variables.
     Data,
+    /// Compiling an unsplit group.
+    Unsplit,
     /// Writing an output that is not assembled from pieces.
     Join,
     Whole,
+}
+
+/// How far a build has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct Progress {
+    pub stage: Stage,
+    /// Functions that have been through `simplify`, or through `analyze` while that is the stage.
+    pub done: u32,
+    pub total: u32,
 }
 
 impl Stage {
@@ -89,26 +106,15 @@ pub struct SolverCounters {
 }
 
 impl Counters {
-    pub(crate) fn count(&mut self, stage: Stage, missed: bool, microseconds: u64) {
+    pub(crate) fn count(&mut self, stage: Stage, missed: bool, jobs: u64, microseconds: u64) {
         let seconds = microseconds as f64 / 1e6;
         let counters = self.steps.entry(stage).or_default();
         if missed {
-            counters.misses += 1;
+            counters.misses += jobs;
             counters.seconds += seconds;
         } else {
-            counters.hits += 1;
+            counters.hits += jobs;
             self.seconds_saved += seconds;
-        }
-    }
-
-    /// The counters that the same build would have had with every job a hit.
-    pub(crate) fn as_hits(&self) -> Self {
-        let all_hits =
-            |counters: &StageCounters| StageCounters { hits: counters.hits + counters.misses, ..Default::default() };
-        Self {
-            steps: self.steps.iter().map(|(&stage, counters)| (stage, all_hits(counters))).collect(),
-            seconds_saved: self.seconds_saved + self.steps.values().map(|counters| counters.seconds).sum::<f64>(),
-            ..Self::default()
         }
     }
 

@@ -49,6 +49,11 @@ impl Timeline {
         self.spans.push(Span { what: Activity::Phase(name.into()), start, length });
     }
 
+    /// Leaves out all phases but these, for a build in which the others had nothing to do.
+    pub fn keep_phases(&mut self, names: &[&str]) {
+        self.spans.retain(|span| !matches!(&span.what, Activity::Phase(name) if !names.contains(&&**name)));
+    }
+
     pub fn add_job(&mut self, key: Digest, stage: Stage, ended: Instant, length: Duration) {
         self.unnamed.insert(key, self.spans.len());
         let start = (ended - self.begun).saturating_sub(length);

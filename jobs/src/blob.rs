@@ -40,7 +40,14 @@ impl Blob {
 
     /// How much room the blob takes as it is held.
     pub fn footprint(&self) -> usize {
-        self.0.bytes.len()
+        size_of::<Inner>() + 2 * size_of::<usize>() + self.0.bytes.len()
+    }
+
+    /// Gives up its own copy of the bytes if `other` has the same.
+    pub fn share_with(&mut self, other: &Self) {
+        if self == other {
+            *self = other.clone();
+        }
     }
 
     pub fn bytes(&self) -> Result<Cow<'_, [u8]>, WireError> {

@@ -10,11 +10,13 @@ mod blob;
 mod blocks;
 mod debug;
 mod digest;
-mod job;
+mod failure;
+pub mod job;
 mod module;
 mod options;
 mod patch;
 mod polly;
+mod reply;
 mod unit;
 pub mod wire;
 
@@ -28,9 +30,8 @@ pub use blob::Blob;
 pub use blocks::Blocks;
 pub use debug::{DebugInfo, DebugSource, Description, SourceLine, SourceMap};
 pub use digest::Digest;
-pub use job::{
-    Analysis, Change, Compiled, Failure, Fallback, Greeting, Job, Optimized, Piece, Reason, Reply, Share, Step,
-};
+pub use failure::{Failure, Fallback, Reason};
+pub use job::{AnyJob, Change, Job, Share, Step, UnsplitMember};
 pub use module::{
     Binding, Comdat, Definition, InlineAssembly, Inlining, Kind, Linkage, Module, Name, Reference, Settings, Split,
     Symbol, Syntax, Uses, Visibility, is_bitcode,
@@ -38,6 +39,7 @@ pub use module::{
 pub use options::{Emit, Gvn, Level, Options, Relocation};
 pub use patch::Patch;
 pub use polly::polly_option;
+pub use reply::{Analysis, Answer, Compiled, Extracted, Greeting, Optimized, Piece, Reading, Reply};
 pub use unit::{
     Content, Member, PLACEHOLDER_PREFIX, Unit, find_placeholder, placeholder, replace_placeholders, split_placeholder,
 };

@@ -37,6 +37,8 @@ pub struct Split {
     /// `None` for a target whose code is never generated in pieces.
     pub syntax: Option<Syntax>,
     pub symbols: Vec<Symbol>,
+    /// The definitions that have no encoded body, and why.
+    pub refusals: Vec<(u32, Fallback)>,
     pub debug: DebugInfo,
     /// `None` if the next version of the input must be read in full. Of several shares, the first has them.
     pub blocks: Option<Blocks>,
@@ -66,7 +68,7 @@ pub struct Settings {
     pub shadowed: Vec<String>,
 }
 
-#[derive(Clone, Debug, Encode, Decode)]
+#[derive(Clone, Debug, Hash, Encode, Decode)]
 pub struct Symbol {
     /// Empty for an unnamed symbol.
     pub name: Name,
@@ -88,6 +90,10 @@ pub struct Symbol {
     pub sections: Vec<String>,
     /// In bytes, or 0 if it is left to the target.
     pub alignment: u64,
+    /// A variable's size.
+    pub bytes: u64,
+    /// Whether a pass or a code generator may make up a reference to this name.
+    pub is_library: bool,
     /// A variable's initializer, if that is an integer or a null pointer.
     pub scalar: Option<optd_passes::Constant>,
     pub definition: Option<Definition>,
@@ -153,7 +159,7 @@ pub struct Comdat {
 }
 
 /// A function's body, a variable's initializer or an alias's target.
-#[derive(Clone, Debug, Encode, Decode)]
+#[derive(Clone, Debug, Hash, Encode, Decode)]
 pub struct Definition {
     pub body: Blob,
     pub references: Vec<Reference>,
@@ -166,13 +172,13 @@ pub struct Definition {
 }
 
 /// One `asm` statement, as IR has it.
-#[derive(Clone, Debug, Encode, Decode)]
+#[derive(Clone, Debug, Hash, Encode, Decode)]
 pub struct InlineAssembly {
     pub template: String,
     pub constraints: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub enum Inlining {
     Never,
     Allowed,
@@ -180,7 +186,7 @@ pub enum Inlining {
     Always,
 }
 
-#[derive(Clone, Copy, Debug, Encode, Decode)]
+#[derive(Clone, Copy, Debug, Hash, Encode, Decode)]
 pub struct Reference {
     /// An index into the list that came with the definition: a module's symbols, or a unit's members followed by
     /// the symbols that its job created.
@@ -191,7 +197,7 @@ pub struct Reference {
 }
 
 /// The ways in which one definition uses one symbol. `llvm/shim/codec.h` has the same bits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct Uses(pub u8);
 
 bitflags::bitflags! {

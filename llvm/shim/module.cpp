@@ -156,6 +156,8 @@ Traits traits(GlobalValue *Global) {
     Found.plain_data = Variable->hasDefinitiveInitializer() && Found.sections.empty() && !isSourcePosition(*Variable);
     Found.sized = Variable->hasInitializer() && !Found.interposable;
     Found.alignment = Variable->getAlign() ? Variable->getAlign()->value() : 0;
+    if (Variable->getValueType()->isSized())
+      Found.bytes = Variable->getDataLayout().getTypeAllocSize(Variable->getValueType()).getKnownMinValue();
   }
   return Found;
 }

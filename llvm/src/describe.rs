@@ -90,6 +90,8 @@ impl<'ir> Describer<'ir> {
             sized: traits.sized,
             sections: traits.sections,
             alignment: traits.alignment,
+            bytes: traits.bytes,
+            is_library: false,
             thread_local: global.is_thread_local(),
             scalar: global.scalar(),
             definition: self.definition(global)?,

@@ -1,7 +1,7 @@
 //! The `read` step: parses an input and takes it apart into symbols.
 
 use optd_jobs::{
-    DebugInfo, Emit, Failure, Fallback, Level, Module, Options, Reason, Relocation, Reply, Settings, Share, Split,
+    DebugInfo, Emit, Failure, Fallback, Level, Module, Options, Reading, Reason, Relocation, Settings, Share, Split,
     Syntax,
 };
 
@@ -25,7 +25,7 @@ pub fn read(
     input: &[u8],
     for_analysis: bool,
     share: Share,
-) -> Result<(Reply, Ir), Failure> {
+) -> Result<(Reading, Ir), Failure> {
     let share = worthwhile(share, input);
     let lazy = (!for_analysis && share.index < share.count).then(|| input::load_lazily(input)).flatten();
     // What a type test is for shows only in the bodies.
@@ -33,20 +33,20 @@ pub fn read(
     // Debug info is described in one go, and each body brings some of its own.
     let is_shared = share.count > 1 && lazy.as_ref().is_some_and(|ir| !shim::has_debug_info(ir.native()));
     if !is_shared && share.index > 0 {
-        return Ok((Reply::Nothing, lazy.unwrap_or_else(Ir::empty)));
+        return Ok((Reading::Nothing, lazy.unwrap_or_else(Ir::empty)));
     }
     if let Some(ir) = lazy {
         let module = describe(machines, options, &ir, false, Some(if is_shared { share } else { Share::ALL }))?;
         // Whatever stands in the way of splitting is looked into with all the bodies at hand.
         if module.split.is_ok() {
-            return Ok((if is_shared { Reply::Share(module) } else { Reply::Module(module) }, ir));
+            return Ok((if is_shared { Reading::Share(module) } else { Reading::Whole(module) }, ir));
         }
     }
     let mut ir = input::load(input, if for_analysis { Verify::Everything } else { Verify::AllButBodies })?;
     if for_analysis {
         ir.strip_debug_info();
     }
-    Ok((Reply::Module(describe(machines, options, &ir, for_analysis, None)?), ir))
+    Ok((Reading::Whole(describe(machines, options, &ir, for_analysis, None)?), ir))
 }
 
 /// Every share parses all that is not a body. There are only so many shares that this at most doubles the work.
@@ -145,6 +145,7 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, share: Option<Share>) ->
         assembly: ir.assembly(),
         syntax: shim::is_splittable_target(&ir.triple()).then_some(syntax),
         symbols,
+        refusals: Vec::new(),
         debug,
         blocks: None,
     })

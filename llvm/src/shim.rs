@@ -87,6 +87,7 @@ mod bridge {
         sized: bool,
         sections: Vec<String>,
         alignment: u64,
+        bytes: u64,
     }
 
     #[derive(Default)]

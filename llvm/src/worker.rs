@@ -13,7 +13,7 @@ use llvm_sys::support::LLVMParseCommandLineOptions;
 use llvm_sys::target::*;
 use object::{Object, ReadCache};
 use optd_jobs::wire::{self, WireError};
-use optd_jobs::{Digest, Failure, Greeting, Job, Reply};
+use optd_jobs::{Answer, AnyJob, Digest, Failure, Greeting};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::machine::Machines;
@@ -40,7 +40,7 @@ fn take_jobs() -> Result<(), WireError> {
     initialize();
     let mut machines = Machines::default();
     loop {
-        let job: Job = match wire::receive(&mut jobs) {
+        let job: AnyJob = match wire::receive(&mut jobs) {
             Err(WireError::Io(error)) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
             other => other?,
         };
@@ -70,7 +70,7 @@ pub fn initialize() {
 extern "C" fn report_fatal_error(reason: *const c_char) {
     // SAFETY: LLVM passes a terminated string.
     let reason = unsafe { CStr::from_ptr(reason) }.to_string_lossy();
-    let reply: Result<Reply, Failure> = Err(Failure::Crashed(format!("LLVM gave up: {}", reason.trim())));
+    let reply: Result<Answer, Failure> = Err(Failure::Crashed(format!("LLVM gave up: {}", reason.trim())));
     // If this fails too, the daemon still sees the worker exit.
     _ = socket().map(|mut socket| wire::send(&mut socket, &reply));
     std::process::exit(1);

@@ -1,5 +1,6 @@
 //! `optd explain`.
 
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -7,14 +8,16 @@ use optd_daemon::instance::Instance;
 use optd_daemon::protocol::{Request, Response};
 use optd_daemon::text::PathText;
 use optd_daemon::{Error, Result, files};
-use optd_engine::{Cause, Explanation, Rebuild};
+use optd_engine::{Cause, Explanation, Link, Rebuild};
 use serde::Serialize;
 
 use super::handover::Handover;
 use crate::terminal::{self, FAINT, STRONG, count, harmless, say, symbol};
 
-/// More functions than this with one and the same cause are summed up in a line.
-const MAX_LISTED: usize = 20;
+/// More functions than this with one and the same cause are summed up.
+const MAX_APART: usize = 3;
+/// Of those, this many are named.
+const MAX_NAMED: usize = 20;
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -47,6 +50,22 @@ fn print(explanation: &Explanation) {
     if explanation.rebuilds.is_empty() && explanation.never_rebuilt.is_empty() {
         say!("every function came from the cache");
     }
+    for build in explanation.rebuilds.chunk_by(|a, b| a.build == b.build) {
+        let first = &build[0];
+        let age = (SystemTime::UNIX_EPOCH + Duration::from_secs(first.time)).elapsed().unwrap_or_default();
+        let age = humantime::format_duration(Duration::from_secs(age.as_secs()));
+        say!("\nlast rebuilt in build {} of {}, {age} ago:", first.build, explanation.builds);
+        let mut explained = HashSet::new();
+        for group in by_cause(build) {
+            if group.len() > MAX_APART {
+                print_group(&group, &mut explained);
+                continue;
+            }
+            for rebuild in group {
+                print_one(rebuild, &mut explained);
+            }
+        }
+    }
     for name in &explanation.never_rebuilt {
         say!("{STRONG}{}{STRONG:#} has always come from the cache", symbol(name));
     }
@@ -55,38 +74,63 @@ fn print(explanation: &Explanation) {
     }
     for spared in &explanation.spared {
         say!("  {STRONG}{}{STRONG:#} has other inputs but the same conclusions", symbol(&spared.function));
-        spared.steps.iter().for_each(|step| say!("       {}", harmless(step)));
+        print_steps(&spared.steps);
     }
-    for build in explanation.rebuilds.chunk_by(|a, b| a.build == b.build) {
-        let first = &build[0];
-        let age = (SystemTime::UNIX_EPOCH + Duration::from_secs(first.time)).elapsed().unwrap_or_default();
-        let age = humantime::format_duration(Duration::from_secs(age.as_secs()));
-        say!("\nlast rebuilt in build {} of {}, {age} ago:", first.build, explanation.builds);
-        let cause = |rebuild: &Rebuild| {
-            rebuild.chain.first().filter(|_| rebuild.chain.len() == 1).map(|link| link.cause.clone())
-        };
-        match cause(first) {
-            Some(shared)
-                if build.len() > MAX_LISTED && build.iter().all(|other| cause(other).as_ref() == Some(&shared)) =>
-            {
-                say!("  {}, each of which {}", count(build.len(), "function"), describe(&shared));
+}
+
+/// Groups the functions whose chains differ only in their own names, in the order of the first of each.
+fn by_cause(rebuilds: &[Rebuild]) -> Vec<Vec<&Rebuild>> {
+    let (mut groups, mut positions): (Vec<Vec<&Rebuild>>, _) = (Vec::new(), HashMap::new());
+    for rebuild in rebuilds {
+        let chain = rebuild.chain.split_first().map(|(first, rest)| (&first.cause, rest));
+        let position = *positions.entry(chain).or_insert(groups.len());
+        groups.resize_with(groups.len().max(position + 1), Vec::new);
+        groups[position].push(rebuild);
+    }
+    groups
+}
+
+fn print_one<'r>(rebuild: &'r Rebuild, explained: &mut HashSet<&'r Link>) {
+    let Some(first) = rebuild.chain.first() else { return };
+    let steps: Vec<String> = rebuild.steps.iter().map(ToString::to_string).collect();
+    let (name, cause) = (symbol(&first.function), describe(&first.cause));
+    say!("  {STRONG}{name}{STRONG:#} {cause} {FAINT}({}){FAINT:#}", steps.join(", "));
+    explained.insert(first);
+    print_rest(&rebuild.chain, explained);
+}
+
+fn print_group<'r>(group: &[&'r Rebuild], explained: &mut HashSet<&'r Link>) {
+    let Some(first) = group[0].chain.first() else { return };
+    say!("  {STRONG}{}{STRONG:#}, each of which {}", count(group.len(), "function"), describe(&first.cause));
+    let named = &group[..group.len().min(MAX_NAMED)];
+    let mut names: Vec<String> = named.iter().map(|rebuild| symbol(&rebuild.function).to_string()).collect();
+    names.extend((group.len() > MAX_NAMED).then(|| format!("and {} more", group.len() - MAX_NAMED)));
+    say!("    {FAINT}{}{FAINT:#}", names.join(", "));
+    explained.extend(group.iter().filter_map(|rebuild| rebuild.chain.first()));
+    print_rest(&group[0].chain, explained);
+}
+
+/// What follows a chain's first cause, as far as it has not been said.
+fn print_rest<'r>(chain: &'r [Link], explained: &mut HashSet<&'r Link>) {
+    for (depth, link) in chain.iter().enumerate() {
+        if depth > 0 {
+            let is_new = explained.insert(link);
+            let has_more = depth + 1 < chain.len() || matches!(link.cause, Cause::ConclusionsChanged { .. });
+            let note = if is_new || !has_more { "" } else { "; see above" };
+            say!("    <- {} {}{note}", symbol(&link.function), describe(&link.cause));
+            if !is_new {
+                return;
             }
-            _ => build.iter().for_each(print_chain),
+        }
+        if let Cause::ConclusionsChanged { steps } = &link.cause {
+            print_steps(steps);
         }
     }
 }
 
-fn print_chain(rebuild: &Rebuild) {
-    let steps: Vec<String> = rebuild.steps.iter().map(ToString::to_string).collect();
-    for (depth, link) in rebuild.chain.iter().enumerate() {
-        let (name, cause) = (symbol(&link.function), describe(&link.cause));
-        match depth {
-            0 => say!("  {STRONG}{name}{STRONG:#} {cause} {FAINT}({}){FAINT:#}", steps.join(", ")),
-            _ => say!("    <- {name} {cause}"),
-        }
-        if let Cause::ConclusionsChanged { steps } = &link.cause {
-            steps.iter().for_each(|step| say!("       {}", harmless(step)));
-        }
+fn print_steps(steps: &[String]) {
+    for step in steps {
+        say!("       {}", harmless(step));
     }
 }
 
@@ -99,6 +143,7 @@ fn describe(cause: &Cause) -> String {
         Cause::SettingsChanged => "is in a module whose target or flags changed".into(),
         Cause::Whole { reason } => format!("is in a module that is compiled in one piece ({})", harmless(reason)),
         Cause::WasWhole => "was compiled with the whole module until then".into(),
+        Cause::UnsplitChanged => "is in a group that is compiled in one piece, and that changed".into(),
         Cause::New => "is new".into(),
         Cause::Edited => "was edited".into(),
         Cause::Invalidated => "was dropped by `optd invalidate`".into(),

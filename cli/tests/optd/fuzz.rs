@@ -8,7 +8,7 @@ use fastrand::Rng;
 use optd_daemon::config::Config;
 use optd_daemon::protocol::{Request, Response};
 use optd_harness::effort;
-use optd_jobs::{Blob, Reply, wire};
+use optd_jobs::{Answer, Blob, Optimized, Piece, wire};
 
 use crate::support::*;
 
@@ -96,11 +96,12 @@ fn damaged_results_and_answers_are_errors() {
     for _ in 0..count {
         let sample = &samples[random.usize(..samples.len())];
         let bytes = mutate(&mut random, sample, &LENGTHS);
-        let blobs: Vec<Blob> = match wire::decode::<(Reply, u64, bool)>(&bytes) {
-            Ok((Reply::Piece(piece), ..)) => vec![piece.object],
-            Ok((Reply::Optimized(result), ..)) => result.subjects.into_iter().map(|(_, code)| code.body).collect(),
-            _ => Vec::new(),
-        };
+        let mut blobs: Vec<Blob> = Vec::new();
+        if let Ok((answer, ..)) = wire::decode::<(Answer, u64, bool)>(&bytes) {
+            blobs.extend(answer.open().map(|piece: Piece| piece.object));
+            let subjects = answer.open().into_iter().flat_map(|result: Optimized| result.subjects);
+            blobs.extend(subjects.map(|(_, code)| code.body));
+        }
         for blob in &blobs {
             assert!(blob.bytes().map_or(0, |expanded| expanded.len()) <= bytes.len() * 300);
         }

@@ -1,0 +1,44 @@
+//! LLVM's early passes, or those of `--passes`, and then optd's analyses, over every function by itself.
+//! This is also where a body is verified.
+
+use optd_jobs::{Step, job};
+
+use super::jobs::{Jobs, Planned};
+use super::mode::Mode;
+use super::results::Bodies;
+use crate::graph::{Form, Graph};
+use crate::plan::compose::{Composer, Purpose};
+use crate::run::batch::Session;
+use crate::run::cancel::Stop;
+use crate::statistics::Stage;
+
+pub struct Analyzed(pub Jobs<Bodies>);
+
+impl Default for Analyzed {
+    fn default() -> Self {
+        Self(Jobs::new(Stage::Analyze, Bodies::new(Form::Analyzed)))
+    }
+}
+
+impl Analyzed {
+    pub fn update(&mut self, graph: &mut Graph, mode: &Mode, session: &mut Session<'_>) -> Result<(), Stop> {
+        // The user's passes may fold a constant's value. The early ones get a key that does not depend on it.
+        let purpose = if mode.has_default_pipeline() { Purpose::Analysis } else { Purpose::Optimization };
+        self.0.update(graph, None, session, |view, function| {
+            if view.birth(function) != Form::Input {
+                return Ok(None);
+            }
+            let (unit, manifest) = Composer::new(view, purpose, Form::Input, &view.with_labels(function)).finish()?;
+            let job = job::Optimize { options: mode.options.clone(), step: Step::Analyze, unit };
+            Ok(Some(Planned { job, manifest, urgency: 0 }))
+        })?;
+
+        for (function, microseconds) in std::mem::take(&mut self.0.results.analysis_microseconds) {
+            if self.0.task(function).is_some_and(|task| session.ran(task.key)) {
+                session.counters.solver.analysis_seconds += microseconds as f64 / 1e6;
+            }
+        }
+        session.counters.solver.records_reused = session.counters.steps.get(&Stage::Analyze).map_or(0, |it| it.hits);
+        Ok(())
+    }
+}

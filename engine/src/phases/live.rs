@@ -1,0 +1,85 @@
+//! What goes into the output: all that the finished code refers to.
+
+use optd_jobs::Piece;
+
+use super::finish::{Finished, is_only_called, plan_code};
+use super::jobs::Jobs;
+use super::mode::Mode;
+use super::order::Order;
+use super::reach;
+use super::results::Pieces;
+use crate::graph::{Census, Edge, Facets, Form, Graph, SymbolId};
+use crate::plan::compose::Manifest;
+use crate::run::batch::Session;
+use crate::run::cancel::{Stop, split_failed};
+use crate::statistics::Stage;
+
+pub struct Live {
+    pub census: Census,
+    /// Second pieces, for the functions whose address was taken only by code that the late passes removed.
+    pub without_landing_pads: Jobs<Pieces>,
+}
+
+impl Default for Live {
+    fn default() -> Self {
+        Self { census: Census::default(), without_landing_pads: Jobs::new(Stage::Finish, Pieces::default()) }
+    }
+}
+
+fn piece(jobs: &Jobs<Pieces>, function: SymbolId) -> Option<(&Piece, &Manifest)> {
+    Some((jobs.results.get(function)?, &jobs.task(function)?.manifest))
+}
+
+/// What a piece still uses.
+pub fn piece_edges<'p>((piece, manifest): (&'p Piece, &'p Manifest)) -> impl Iterator<Item = Edge> + 'p {
+    let references = piece.references.iter();
+    references
+        .filter_map(|it| Some(Edge { symbol: manifest.symbol(it.symbol as usize)?, uses: it.uses, calls: it.calls }))
+}
+
+impl Live {
+    pub fn is_emitted(&self, graph: &Graph, id: SymbolId) -> bool {
+        self.census.is_reachable(id) && graph.declaration(id).is_emitted
+    }
+
+    pub fn code<'c>(&'c self, finished: &'c Finished, function: SymbolId) -> Option<(&'c Piece, &'c Manifest)> {
+        piece(&self.without_landing_pads, function).or_else(|| piece(&finished.code, function))
+    }
+
+    pub fn update(
+        &mut self,
+        graph: &mut Graph,
+        (order, finished): (&Order, &Finished),
+        mode: &Mode,
+        session: &mut Session<'_>,
+    ) -> Result<(), Stop> {
+        reach::recount(
+            &mut self.census,
+            graph,
+            (Form::Finished.facet() | Facets::CODE, Facets::LIVENESS),
+            |graph, id| match piece(&finished.code, id) {
+                Some(code) => piece_edges(code).collect(),
+                None if graph.declaration(id).is_emitted => reach::references(graph, id, Form::Finished),
+                None => Vec::new(),
+            },
+        );
+        let is_lost = |&id: &SymbolId| graph.declaration(id).is_local() && !graph.declaration(id).is_defined();
+        let mut changed = graph.changed(Facets::LIVENESS | Facets::DECLARATION).into_iter();
+        if let Some(lost) = changed.find(|id| is_lost(id) && self.census.is_reachable(*id)) {
+            return Err(split_failed(format!(
+                "@{} is used without the definition that it belongs to",
+                graph.name(lost)
+            ))
+            .into());
+        }
+        if !(graph.settings.landing_pads && mode.is_piecewise()) {
+            return Ok(());
+        }
+        self.without_landing_pads.update(graph, order.trusted_census(mode), session, |view, function| {
+            let only_called = is_only_called(view, &self.census, function);
+            let is_due =
+                self.census.is_reachable(function) && only_called != is_only_called(view, &finished.wanted, function);
+            is_due.then(|| plan_code(view, mode, (function, Form::Devirtualized), only_called)).transpose()
+        })
+    }
+}

@@ -1,0 +1,150 @@
+//! The two things that a function's job can give: its body in the next form, or its machine code.
+
+use optd_jobs::{Blob, Definition, Fallback, Kind, Optimized, Piece, Reason, Symbol};
+
+use super::jobs::{Results, with_names};
+use crate::graph::{Declaration, Facets, Form, Graph, Place, SymbolId, Table, Version, fingerprint};
+use crate::plan::compose::{Manifest, Role};
+use crate::run::cancel::split_failed;
+
+/// Writes its form of the subjects into the graph, with what passes created for them.
+pub struct Bodies {
+    form: Form,
+    /// Workers' time in optd's own analyses, by function, since it was last taken.
+    pub analysis_microseconds: Vec<(SymbolId, u64)>,
+}
+
+impl Bodies {
+    pub fn new(form: Form) -> Self {
+        Self { form, analysis_microseconds: Vec::new() }
+    }
+}
+
+/// The program's symbol for a declaration that a pass added, and the id of its name.
+fn adopt(graph: &mut Graph, symbol: &Symbol) -> Result<(SymbolId, SymbolId), Fallback> {
+    let name = graph.reserve(&symbol.name);
+    let declaration = graph.declaration(name);
+    if graph.place(name) == Place::Nowhere {
+        Ok((graph.declared_by_pass(symbol), name))
+    } else if !declaration.is_local() && (declaration.kind == Kind::Variable) == (symbol.kind == Kind::Variable) {
+        Ok((name, name))
+    } else {
+        Err(Fallback::new(Reason::NameClash, format!("@{} is also a library symbol", symbol.name)))
+    }
+}
+
+fn translate(header: Blob, definition: &Definition, ids: &[SymbolId], unit: &Manifest) -> Result<Version, Fallback> {
+    let fits = definition.references.iter().all(|reference| (reference.symbol as usize) < ids.len())
+        && definition.origins.iter().all(|&origin| (origin as usize) < unit.origins.len());
+    if !fits {
+        return Err(split_failed("a result mentions something that its job did not have"));
+    }
+    let origins = definition.origins.iter().map(|&origin| unit.origins[origin as usize]);
+    Ok(Version::new(header, definition, |member| ids[member as usize], origins))
+}
+
+impl Results for Bodies {
+    type Reply = Optimized;
+
+    fn warnings(reply: &Optimized) -> &[String] {
+        &reply.warnings
+    }
+
+    fn keep(&mut self, graph: &mut Graph, manifest: &Manifest, reply: Optimized) -> Result<Vec<SymbolId>, Fallback> {
+        let (form, creator) = (self.form, manifest.members[0].symbol);
+        let mut ids: Vec<SymbolId> = manifest.members.iter().map(|shown| shown.symbol).collect();
+        let mut names = Vec::new();
+        for (symbol, ordinal) in reply.created.iter().zip(0..) {
+            ids.push(if symbol.definition.is_some() {
+                graph.created(creator, form, ordinal)
+            } else {
+                let (id, name) = adopt(graph, symbol)?;
+                names.push(name);
+                id
+            });
+        }
+        let created = &ids[manifest.members.len()..];
+        graph.prune_created(creator, form, created);
+        for ((symbol, &id), ordinal) in reply.created.iter().zip(created).zip(0..) {
+            let Some(definition) = &symbol.definition else { continue };
+            let name = with_names(&symbol.name, graph, manifest).into();
+            // It gets no comdat: importers of its creator may need it where the creator's has been discarded.
+            let declaration = Declaration::of(symbol);
+            let identity = if declaration.is_literal() { fingerprint(&definition.body) } else { fingerprint(&name) };
+            graph.declare(id, &name, identity, Place::Created { creator, form, ordinal }, declaration);
+            graph.set_version(id, Form::Input, Some(translate(symbol.header.clone(), definition, &ids, manifest)?));
+        }
+
+        let settled = manifest.settled();
+        let mut record = reply.analysis.map(|analysis| {
+            self.analysis_microseconds.push((creator, analysis.microseconds));
+            analysis.record
+        });
+        let is_uniform = reply.uniformity.is_some_and(|uniformity| !uniformity.has_divergent_branch());
+        for (&id, (header, definition)) in ids.iter().zip(reply.subjects) {
+            let version = translate(header, &definition, &ids, manifest)?;
+            let version = Version { settled: settled.clone(), record: record.take(), is_uniform, ..version };
+            graph.set_version(id, form, Some(version));
+        }
+        Ok(names)
+    }
+
+    fn discard(&mut self, graph: &mut Graph, manifest: &Manifest) {
+        let function = manifest.members[0].symbol;
+        for subject in manifest.members.iter().take_while(|shown| shown.role == Role::Subject) {
+            // A table of labels may have gone to another function.
+            if subject.symbol == function || graph.declaration(subject.symbol).host == Some(function) {
+                graph.set_version(subject.symbol, self.form, None);
+            }
+        }
+        graph.prune_created(function, self.form, &[]);
+    }
+
+    fn footprint(&self) -> usize {
+        0
+    }
+}
+
+#[derive(Default)]
+pub struct Pieces {
+    pieces: Table<Option<Box<Piece>>>,
+    bytes: usize,
+}
+
+pub fn piece_footprint(piece: &Piece) -> usize {
+    size_of::<Piece>() + piece.object.footprint() + size_of_val(&*piece.references)
+}
+
+impl Pieces {
+    pub fn get(&self, function: SymbolId) -> Option<&Piece> {
+        self.pieces[function].as_deref()
+    }
+
+    fn set(&mut self, graph: &mut Graph, function: SymbolId, piece: Option<Piece>) {
+        self.bytes += piece.as_ref().map_or(0, piece_footprint);
+        let replaced = std::mem::replace(&mut self.pieces[function], piece.map(Box::new));
+        self.bytes -= replaced.as_deref().map_or(0, piece_footprint);
+        graph.note(function, Facets::CODE);
+    }
+}
+
+impl Results for Pieces {
+    type Reply = Piece;
+
+    fn warnings(reply: &Piece) -> &[String] {
+        &reply.warnings
+    }
+
+    fn keep(&mut self, graph: &mut Graph, manifest: &Manifest, reply: Piece) -> Result<Vec<SymbolId>, Fallback> {
+        self.set(graph, manifest.members[0].symbol, Some(reply));
+        Ok(Vec::new())
+    }
+
+    fn discard(&mut self, graph: &mut Graph, manifest: &Manifest) {
+        self.set(graph, manifest.members[0].symbol, None);
+    }
+
+    fn footprint(&self) -> usize {
+        self.pieces.footprint() + self.bytes
+    }
+}

@@ -1,0 +1,57 @@
+//! Compiles each input's unsplit group in one piece.
+
+use optd_jobs::{Binding, Linkage, UnsplitMember, job};
+
+use super::input_jobs::InputJobs;
+use super::mode::Mode;
+use super::resolve::Changes;
+use crate::graph::{Defined, Graph, InputId, View};
+use crate::plan::compose::{Manifest, Role, Shown, shared_between_pieces};
+use crate::run::batch::Session;
+use crate::run::cancel::Stop;
+use crate::statistics::Stage;
+
+pub struct Unsplit(pub InputJobs);
+
+impl Default for Unsplit {
+    fn default() -> Self {
+        Self(InputJobs::new(Stage::Unsplit))
+    }
+}
+
+fn plan(view: &View<'_>, mode: &Mode, input: InputId) -> Option<(job::CompileUnsplit, Manifest)> {
+    let slot = &view.unnoted().slots[&input];
+    let extracted = slot.parts.extracted.as_ref()?;
+    let (mut members, mut shown) = (Vec::new(), Vec::new());
+    for symbol in extracted.members.iter().map(|&index| slot.ids[index as usize]) {
+        let declaration = view.declaration(symbol);
+        let is_subject = declaration.defined == Defined::Unsplit && view.home(symbol) == Some(input);
+        let mut binding = declaration.binding;
+        if declaration.is_local() {
+            binding = shared_between_pieces(binding);
+        } else if !is_subject && binding.linkage != Linkage::ExternalWeak {
+            binding = Binding { linkage: Linkage::External, ..binding };
+        }
+        let retained = declaration.retained && is_subject;
+        members.push(UnsplitMember { name: declaration.global_name.clone(), binding, is_subject, retained });
+        shown.push(Shown { symbol, role: if is_subject { Role::Subject } else { Role::Declared }, print: 0 });
+    }
+    let (options, settings) = (mode.options.clone(), view.settings().clone());
+    let job = job::CompileUnsplit { options, settings, bitcode: extracted.bitcode.clone(), members };
+    Some((job, Manifest { members: shown.into(), origins: Box::default() }))
+}
+
+impl Unsplit {
+    /// Returns the inputs whose piece may have changed.
+    pub fn update(
+        &mut self,
+        graph: &Graph,
+        changes: &Changes,
+        mode: &Mode,
+        session: &mut Session<'_>,
+    ) -> Result<Vec<InputId>, Stop> {
+        self.0.update(graph, changes.reread.clone(), session, |view, input| {
+            Ok(plan(view, mode, input).into_iter().collect())
+        })
+    }
+}

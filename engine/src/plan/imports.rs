@@ -1,0 +1,132 @@
+//! Which callees' bodies a function is shown. The rule looks only at today's program, never at an earlier build.
+
+use bincode::{Decode, Encode};
+use optd_jobs::{Inlining, Level, Uses};
+
+use crate::graph::{Edge, Form, SymbolId, View};
+use crate::limits;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+pub enum Import {
+    /// As `available_externally`.
+    Shared,
+    /// As `internal`, so that the inliner knows that the body goes away with its call.
+    LastCall,
+    /// As `available_externally`, and as it was before anything was inlined into it.
+    Ungrown,
+}
+
+/// Where a call stands, seen from the function at hand.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Site {
+    /// In its own body, where the census has counted it.
+    Own,
+    /// Brought to light since, and not yet weighed by the inliner.
+    Exposed,
+    /// In an import, where the inliner has declined it once.
+    Declined,
+    /// In an import that was declined itself.
+    Remote,
+}
+
+impl Site {
+    /// Where the calls of a callee stand once it is imported.
+    pub fn inside(self, import: Import) -> Self {
+        match (self, import) {
+            (Self::Own | Self::Exposed, Import::Ungrown) => Self::Exposed,
+            (Self::Own | Self::Exposed, _) => Self::Declined,
+            (Self::Declined | Self::Remote, _) => Self::Remote,
+        }
+    }
+}
+
+impl Import {
+    pub fn form(self) -> Form {
+        if self == Self::Ungrown { Form::Solved } else { Form::Simplified }
+    }
+}
+
+/// Whether a function is likely to be imported, as far as can be told from that form.
+pub fn is_small(view: &View<'_>, function: SymbolId, form: Form) -> bool {
+    let declaration = view.declaration(function);
+    let outline = (declaration.is_function() && !declaration.interposable).then(|| view.outline(function, form));
+    outline.flatten().is_some_and(|outline| outline.inlining != Inlining::Never && outline.size <= limits::HINTED)
+}
+
+/// The rule for the calls that one function's unit holds.
+#[derive(Clone, Copy)]
+pub struct Rule<'v> {
+    pub view: &'v View<'v>,
+    pub level: Level,
+    pub importer: SymbolId,
+}
+
+impl Rule<'_> {
+    /// How to import the callee in the given form.
+    pub fn decide(self, call: Edge, site: Site, form: Form) -> Option<Import> {
+        let (view, callee) = (self.view, call.symbol);
+        let outline = self.is_known(call).then(|| view.outline(callee, form))??;
+        let declaration = view.declaration(callee);
+        // A copy of a function could not take its labels with it.
+        let mut guests = declaration.guests.iter().filter_map(|&guest| view.outline(guest, form));
+        if outline.holds_labels || guests.any(|guest| guest.holds_labels) {
+            return None;
+        }
+        if outline.has_assembly && declaration.beside_spelled_statics && view.home(callee) != view.home(self.importer) {
+            return None;
+        }
+        let limit = match outline.inlining {
+            Inlining::Always => return Some(Import::Shared),
+            _ if call.uses.contains(Uses::FORCED_INLINE) => return Some(Import::Shared),
+            Inlining::Never => return None,
+            _ if self.level == Level::O0 || site == Site::Remote => return None,
+            _ if site == Site::Declined => limits::INDIRECT,
+            _ if site == Site::Own && outline.size <= limits::LAST_CALL && self.has_one_call(callee) => {
+                return Some(Import::LastCall);
+            }
+            Inlining::Hinted => limits::HINTED,
+            Inlining::Allowed => limits::DIRECT,
+        };
+        self.fits(outline.size, limit).then_some(Import::Shared)
+    }
+
+    /// Whether inlining its one call would leave the function dead.
+    fn has_one_call(self, function: SymbolId) -> bool {
+        self.view.declaration(function).comdat.is_none()
+            && self.view.usage(function).is_some_and(|usage| usage.only_called && usage.has_one_call)
+    }
+
+    fn fits(self, size: u32, limit: u32) -> bool {
+        size <= limit * if self.view.settings().gpu { limits::GPU_SCALE } else { 1 }
+    }
+
+    /// Whether a call may rely on the body that the program has. LLVM forces inlining even of a replaceable one.
+    pub fn is_known(self, call: Edge) -> bool {
+        let callee = self.view.declaration(call.symbol);
+        callee.is_function() && (!callee.interposable || self.is_forced(call))
+    }
+
+    /// How to import a callee that is in its caller's call cycle. LLVM weighs such a call before it has inlined anything
+    /// into the callee, and so takes some that are too large afterwards.
+    pub fn decide_in_cycle(self, call: Edge, site: Site) -> Option<Import> {
+        let fits = |form, limits: [u32; 2]| {
+            let outline = self.view.outline(call.symbol, form);
+            outline.is_some_and(|it| self.fits(it.size, limits[usize::from(it.inlining == Inlining::Hinted)]))
+        };
+        let has_outgrown =
+            fits(Form::Solved, limits::SURELY_INLINED) && !fits(Form::Simplified, [limits::DIRECT, limits::HINTED]);
+        match self.decide(call, site, Form::Simplified) {
+            Some(Import::LastCall) => Some(Import::LastCall),
+            _ if has_outgrown && !self.is_forced(call) => {
+                self.decide(call, site, Form::Solved).map(|_| Import::Ungrown)
+            }
+            grown => grown,
+        }
+    }
+
+    /// Whether a call must be inlined whatever it costs.
+    pub fn is_forced(self, call: Edge) -> bool {
+        call.uses.contains(Uses::FORCED_INLINE)
+            || self.view.outline(call.symbol, Form::Solved).is_some_and(|it| it.inlining == Inlining::Always)
+    }
+}

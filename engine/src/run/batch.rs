@@ -1,0 +1,141 @@
+//! Jobs with one kind of reply, and the account that a build keeps of them.
+
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use optd_jobs::{AnyJob, Digest, Failure, Job, Reply};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::cancel::{Stop, split_failed};
+use super::outcome::Outcome;
+use super::pool::Finished;
+use super::runner::{Found, Runner};
+use crate::statistics::{Counters, Progress, Stage};
+use crate::timeline::Timeline;
+
+/// So many jobs keep any pool busy. Planning more at once would only take memory.
+const WINDOW: usize = 4096;
+
+/// What a phase needs in order to run jobs and to say what it did.
+pub struct Session<'a> {
+    pub runner: Runner<'a>,
+    pub report: &'a dyn Fn(Progress),
+    pub counters: Counters,
+    pub timeline: Timeline,
+    /// The keys for which LLVM has run in this build.
+    ran: FxHashSet<Digest>,
+}
+
+/// A job with its key.
+pub struct Keyed<R> {
+    pub key: Digest,
+    job: AnyJob,
+    reply: PhantomData<R>,
+}
+
+pub struct Done<R> {
+    pub key: Digest,
+    pub reply: R,
+    pub microseconds: u64,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(runner: Runner<'a>, report: &'a dyn Fn(Progress)) -> Self {
+        Self { runner, report, counters: Counters::default(), timeline: Timeline::default(), ran: FxHashSet::default() }
+    }
+
+    pub fn keyed<J: Job>(&self, job: J) -> Keyed<J::Reply> {
+        let job = job.into();
+        Keyed { key: Digest::of(&(self.runner.toolchain, &job)), job, reply: PhantomData }
+    }
+
+    pub fn ran(&self, key: Digest) -> bool {
+        self.ran.contains(&key)
+    }
+
+    /// See [`Runner::prefetch`].
+    pub fn prefetch<J: Job>(&mut self, stage: Stage, urgency: u64, job: J) {
+        let Keyed { key, job, .. } = self.keyed(job);
+        self.runner.prefetch(stage, urgency, key, job);
+    }
+
+    /// Runs one job and waits for it.
+    pub fn run<J: Job>(&mut self, stage: Stage, job: J) -> Result<Done<J::Reply>, Stop> {
+        (self.report)(Progress { stage, done: 0, total: 0 });
+        let mut batch = Batch::new(stage);
+        batch.start(self, u64::MAX, (), self.keyed(job));
+        let ((), done) = batch.next(self)?.ok_or_else(|| split_failed("a job was lost"))?;
+        Ok(done?)
+    }
+}
+
+/// `T` is what the caller wants to have back with a job's reply.
+pub struct Batch<T, R> {
+    stage: Stage,
+    ready: VecDeque<(T, Result<Done<R>, Failure>)>,
+    waiting: FxHashMap<Digest, Vec<T>>,
+}
+
+impl<T, R: Reply> Batch<T, R> {
+    pub fn new(stage: Stage) -> Self {
+        Self { stage, ready: VecDeque::new(), waiting: FxHashMap::default() }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.ready.len() + self.waiting.len() >= WINDOW
+    }
+
+    pub fn start(&mut self, session: &mut Session<'_>, urgency: u64, tag: T, Keyed { key, job, .. }: Keyed<R>) {
+        if let Some(tags) = self.waiting.get_mut(&key) {
+            return tags.push(tag);
+        }
+        match session.runner.request(self.stage, urgency, key, job) {
+            Found::Stored(outcome) => {
+                let done = self.open(session, key, &outcome, false);
+                self.ready.push_back((tag, done));
+            }
+            Found::Finished(finished) => self.deliver(session, finished, vec![tag]),
+            Found::Pending => _ = self.waiting.insert(key, vec![tag]),
+        }
+    }
+
+    fn open(
+        &self,
+        session: &mut Session<'_>,
+        key: Digest,
+        outcome: &Outcome,
+        missed: bool,
+    ) -> Result<Done<R>, Failure> {
+        session.counters.count(self.stage, missed, 1, outcome.microseconds);
+        let reply = outcome.answer.open().map_err(|error| {
+            session.runner.store.remove(&key.0);
+            Failure::Crashed(format!("the result of a job cannot be read: {error}"))
+        })?;
+        Ok(Done { key, reply, microseconds: outcome.microseconds })
+    }
+
+    /// Results go before hits: whatever waits on one is the build's critical path.
+    fn deliver(&mut self, session: &mut Session<'_>, Finished { key, result, ran, ended }: Finished, tags: Vec<T>) {
+        if let Ok(outcome) = &result {
+            session.ran.extend(ran.then_some(key));
+            session.timeline.add_job(key, self.stage, ended, Duration::from_micros(outcome.microseconds));
+        }
+        for (index, tag) in tags.into_iter().enumerate() {
+            let done =
+                result.as_ref().map_err(Failure::clone).and_then(|it| self.open(session, key, it, ran && index == 0));
+            self.ready.push_front((tag, done));
+        }
+    }
+
+    /// The next job to end, in no fixed order. `None` once all have.
+    #[allow(clippy::type_complexity, reason = "the inner result is the job's, the outer one the build's")]
+    pub fn next(&mut self, session: &mut Session<'_>) -> Result<Option<(T, Result<Done<R>, Failure>)>, Stop> {
+        let wait = self.ready.is_empty() && !self.waiting.is_empty();
+        if let Some(finished) = session.runner.receive(wait, |key| self.waiting.contains_key(&key))? {
+            let tags = self.waiting.remove(&finished.key).unwrap_or_default();
+            self.deliver(session, finished, tags);
+        }
+        Ok(self.ready.pop_front())
+    }
+}

@@ -1,0 +1,132 @@
+//! One build's way to results: from the store or the shared cache if they are there, else from the pool.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crossbeam::channel::{Receiver, Sender, unbounded};
+use optd_jobs::{AnyJob, Digest};
+use optd_store::Store;
+use rustc_hash::FxHashMap;
+
+use super::cancel::{CANCEL_CHECK, Cancel, Stop};
+use super::outcome::Outcome;
+use super::pool::{Finished, Pool, Task};
+use super::shared::Sharing;
+use super::verify::Verifier;
+use crate::statistics::Stage;
+
+pub struct Runner<'a> {
+    pub store: &'a Store,
+    pool: &'a Arc<Pool>,
+    pub toolchain: Digest,
+    cancel: &'a Cancel,
+    pub verifier: Verifier,
+    pub sharing: Option<Sharing>,
+    /// Names the build to the pool, which lets builds take turns.
+    build: u64,
+    /// The jobs that the pool has been given and that nobody has collected, with the results of those that have ended.
+    submitted: FxHashMap<Digest, Option<Finished>>,
+    channel: (Sender<Finished>, Receiver<Finished>),
+    abandoned: Cancel,
+}
+
+/// What there is for a job that has been asked for.
+pub enum Found {
+    Stored(Outcome),
+    Finished(Finished),
+    /// [`Runner::receive`] is going to have it.
+    Pending,
+}
+
+fn next_build() -> u64 {
+    static BUILDS: AtomicU64 = AtomicU64::new(0);
+    BUILDS.fetch_add(1, Relaxed)
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(store: &'a Store, pool: &'a Arc<Pool>, toolchain: Digest, cancel: &'a Cancel) -> Self {
+        let (verifier, sharing, submitted, abandoned) = Default::default();
+        let (build, channel) = (next_build(), unbounded());
+        Self { store, pool, toolchain, cancel, verifier, sharing, build, submitted, channel, abandoned }
+    }
+
+    pub fn max_workers(&self) -> usize {
+        self.pool.load().max_workers
+    }
+
+    pub fn check_cancel(&self) -> Result<(), Stop> {
+        if self.cancel.is_cancelled() { Err(Stop::Cancelled) } else { Ok(()) }
+    }
+
+    /// Gives up on the jobs under way, so that another way of building can start afresh.
+    pub fn abandon(&mut self) {
+        std::mem::take(&mut self.abandoned).cancel();
+        self.submitted.clear();
+        self.channel = unbounded();
+        self.build = next_build();
+    }
+
+    /// Finds a job's result, or sees to it that the job runs.
+    pub fn request(&mut self, stage: Stage, urgency: u64, key: Digest, job: AnyJob) -> Found {
+        if let Some(submitted) = self.submitted.get_mut(&key) {
+            let Some(finished) = submitted.take() else { return Found::Pending };
+            self.submitted.remove(&key);
+            return Found::Finished(finished);
+        }
+        let mut cacheable = job.is_cacheable();
+        if cacheable && let Some(outcome) = self.load(key) {
+            if !self.verifier.doubts(stage, key, &outcome) {
+                return Found::Stored(outcome);
+            }
+            cacheable = false;
+        }
+        self.submitted.insert(key, None);
+        let (results, abandoned) = (self.channel.0.clone(), self.abandoned.clone());
+        let task = Task { key, job, toolchain: self.toolchain, cacheable, results, abandoned };
+        self.pool.submit(self.build, urgency, task);
+        Found::Pending
+    }
+
+    /// Starts a job that a later phase will probably ask for. If none does, its result or failure goes unseen.
+    pub fn prefetch(&mut self, stage: Stage, urgency: u64, key: Digest, job: AnyJob) {
+        if !self.submitted.contains_key(&key) {
+            self.request(stage, urgency, key, job);
+        }
+    }
+
+    fn load(&mut self, key: Digest) -> Option<Outcome> {
+        match &mut self.sharing {
+            Some(sharing) => sharing.load(self.store, key, self.cancel),
+            None => Outcome::load(self.store, key),
+        }
+    }
+
+    /// The next result that `is_awaited`. Unless `wait` is set, it is `None` if there is none yet.
+    pub fn receive(&mut self, wait: bool, is_awaited: impl Fn(Digest) -> bool) -> Result<Option<Finished>, Stop> {
+        loop {
+            self.check_cancel()?;
+            let received =
+                if wait { self.channel.1.recv_timeout(CANCEL_CHECK).ok() } else { self.channel.1.try_recv().ok() };
+            let Some(mut finished) = received else {
+                if wait {
+                    continue;
+                }
+                return Ok(None);
+            };
+            if let Ok(outcome) = &finished.result {
+                finished.ran &= !self.verifier.confirms(self.store, finished.key, outcome);
+            }
+            if is_awaited(finished.key) {
+                self.submitted.remove(&finished.key);
+                return Ok(Some(finished));
+            }
+            self.submitted.insert(finished.key, Some(finished));
+        }
+    }
+}
+
+impl Drop for Runner<'_> {
+    fn drop(&mut self) {
+        self.abandoned.cancel();
+    }
+}
