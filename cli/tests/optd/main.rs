@@ -20,6 +20,7 @@ mod interface;
 mod limits;
 mod load;
 mod lookups;
+mod many_inputs;
 mod modes;
 mod objects;
 mod paths;

@@ -255,3 +255,44 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    /// What each module holds, as far as it would be sent.
+    fn sent(inputs: &Inputs) -> Vec<Option<String>> {
+        let text = |blob: &Blob| String::from_utf8_lossy(&blob.bytes().unwrap()).into_owned();
+        inputs.modules.iter().map(|module| module.bytes.as_ref().map(text)).collect()
+    }
+
+    fn three_files(folder: &Path) -> Inputs {
+        let paths = ["a", "b", "c"].map(|name| folder.join(name));
+        for (path, text) in paths.iter().zip(["one", "two", "three"]) {
+            fs::write(path, text).unwrap();
+        }
+        Inputs::find(&paths, &|| Ok(Known::new())).unwrap()
+    }
+
+    #[test]
+    fn only_the_bytes_that_are_asked_for_are_sent() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut inputs = three_files(folder.path());
+        assert_eq!(sent(&inputs), [None, None, None]);
+        inputs.supply(&[1]).unwrap();
+        assert_eq!(sent(&inputs), [None, Some("two".into()), None]);
+        assert!(inputs.supply(&[1, 3]).is_err(), "asking again would never end");
+    }
+
+    #[test]
+    fn bytes_never_go_out_under_the_digest_of_earlier_ones() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut inputs = three_files(folder.path());
+        fs::write(folder.path().join("b"), "TWO").unwrap();
+        inputs.supply(&[0, 1]).unwrap();
+        assert_eq!(sent(&inputs), ["one", "TWO", "three"].map(|text| Some(text.into())));
+        assert_eq!(inputs.modules[1].digest, Digest::of_bytes(b"TWO"));
+    }
+}
