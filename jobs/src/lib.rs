@@ -27,7 +27,7 @@ pub static RESULTS: Digest = Digest(*include_bytes!(concat!(env!("OUT_DIR"), "/r
 pub static SOURCE: Digest = Digest(*include_bytes!(concat!(env!("OUT_DIR"), "/source.digest")));
 
 pub use blob::Blob;
-pub use blocks::Blocks;
+pub use blocks::{Block, Blocks};
 pub use debug::{DebugInfo, DebugSource, Description, SourceLine, SourceMap};
 pub use digest::Digest;
 pub use failure::{Failure, Fallback, Reason};

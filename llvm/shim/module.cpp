@@ -71,7 +71,18 @@ size_t bytes_in_bodies(Bytes Data) {
   return Bits / CHAR_BIT;
 }
 
-bool load_body(GlobalValue *Global) { return !errorToBool(Global->materialize()); }
+/// Fails for an invalid !tbaa too. LLVM's reader answers one by silently dropping that metadata from the whole module,
+/// which only a reader of all the bodies would get right. A function that is there for the while shows it.
+bool load_body(GlobalValue *Global) {
+  LLVMContext &Context = Global->getContext();
+  Function *Witness = Function::Create(FunctionType::get(Type::getVoidTy(Context), false), GlobalValue::PrivateLinkage,
+                                       "", Global->getParent());
+  auto *Tagged = new UnreachableInst(Context, BasicBlock::Create(Context, "", Witness));
+  Tagged->setMetadata(LLVMContext::MD_tbaa, MDTuple::get(Context, {}));
+  bool IsLoaded = !errorToBool(Global->materialize()) && Tagged->hasMetadata(LLVMContext::MD_tbaa);
+  Witness->eraseFromParent();
+  return IsLoaded;
+}
 
 /// A body whose labels are in use elsewhere stays.
 void drop_body(GlobalValue *Global) {

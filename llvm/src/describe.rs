@@ -10,6 +10,18 @@ use crate::debug::Catalog;
 use crate::global::Global;
 use crate::shim::{Assembly, Encoded};
 
+/// The symbols to describe of a module whose bodies are still in the bitcode.
+#[derive(Clone, Copy)]
+pub struct Selection<'s> {
+    pub share: Share,
+    /// The numbers of the functions that are known already, in ascending order.
+    pub except: &'s [u32],
+}
+
+impl Selection<'_> {
+    pub const ALL: Self = Self { share: Share::ALL, except: &[] };
+}
+
 /// Numbers symbols in the order in which they are first seen.
 #[derive(Default)]
 pub struct Describer<'ir> {
@@ -52,13 +64,14 @@ impl<'ir> Describer<'ir> {
 
     /// Describes every symbol that has been given a number here, and in turn those that they mention.
     ///
-    /// With a `share` it describes only those of the share, whose bodies are still in the bitcode. Reading each just
+    /// With a `selection` it describes only those, whose bodies are still in the bitcode. Reading each just
     /// before it is encoded, and dropping it just after, keeps the work in the processor's cache.
-    pub fn symbols(mut self, share: Option<Share>) -> Result<Vec<Symbol>, Fallback> {
-        let Share { index, count } = share.unwrap_or(Share::ALL);
+    pub fn symbols(mut self, selection: Option<Selection<'_>>) -> Result<Vec<Symbol>, Fallback> {
+        let Selection { share: Share { index, count }, except } = selection.unwrap_or(Selection::ALL);
+        let mut numbers = (index..).step_by(count as usize).filter(|number| except.binary_search(number).is_err());
         let (mut symbols, known) = (Vec::new(), self.pending.len());
-        while let Some(&global) = self.pending.get(index as usize + symbols.len() * count as usize) {
-            symbols.push(if share.is_some() && global.has_body() {
+        while let Some(&global) = numbers.next().and_then(|number| self.pending.get(number as usize)) {
+            symbols.push(if selection.is_some() && global.has_body() {
                 global.with_body(|| self.symbol(global)).ok_or_else(|| unknown(global, "a damaged body"))??
             } else {
                 self.symbol(global)?

@@ -3,6 +3,8 @@
 //! All of optd's `unsafe` and C++ is here, behind the owning types of `ir`, `global` and `machine`. LLVM may abort
 //! on bad input, so only `optd-worker` links this crate. May depend on `optd-jobs` and `optd-passes`.
 
+mod bitcode;
+mod blocks;
 mod debug;
 mod describe;
 pub mod facts;

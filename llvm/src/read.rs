@@ -1,17 +1,17 @@
 //! The `read` step: parses an input and takes it apart into symbols.
 
 use optd_jobs::{
-    DebugInfo, Emit, Failure, Fallback, Level, Module, Options, Reading, Reason, Relocation, Settings, Share, Split,
-    Syntax,
+    Blocks, DebugInfo, Emit, Failure, Fallback, Level, Module, Options, Patch, Reading, Reason, Relocation, Settings,
+    Share, Split, Syntax,
 };
 
 use crate::debug::Catalog;
-use crate::describe::{Describer, blob};
+use crate::describe::{Describer, Selection, blob};
 use crate::input::{self, Verify};
 use crate::instrumentation::Expected;
 use crate::ir::Ir;
 use crate::machine::{Machine, Machines, acts_as_opt, is_gpu};
-use crate::{flags, shim};
+use crate::{bitcode, blocks, flags, shim};
 
 const ALL_OPTNONE: &str = "every function is marked optnone, so nothing gets optimized; \
     write the IR with `clang -O2 -Xclang -disable-llvm-passes -emit-llvm -c`";
@@ -27,18 +27,20 @@ pub fn read(
     share: Share,
 ) -> Result<(Reading, Ir), Failure> {
     let share = worthwhile(share, input);
-    let lazy = (!for_analysis && share.index < share.count).then(|| input::load_lazily(input)).flatten();
-    // What a type test is for shows only in the bodies.
-    let lazy = lazy.filter(|ir| !shim::checks_types(ir.native()));
+    let lazy = (!for_analysis && share.index < share.count).then(|| load_lazily(input)).flatten();
     // Debug info is described in one go, and each body brings some of its own.
     let is_shared = share.count > 1 && lazy.as_ref().is_some_and(|ir| !shim::has_debug_info(ir.native()));
     if !is_shared && share.index > 0 {
         return Ok((Reading::Nothing, lazy.unwrap_or_else(Ir::empty)));
     }
     if let Some(ir) = lazy {
-        let module = describe(machines, options, &ir, false, Some(if is_shared { share } else { Share::ALL }))?;
+        let selection = Selection { share: if is_shared { share } else { Share::ALL }, except: &[] };
+        let mut module = describe(machines, options, &ir, false, Some(selection))?;
         // Whatever stands in the way of splitting is looked into with all the bodies at hand.
-        if module.split.is_ok() {
+        if let Ok(split) = &mut module.split {
+            if share.index == 0 && !shim::has_debug_info(ir.native()) {
+                split.blocks = bitcode::scan(input).and_then(|scan| blocks::of(scan, &ir, options));
+            }
             return Ok((if is_shared { Reading::Share(module) } else { Reading::Whole(module) }, ir));
         }
     }
@@ -47,6 +49,23 @@ pub fn read(
         ir.strip_debug_info();
     }
     Ok((Reading::Whole(describe(machines, options, &ir, for_analysis, None)?), ir))
+}
+
+/// Reads as [`read`] does, but for the functions whose blocks are among the `earlier` ones. `None` in any doubt.
+pub fn reread(machines: &mut Machines, options: &Options, input: &[u8], earlier: &Blocks) -> Option<(Patch, Ir)> {
+    let (scan, ir) = blocks::scan_while(input, || load_lazily(input));
+    let (scan, ir) = (scan?, ir.filter(|ir| !shim::has_debug_info(ir.native()))?);
+    let kept = blocks::kept(&scan, earlier, options)?;
+    let except: Vec<u32> = kept.iter().map(|&(block, _)| scan.bodies[block as usize].symbols[0]).collect();
+    let selection = Selection { share: Share::ALL, except: &except };
+    let mut module = describe(machines, options, &ir, false, Some(selection)).ok()?;
+    module.split.as_mut().ok()?.blocks = Some(blocks::of(scan, &ir, options)?);
+    Some((Patch { module, kept }, ir))
+}
+
+fn load_lazily(input: &[u8]) -> Option<Ir> {
+    // What a type test is for shows only in the bodies.
+    input::load_lazily(input).filter(|ir| !shim::checks_types(ir.native()))
 }
 
 /// Every share parses all that is not a body. There are only so many shares that this at most doubles the work.
@@ -61,7 +80,7 @@ fn describe(
     options: &Options,
     ir: &Ir,
     for_analysis: bool,
-    share: Option<Share>,
+    selection: Option<Selection<'_>>,
 ) -> Result<Module, Failure> {
     let machine = machines.for_module(ir, options)?;
     let mut warnings = ir.take_diagnostics()?;
@@ -81,7 +100,7 @@ fn describe(
         warnings.extend(expected.warnings());
         suitable = expected.check_none_is_due().and_then(|()| check_suitable(ir, options));
     }
-    let split = suitable.and_then(|()| split(ir, &machine, options, share));
+    let split = suitable.and_then(|()| split(ir, &machine, options, selection));
     let includes_files = includes_files(ir, &split);
     Ok(Module {
         functions: functions.iter().map(|function| String::from_utf8_lossy(function.name()).into()).collect(),
@@ -104,7 +123,7 @@ fn check_suitable(ir: &Ir, options: &Options) -> Result<(), Fallback> {
     Ok(())
 }
 
-fn split(ir: &Ir, machine: &Machine, options: &Options, share: Option<Share>) -> Result<Split, Fallback> {
+fn split(ir: &Ir, machine: &Machine, options: &Options, selection: Option<Selection<'_>>) -> Result<Split, Fallback> {
     machine.fates()?;
     if options.level != Level::O0 && options.passes.is_none() {
         shim::infer_library_attributes(ir.growing());
@@ -117,8 +136,12 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, share: Option<Share>) ->
     let landing_pads = ir.has_flag("cf-protection-branch")
         || ir.globals().any(|function| function.has_string_attribute("branch-target-enforcement"));
 
+    // Dropping a body makes its function external.
+    let mut shadowed = shim::shadowed_library_functions(ir.native());
+    shadowed.sort_unstable();
+
     let catalog = Catalog::open(ir, options.level != Level::O0)?;
-    let symbols = Describer::of_module(ir.globals(), catalog.as_ref()).symbols(share)?;
+    let symbols = Describer::of_module(ir.globals(), catalog.as_ref()).symbols(selection)?;
     let is_assembled = options.emit == Emit::Object && shim::is_splittable_target(&ir.triple());
     let debug = match catalog {
         Some(catalog) if is_assembled => DebugInfo::Described(catalog.describe(machine)?.into()),
@@ -129,8 +152,6 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, share: Option<Share>) ->
     let module_blob =
         |encoded| blob(encoded).map_err(|what| Fallback::new(Reason::UnknownIr, format!("the module has {what}")));
     let executable = ir.integer_flag("PIE Level").is_some_and(|level| level > 0);
-    let mut shadowed = shim::shadowed_library_functions(ir.native());
-    shadowed.sort_unstable();
     let syntax = if shim::is_x86(&ir.triple()) { Syntax::X86 } else { Syntax::AArch64 };
     Ok(Split {
         settings: Settings {

@@ -32,7 +32,10 @@ pub fn run(machines: &mut Machines, job: &AnyJob) -> Ran<Answer> {
         AnyJob::Read(job @ job::Read { options, input, for_analysis, share }) => {
             answer(job, crate::read::read(machines, options, &expand(input)?, *for_analysis, *share))
         }
-        AnyJob::Reread(job) => answer(job, Ok((None, Ir::empty()))),
+        AnyJob::Reread(job @ job::Reread { options, input, earlier }) => {
+            let (patch, ir) = crate::read::reread(machines, options, &expand(input)?, earlier).unzip();
+            answer(job, Ok((patch, ir.unwrap_or_else(Ir::empty))))
+        }
         AnyJob::Extract(_) | AnyJob::CompileUnsplit(_) => Err(refused("no group of functions can be set apart")),
         AnyJob::MergeSettings(job) => answer(job, crate::settings::merge(&job.settings)),
         AnyJob::Optimize(job) => answer(job, optimize(machines, &job.options, job.step, &job.unit)),

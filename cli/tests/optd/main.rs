@@ -27,6 +27,7 @@ mod paths;
 mod programs;
 mod real;
 mod releases;
+mod rereading;
 mod settings;
 mod solver;
 mod support;
