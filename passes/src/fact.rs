@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bincode::{Decode, Encode};
 
+use crate::name::global_name;
 use crate::{Int, Range};
 
 /// A set that holds a value whenever it is not poison. Equal sets are equal facts. Cheap to clone.
@@ -102,7 +103,7 @@ impl fmt::Display for Fact {
         match self {
             Fact::Never => f.write_str("no value"),
             Fact::Range(range) => range.fmt(f),
-            Fact::Address(address) => f.write_str(&crate::report::global_name(&address.name)),
+            Fact::Address(address) => f.write_str(&global_name(&address.name)),
             Fact::Any => f.write_str("unknown"),
         }
     }

@@ -15,6 +15,7 @@
 #![forbid(unsafe_code)]
 
 mod analysis;
+mod cfg;
 mod conclusions;
 mod condensation;
 mod evaluation;
@@ -24,6 +25,7 @@ mod graph;
 mod ids;
 mod int;
 pub mod ir;
+mod name;
 mod range;
 mod record;
 mod relation;
@@ -31,6 +33,7 @@ mod report;
 mod scev;
 mod small;
 mod solver;
+mod table;
 #[cfg(test)]
 mod testing;
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Walk;
 use super::predicates::Point;
+use super::walk::Walk;
 use crate::Int;
 use crate::expr::Expr;
 use crate::ids::ExprId;
@@ -48,25 +48,6 @@ impl Walk<'_> {
         for (to, values) in values {
             let edge = Expr::Edge { operands: [reached, selector], values: values.into(), default: to == *default };
             self.edges.insert((block, to), self.table.intern(1, edge));
-        }
-    }
-
-    pub(super) fn either(&mut self, mut places: Vec<ExprId>) -> ExprId {
-        places.sort_unstable();
-        places.dedup();
-        if let [only] = places[..] { only } else { self.table.intern(1, Expr::Either(places.into())) }
-    }
-
-    /// A value that comes from one of several places. It is only used where one of them was reached.
-    pub(super) fn join(&mut self, width: u32, mut arms: Vec<[ExprId; 2]>) -> ExprId {
-        arms.sort_unstable();
-        arms.dedup();
-        match arms[..] {
-            [[_, first], ..] if arms.iter().all(|arm| arm[1] == first) => first,
-            _ if arms.iter().any(|&[place, value]| place == self.called && self.table.is_any(value)) => {
-                self.table.any(width)
-            }
-            _ => self.table.intern(width, Expr::Join(arms.into())),
         }
     }
 }

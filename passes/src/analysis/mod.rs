@@ -1,26 +1,21 @@
 //! Analyzes one function: a single walk over its blocks that gives each value and each edge an expression.
 
-mod body;
 mod control;
-mod dominators;
-mod loops;
 mod outline;
 mod poison;
 mod predicates;
-mod table;
 mod values;
+mod walk;
 
 use rustc_hash::FxHashMap;
 
-pub(crate) use self::body::Body;
-pub(crate) use self::loops::Loops;
 use self::predicates::{Point, PredicateMap};
-pub(crate) use self::table::Table;
-use crate::ids::{ExprId, LoopId};
-use crate::ir::{BlockId, Function, Op, Operand, Terminator, Type};
+use self::walk::{CallSite, Walk};
+use crate::cfg::{Body, Loops};
+use crate::ir::{BlockId, Function, Op, Terminator};
 use crate::record::{InputKind, Record, Signature};
 use crate::scev::Evolutions;
-use crate::{Slot, ValueId};
+use crate::table::Table;
 
 /// Computes the record of a function. It depends on nothing else.
 pub fn analyze(function: &Function) -> Record {
@@ -49,41 +44,6 @@ pub fn analyze(function: &Function) -> Record {
     let outline = walk.outline();
     let parameters = function.parameters.iter().map(|parameter| parameter.ty).collect();
     walk.table.into_record(Signature { parameters, result: function.result }, outline)
-}
-
-/// The state of the walk. None of it outlives [`analyze`].
-struct Walk<'a> {
-    body: &'a Body<'a>,
-    loops: &'a Loops,
-    predicates: PredicateMap,
-    evolutions: Evolutions<'a>,
-    table: Table,
-    called: ExprId,
-    /// The flow expression of each value at its definition.
-    flows: Vec<Option<ExprId>>,
-    /// For each predicate met so far, the flow expression of its subject.
-    narrowed: Vec<Option<ExprId>>,
-    reached: Vec<Option<ExprId>>,
-    edges: FxHashMap<(BlockId, BlockId), ExprId>,
-    /// Phis that wait for values from blocks not yet visited.
-    open_phis: Vec<OpenPhi<'a>>,
-    inductions: Vec<(LoopId, ValueId, ExprId)>,
-    calls: Vec<CallSite>,
-    /// Where the function returns, and what.
-    returns: Vec<[ExprId; 2]>,
-}
-
-struct OpenPhi<'a> {
-    node: ExprId,
-    block: BlockId,
-    incoming: &'a [(BlockId, Operand)],
-}
-
-struct CallSite {
-    slot: Slot,
-    types: Vec<Type>,
-    reached: ExprId,
-    arguments: Vec<Option<ExprId>>,
 }
 
 impl Walk<'_> {

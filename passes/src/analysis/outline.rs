@@ -2,7 +2,7 @@
 
 use super::poison::never_poison;
 use super::predicates::Point;
-use super::{CallSite, Walk};
+use super::walk::{CallSite, Walk};
 use crate::ValueId;
 use crate::expr::Expr;
 use crate::ids::{ExprId, PredicateId, TrackedId};

@@ -2,7 +2,7 @@
 //!
 //! No fact depends on this analysis.
 
-use super::body::Body;
+use crate::cfg::Body;
 use crate::ir::{BlockId, Op, Operand};
 
 /// By value number.

@@ -5,8 +5,8 @@
 
 use rustc_hash::FxHashMap;
 
-use super::body::Body;
 use crate::ValueId;
+use crate::cfg::Body;
 use crate::ids::PredicateId;
 use crate::ir::{BlockId, Comparison, Op, Operand, Terminator, Type};
 use crate::record::{self, Origin, Term, Test};

@@ -1,7 +1,7 @@
 //! The flow expression of each value, at its definition and under the predicates of each use.
 
 use super::predicates::Point;
-use super::{OpenPhi, Walk};
+use super::walk::{OpenPhi, Walk};
 use crate::expr::{Expr, Recurrence};
 use crate::ids::{ExprId, PredicateId};
 use crate::ir::{BlockId, Comparison, Instruction, Op, Operand, Type};

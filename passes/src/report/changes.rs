@@ -6,13 +6,12 @@ use bincode::{Decode, Encode};
 use serde::Serialize;
 
 use super::notation::{Count, Names, Notation, describe};
-use super::{evaluate, nameless_conclusions};
 use crate::conclusions::verdict;
 use crate::evaluation::Evaluation;
 use crate::ids::ExprId;
 use crate::ir::Type;
 use crate::record::{Block, Input, InputKind, Tracked};
-use crate::{Conclusions, Inputs, Record, Slot};
+use crate::{Conclusions, Inputs, Record, Slot, SymbolId};
 
 /// How a function took a change of its inputs. It prints as one line for each link of the chain.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Encode, Decode)]
@@ -270,4 +269,13 @@ pub(super) fn input_fact(record: &Record, facts: &Evaluation, input: &Input) -> 
 pub(super) fn replacement(conclusions: &Conclusions, facts: &Evaluation, tracked: &Tracked) -> Option<String> {
     conclusions.constants.binary_search_by_key(&tracked.value, |constant| constant.0).ok()?;
     Some(describe(facts.fact(tracked.node), tracked.is_pointer))
+}
+
+pub(super) fn evaluate(record: &Record, inputs: &Inputs) -> Evaluation {
+    Evaluation::new(record, if inputs.fit(record) { inputs.clone() } else { Inputs::unknown(record) })
+}
+
+/// Conclusions whose symbols are all zero. The facts have their names.
+pub(super) fn nameless_conclusions(record: &Record, facts: &Evaluation) -> Conclusions {
+    Conclusions::draw(record, facts, &mut |_| SymbolId(0))
 }

@@ -6,7 +6,9 @@
 use bincode::{Decode, Encode};
 use serde::Serialize;
 
-use super::{FunctionReport, LoopReport, Polyhedral, Uniformity};
+use super::function::{FunctionReport, LoopReport};
+use super::scops::Polyhedral;
+use super::uniformity::Uniformity;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Encode, Decode)]
 pub struct Difference {

@@ -1,31 +1,15 @@
 //! Writes expressions, predicates and facts the way LLVM's own printers do.
 
-use std::fmt::Write;
-
 use crate::evaluation::Evaluation;
 use crate::expr::{Expr, Recurrence};
 use crate::ids::ExprId;
 use crate::ir::{Cast, NoWrap};
+use crate::name::global_name;
 use crate::record::{Choice, Exactness, InputKind, Loop, Origin, Predicate, Record, Term, Test};
 use crate::{Fact, Slot, ValueId};
 
 /// Gives the name of the symbol in a slot, without `@`.
 pub type Names<'a> = &'a dyn Fn(Slot) -> String;
-
-/// `@name`, quoted and escaped as in LLVM's assembly. The result is printable ASCII.
-pub(crate) fn global_name(name: &str) -> String {
-    if !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-$._".contains(&byte)) {
-        return format!("@{name}");
-    }
-    let mut quoted = String::from("@\"");
-    for byte in name.bytes() {
-        match byte {
-            b' '..=b'~' if byte != b'"' && byte != b'\\' => quoted.push(byte.into()),
-            _ => _ = write!(quoted, "\\{byte:02X}"),
-        }
-    }
-    quoted + "\""
-}
 
 impl Choice {
     pub(super) fn noun(self) -> &'static str {

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use super::{FunctionReport, LoopReport, Uniformity, global_name};
+use super::function::{FunctionReport, LoopReport};
+use super::uniformity::Uniformity;
+use crate::name::global_name;
 
 impl LoopReport {
     fn lines(&self) -> Vec<String> {

@@ -1,6 +1,6 @@
 use super::*;
 use crate::testing::build::{Item, caller, classifier, counter, int, program, solve};
-use crate::{Slot, SymbolId, analyze};
+use crate::{Inputs, Slot, SymbolId, analyze};
 
 fn inputs(items: &[Item], function: u32) -> Inputs {
     solve(program(items)).function(SymbolId(function)).unwrap().inputs().clone()

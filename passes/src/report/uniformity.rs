@@ -5,7 +5,7 @@ use std::fmt;
 use bincode::{Decode, Encode};
 use serde::Serialize;
 
-use super::global_name;
+use crate::name::global_name;
 use crate::{Label, ValueId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Encode, Decode)]

@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use dashu_int::IBig;
 
 use crate::Int;
-use crate::analysis::Table;
 use crate::expr::{Expr, Recurrence};
 use crate::ids::ExprId;
 use crate::ir::{BinaryOp, Cast, Comparison, NoWrap};
+use crate::table::Table;
 
 impl Table {
     pub fn as_recurrence(&self, id: ExprId) -> Option<Recurrence> {

@@ -2,12 +2,12 @@
 
 use dashu_int::IBig;
 
-use super::{Evolutions, MAX_DEPTH};
+use super::evolutions::{Evolutions, MAX_DEPTH, MAX_SIZE};
 use crate::ValueId;
-use crate::analysis::Table;
 use crate::expr::Recurrence;
 use crate::ids::{ExprId, LoopId};
 use crate::ir::{BinaryOp, BlockId, NoWrap, Op, Operand};
+use crate::table::Table;
 
 /// How far a value lies from the phi, and the ways in which getting there cannot overflow without poison.
 #[derive(Clone, Copy)]
@@ -87,7 +87,7 @@ impl Evolutions<'_> {
         };
         let earlier = self.step_to(table, search, from)?;
         let amount = table.add(earlier.amount, last.amount);
-        (table.shape(amount).size <= super::MAX_SIZE).then(|| Step {
+        (table.shape(amount).size <= MAX_SIZE).then(|| Step {
             amount,
             flags: earlier.flags.and(last.flags).and(exact_sum(table, earlier.amount, last.amount)),
         })

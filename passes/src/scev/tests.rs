@@ -1,9 +1,13 @@
 //! Checks folding and trip counts against plain arithmetic, for all values of a small width.
 
-use super::*;
+use super::evolutions::binary;
+use crate::ValueId;
 use crate::evaluation::Evaluation;
-use crate::ir::Function;
-use crate::record::Exactness;
+use crate::expr::{Expr, Recurrence};
+use crate::ids::ExprId;
+use crate::ir::{BinaryOp, Cast, Comparison, Function, NoWrap};
+use crate::record::{Exactness, InputKind};
+use crate::table::Table;
 use crate::testing::arithmetic::{Bits, COMPARISONS, FLAGS};
 use crate::testing::build::{WIDTH, Writer, argument, int};
 use crate::{Fact, Inputs, Label, analyze};

@@ -5,15 +5,15 @@
 
 use dashu_int::IBig;
 
-use super::{Evolutions, MAX_DEPTH, extreme_op};
+use super::evolutions::{Evolutions, MAX_DEPTH, extreme_op};
 use crate::Int;
-use crate::analysis::Table;
 use crate::expr::{Expr, Recurrence};
 use crate::ids::{ExprId, LoopId};
 use crate::int::{power_of_two, wrap};
 use crate::ir::{BinaryOp, BlockId, Cast, Comparison, Op, Operand, Terminator};
 use crate::range::Interval;
 use crate::record::Exactness;
+use crate::table::Table;
 
 /// Further tests are ignored, which leaves an upper bound.
 const MAX_TESTS: usize = 16;

@@ -3,7 +3,7 @@
 use super::arithmetic::Bits;
 use super::build::{Item, WIDTH};
 use super::generate::Random;
-use crate::analysis::{Body, Loops};
+use crate::cfg::{Body, Loops};
 use crate::ir::{BinaryOp, BlockId, Op, Operand, Terminator};
 use crate::{Claims, Conclusions, Constant, FunctionReport, Solver, SymbolId, ValueId};
 
