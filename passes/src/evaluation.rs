@@ -124,7 +124,9 @@ impl Evaluation {
                     self.facts[index] = fact;
                     changes[offset] += 1;
                     let users = record.users.get(index).iter().filter(|user| cycle.contains(&user.index()));
-                    users.for_each(|user| is_stale[user.index() - cycle.start] = true);
+                    for user in users {
+                        is_stale[user.index() - cycle.start] = true;
+                    }
                 }
             }
             if !is_stale.contains(&true) {

@@ -17,7 +17,9 @@ impl<T: Copy> Lists<T> {
     /// Groups items by their index, keeping their order.
     pub fn grouped(len: usize, pairs: Vec<(usize, T)>) -> Self {
         let mut cursors = vec![0u32; len];
-        pairs.iter().for_each(|&(index, _)| cursors[index] += 1);
+        for &(index, _) in &pairs {
+            cursors[index] += 1;
+        }
         let mut total = 0;
         for cursor in &mut cursors {
             (*cursor, total) = (total, total + *cursor);
@@ -82,7 +84,9 @@ pub(crate) fn components(edges: &Lists<u32>, roots: impl IntoIterator<Item = u32
                     if lowest[*node] as usize == *place {
                         let members = &mut open[*place - 1..];
                         members.sort_unstable();
-                        members.iter().for_each(|&member| lowest[member as usize] = DONE);
+                        for &member in members.iter() {
+                            lowest[member as usize] = DONE;
+                        }
                         components.push(open.drain(*place - 1..));
                     }
                     path.pop();

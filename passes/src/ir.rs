@@ -281,10 +281,14 @@ impl Op {
             Op::Phi(incoming) => incoming.iter().for_each(|(_, value)| operand(value)),
             Op::Offset(offset) => {
                 operand(&offset.base);
-                offset.scaled.iter().for_each(|(index, _)| operand(index));
+                for (index, _) in &offset.scaled {
+                    operand(index);
+                }
             }
             Op::Call(call) => {
-                call.arguments.iter().for_each(|argument| operand(&argument.value));
+                for argument in &call.arguments {
+                    operand(&argument.value);
+                }
                 call.other_uses.iter().copied().for_each(visit);
             }
             Op::NonNull(values) | Op::Opaque(values) => values.iter().copied().for_each(visit),

@@ -227,14 +227,20 @@ impl Outline {
         }
         for block in &mut self.blocks {
             visit(&mut block.reached);
-            block.edges.iter_mut().for_each(|edge| visit(&mut edge.1));
+            for edge in &mut block.edges {
+                visit(&mut edge.1);
+            }
         }
         self.values.iter_mut().flat_map(|value| [&mut value.node, &mut value.reached]).for_each(&mut visit);
-        self.uses.iter_mut().for_each(|used| visit(&mut used.reached));
+        for used in &mut self.uses {
+            visit(&mut used.reached);
+        }
         self.predicates.iter_mut().filter_map(|predicate| predicate.narrowed.as_mut()).for_each(&mut visit);
         for natural in &mut self.loops {
             visit(&mut natural.iterations);
-            natural.inductions.iter_mut().for_each(|induction| visit(&mut induction.1));
+            for induction in &mut natural.inductions {
+                visit(&mut induction.1);
+            }
         }
     }
 }

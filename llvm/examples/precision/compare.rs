@@ -106,7 +106,9 @@ impl Tally {
         let module = Module::prepare(Path::new(file))?;
         let whole = Whole::new(&module, |_| {});
         let functions: Vec<SymbolId> = whole.functions().map(|(id, _)| id).collect();
-        functions.iter().for_each(|&function| module.name_by_number(function));
+        for &function in &functions {
+            module.name_by_number(function);
+        }
         let ids: BTreeMap<String, SymbolId> = module.symbols().map(|id| (module.traits(id).name, id)).collect();
 
         // LLVM's printers look at one function at a time, so optd gets no more than that.
@@ -152,7 +154,9 @@ impl Tally {
     fn trip_counts(&mut self, printed: &Printed, report: &FunctionReport) {
         for (header, theirs) in &printed.loops {
             let Some(ours) = report.loops.iter().find(|it| it.header == header.to_string()) else {
-                theirs.exact.iter().for_each(|_| self.count(Kind::TripCount, false, format_args!("loop {header}")));
+                if theirs.exact.is_some() {
+                    self.count(Kind::TripCount, false, format_args!("loop {header}"));
+                }
                 continue;
             };
             if let Some(count) = &theirs.exact {

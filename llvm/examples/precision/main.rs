@@ -52,7 +52,9 @@ fn report(file: &Path) -> Result<()> {
     let whole = Whole::new(&module, |_| {});
     let solver = whole.solve();
     for (id, _) in whole.functions() {
-        whole.report(id, &solver).iter().for_each(|report| println!("{report}"));
+        if let Some(report) = whole.report(id, &solver) {
+            println!("{report}");
+        }
     }
     Ok(())
 }

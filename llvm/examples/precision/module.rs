@@ -221,8 +221,12 @@ impl Module {
                 );
             }
             let rename = |value, name: &str| LLVMSetValueName2(value, name.as_ptr().cast(), name.len());
-            values.iter().for_each(|&value| rename(value, ""));
-            values.iter().enumerate().for_each(|(number, &value)| rename(value, &format!("n{number}")));
+            for &value in &values {
+                rename(value, "");
+            }
+            for (number, &value) in values.iter().enumerate() {
+                rename(value, &format!("n{number}"));
+            }
             rename(body, &format!("optd.f{}", function.0));
         }
     }

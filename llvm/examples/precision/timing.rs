@@ -126,7 +126,9 @@ fn with_other_literals(body: &Function) -> Function {
     for block in &mut body.blocks {
         for instruction in &mut block.instructions {
             if let Op::Call(call) = &mut instruction.op {
-                call.arguments.iter_mut().for_each(|argument| bump(&mut argument.value));
+                for argument in &mut call.arguments {
+                    bump(&mut argument.value);
+                }
             }
         }
         if let Terminator::Return(Some(result)) = &mut block.terminator {
@@ -151,7 +153,9 @@ fn replicated(original: &Whole, bodies: &[(SymbolId, Function)], copies: usize) 
         for (id, body) in bodies {
             if let Definition::Function(function) = &mut symbols[id.index()].definition {
                 function.record = Arc::new(analyze(body));
-                function.bindings.iter_mut().for_each(|bound| bound.0 += base);
+                for bound in &mut function.bindings {
+                    bound.0 += base;
+                }
             }
         }
         program.symbols.append(&mut symbols);

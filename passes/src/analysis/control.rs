@@ -43,7 +43,9 @@ impl Walk<'_> {
         }
         let mut values = BTreeMap::<BlockId, Vec<Int>>::from([(*default, Vec::new())]);
         for (value, to) in cases.iter().filter(|(_, to)| to != default) {
-            [*to, *default].into_iter().for_each(|to| values.entry(to).or_default().push(value.clone()));
+            for to in [*to, *default] {
+                values.entry(to).or_default().push(value.clone());
+            }
         }
         for (to, values) in values {
             let edge = Expr::Edge { operands: [reached, selector], values: values.into(), default: to == *default };

@@ -39,7 +39,9 @@ pub fn analyze(function: &Function) -> Record {
         returns: Vec::new(),
     };
     walk.define_parameters();
-    body.tree.order().iter().for_each(|&block| walk.visit(block));
+    for &block in body.tree.order() {
+        walk.visit(block);
+    }
     walk.close_phis();
     let outline = walk.outline();
     let parameters = function.parameters.iter().map(|parameter| parameter.ty).collect();

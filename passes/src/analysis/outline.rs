@@ -84,7 +84,9 @@ impl Walk<'_> {
     fn uses(&self, values: &[Tracked]) -> (Vec<Use>, Vec<Predicate>) {
         let (body, map) = (self.body, &self.predicates);
         let mut tracked = vec![None; body.value_count()];
-        values.iter().enumerate().for_each(|(index, it)| tracked[it.value.index()] = Some(TrackedId::new(index)));
+        for (index, it) in values.iter().enumerate() {
+            tracked[it.value.index()] = Some(TrackedId::new(index));
+        }
         let mut uses = Vec::new();
         let mut is_seen = vec![false; map.predicates.len()];
         let mut note = |value: ValueId, user, reached, mut predicate: Option<PredicateId>| {
@@ -138,7 +140,9 @@ impl Walk<'_> {
                 inductions: Vec::new(),
             });
         }
-        self.inductions.iter().for_each(|&(id, value, node)| loops[id.index()].inductions.push((value, node)));
+        for &(id, value, node) in &self.inductions {
+            loops[id.index()].inductions.push((value, node));
+        }
         loops.reverse();
         loops
     }

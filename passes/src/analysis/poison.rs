@@ -8,7 +8,9 @@ use crate::ir::{BlockId, Op, Operand};
 /// By value number.
 pub(crate) fn never_poison(body: &Body) -> Vec<bool> {
     let mut safe = vec![false; body.value_count()];
-    safe.iter_mut().zip(&body.function.parameters).for_each(|(safe, parameter)| *safe = parameter.never_poison);
+    for (safe, parameter) in safe.iter_mut().zip(&body.function.parameters) {
+        *safe = parameter.never_poison;
+    }
     for &block in body.tree.order() {
         mark_demanded(body, block, &mut safe);
         for (value, instruction) in body.instructions(block) {

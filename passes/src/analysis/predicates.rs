@@ -54,7 +54,9 @@ pub(crate) struct PredicateMap {
 impl PredicateMap {
     pub fn new(body: &Body) -> Self {
         let mut builder = Builder { body, map: Self::default(), scopes: Vec::new(), edge_only: Vec::new() };
-        body.tree.order().iter().for_each(|&block| builder.collect(block));
+        for &block in body.tree.order() {
+            builder.collect(block);
+        }
         builder.finish()
     }
 
@@ -118,7 +120,9 @@ impl Builder<'_> {
             }
             Terminator::Switch { selector: Operand::Value(selector), cases, .. } => {
                 let mut edges = FxHashMap::<BlockId, u32>::default();
-                body.tree.successors(block).iter().for_each(|&to| *edges.entry(to).or_default() += 1);
+                for &to in body.tree.successors(block) {
+                    *edges.entry(to).or_default() += 1;
+                }
                 for (value, to) in cases.iter().filter(|(_, to)| edges[to] == 1) {
                     self.add(self.edge(block, *to), *selector, Test::Case(value.clone()));
                 }

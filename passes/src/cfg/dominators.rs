@@ -22,7 +22,9 @@ impl Dominators {
     pub fn new(function: &Function) -> Self {
         let len = function.blocks.len();
         let mut successors = Lists::new();
-        function.blocks.iter().for_each(|block| successors.push(block.terminator.successors()));
+        for block in &function.blocks {
+            successors.push(block.terminator.successors());
+        }
         let order = reverse_postorder(&successors);
         let mut rank = vec![UNREACHED; len];
         let mut edges = Vec::new();

@@ -25,11 +25,15 @@ pub(crate) struct Loops {
 impl Loops {
     pub fn new(body: &Body) -> Self {
         let mut forest = Self { loops: Vec::new(), innermost: vec![None; body.function.blocks.len()] };
-        body.tree.order().iter().rev().for_each(|&header| forest.discover(body, header));
+        for &header in body.tree.order().iter().rev() {
+            forest.discover(body, header);
+        }
         for index in (0..forest.loops.len()).rev() {
             forest.loops[index].depth = forest.loops[index].parent.map_or(1, |parent| forest.get(parent).depth + 1);
         }
-        body.tree.order().iter().for_each(|&block| forest.note_ways_out(body, block));
+        for &block in body.tree.order() {
+            forest.note_ways_out(body, block);
+        }
         forest
     }
 

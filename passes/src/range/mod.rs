@@ -141,7 +141,9 @@ impl Range {
 
     pub(crate) fn union(&self, other: &Self) -> Self {
         let mut union = self.clone();
-        other.pieces(true).for_each(|piece| union.insert_signed(piece.low, piece.high));
+        for piece in other.pieces(true) {
+            union.insert_signed(piece.low, piece.high);
+        }
         union
     }
 

@@ -29,7 +29,9 @@ impl Range {
 
     pub(crate) fn cast(&self, cast: Cast, width: u32) -> Self {
         let mut result = Self::empty(width);
-        self.pieces(cast == Cast::SignExtend).for_each(|piece| result.insert(Some(piece)));
+        for piece in self.pieces(cast == Cast::SignExtend) {
+            result.insert(Some(piece));
+        }
         result
     }
 
@@ -82,7 +84,9 @@ impl Range {
     fn pairwise(&self, other: &Self, signed: bool, rule: impl Fn(&Interval, &Interval) -> Option<Interval>) -> Self {
         let mut result = Self::empty(self.width);
         for a in self.pieces(signed) {
-            other.pieces(signed).for_each(|b| result.insert(rule(&a, &b)));
+            for b in other.pieces(signed) {
+                result.insert(rule(&a, &b));
+            }
         }
         result
     }

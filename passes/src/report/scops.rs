@@ -98,7 +98,9 @@ impl Polyhedral {
         let parameters = self.parts.iter_mut().flat_map(|part| &mut part.parameters).map(|it| &mut it.value);
         let rejections = self.loops.iter_mut().filter_map(|natural| natural.rejection.as_mut());
         let conditions = self.assumptions.iter_mut().map(|assumption| &mut assumption.condition);
-        parameters.chain(rejections).chain(conditions).for_each(|text| *text = rename(text));
+        for text in parameters.chain(rejections).chain(conditions) {
+            *text = rename(text);
+        }
     }
 }
 

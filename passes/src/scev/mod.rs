@@ -23,7 +23,9 @@ impl<'a> Evolutions<'a> {
         let iterations = loops.iter().map(|(_, natural)| natural.header).map(reserve).collect();
         let mut this =
             Self { body, loops, known: vec![None; body.value_count()], iterations, tested: Default::default() };
-        loops.iter().for_each(|(id, _)| this.mark_tested(id));
+        for (id, _) in loops.iter() {
+            this.mark_tested(id);
+        }
         this
     }
 }

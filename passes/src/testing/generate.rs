@@ -168,7 +168,9 @@ impl Generator<'_> {
             .iter()
             .filter(|&&to| to == merge)
             .for_each(|_| self.writer.add_incoming(&phi, from, selector));
-        regions.iter().for_each(|region| self.writer.jump(region.1, merge));
+        for region in &regions {
+            self.writer.jump(region.1, merge);
+        }
         self.writer.end(from, terminator);
         phi
     }

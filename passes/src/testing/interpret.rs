@@ -67,7 +67,9 @@ impl<'a> Interpreter<'a> {
         let body = &subject.body;
         let mut values = arguments.to_vec();
         values.resize(body.value_count(), None);
-        (0..arguments.len()).for_each(|index| self.check_value(function, ValueId::new(index), values[index], run));
+        for (index, &value) in arguments.iter().enumerate() {
+            self.check_value(function, ValueId::new(index), value, run);
+        }
         let mut rounds = vec![0; subject.loops.iter().count()];
         let (mut from, mut block) = (BlockId(0), BlockId(0));
         loop {

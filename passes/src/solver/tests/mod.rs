@@ -36,7 +36,9 @@ fn interpret(seeds: u64, misread: fn(&mut Op)) -> Findings {
         let mut shown = items.clone();
         for item in &mut shown {
             if let Item::Exported(function) | Item::Local(function) = item {
-                function.blocks.iter_mut().flat_map(|block| &mut block.instructions).for_each(|it| misread(&mut it.op));
+                for it in function.blocks.iter_mut().flat_map(|block| &mut block.instructions) {
+                    misread(&mut it.op);
+                }
             }
         }
         let solver = solve(&shown);
@@ -221,7 +223,9 @@ fn a_huge_function_needs_no_stack() {
     }
     writer.returns(&value);
     let bail = writer.block();
-    tests.iter().for_each(|(from, condition, next)| writer.branch(*from, condition, *next, bail));
+    for (from, condition, next) in &tests {
+        writer.branch(*from, condition, *next, bail);
+    }
     let unknown = writer.push(INT, Op::Opaque(Vec::new()));
     let solver = solve(&[Item::Exported(caller(1, &[int(0)])), Item::Local(writer.finish(&unknown))]);
     assert_eq!(solved(&solver, 1).conclusions().verdicts.len(), 1);
