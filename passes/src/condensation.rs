@@ -4,6 +4,9 @@
 //! cost only their edges. Otherwise the edges that do not descend give a ceiling: the highest level to which one leads.
 //! No new cycle can rise above it, so Tarjan's algorithm runs only on those ancestors of the edits that lie at or below
 //! it. The nodes above it are then lifted as far as they must be.
+//!
+//! A leaf that gains an edge would so lift all its ancestors. If there is room below, a short search first tries to
+//! make the edge descend by sinking what it leads to.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,6 +15,12 @@ use rustc_hash::FxHashMap;
 
 use crate::graph::{Lists, components};
 use crate::relation::Relation;
+
+/// How many nodes and edges one settle may look at for sinking.
+const SINKING_STEPS: usize = 1024;
+
+/// A new level for some components, by the old level and the leader of each.
+type Levels = BTreeMap<(u32, u32), u32>;
 
 /// A graph over dense indices. A node that was never mentioned has no edges and level 0.
 ///
@@ -24,9 +33,11 @@ pub struct Condensation {
     edited: Vec<u32>,
     /// The first member of each cycle that has lost an edge since then.
     broken: Vec<u32>,
+    /// The level of a leaf that has not sunk.
+    ground: u32,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Node {
     successors: Box<[u32]>,
     cycle: Option<Arc<[u32]>>,
@@ -34,6 +45,11 @@ struct Node {
 }
 
 impl Condensation {
+    /// A graph whose levels only order its components. Their leaves start high enough to sink.
+    pub(crate) fn with_room_below() -> Self {
+        Self { ground: 1 << 31, ..Self::default() }
+    }
+
     /// They may come in any order, and more than once.
     pub fn set_successors(&mut self, node: u32, successors: impl IntoIterator<Item = u32>) {
         let mut after: Vec<u32> = successors.into_iter().collect();
@@ -44,7 +60,7 @@ impl Condensation {
         }
         let highest = after.last().map_or(node, |&last| last.max(node)) as usize;
         if self.nodes.len() <= highest {
-            self.nodes.resize_with(highest + 1, Node::default);
+            self.nodes.resize(highest + 1, Node { level: self.ground, ..Node::default() });
         }
         let before = std::mem::take(&mut self.nodes[node as usize].successors);
         for &lost in before.iter().filter(|it| after.binary_search(it).is_err()) {
@@ -59,13 +75,14 @@ impl Condensation {
         self.nodes[node as usize].successors = after.into();
         if self.cycle(node).is_none() {
             // Or an edge that is turned round again and again would lift its ends without limit.
-            self.nodes[node as usize].level = self.level(node).min(self.least_level(node));
+            self.nodes[node as usize].level = self.level(node).min(self.least_level(node).max(self.ground));
         }
         self.edited.push(node);
     }
 
     /// Ends a batch of edits. Returns the nodes whose component has other members than at the last settle.
     pub fn settle(&mut self) -> Vec<u32> {
+        self.sink_successors();
         let (seeds, ceiling) = self.take_seeds();
         let (region, edges) = self.ancestors(seeds, ceiling);
         let mut regrouped = Vec::new();
@@ -79,7 +96,8 @@ impl Condensation {
                 }
                 regrouped.extend(&members);
             }
-            let level = members.iter().map(|&member| self.least_level(member)).fold(0, u32::max);
+            let least = members.iter().map(|&member| self.least_level(member)).fold(0, u32::max);
+            let level = if least > 0 { least } else { self.level(members[0]).min(self.ground) };
             for member in members {
                 self.nodes[member as usize].level = level;
             }
@@ -108,7 +126,7 @@ impl Condensation {
     ///
     /// It is the least such number in a new graph. Once edges have been removed it may be greater.
     pub fn level(&self, node: u32) -> u32 {
-        self.nodes.get(node as usize).map_or(0, |node| node.level)
+        self.nodes.get(node as usize).map_or(self.ground, |node| node.level)
     }
 
     /// About how many bytes it holds.
@@ -135,6 +153,45 @@ impl Condensation {
     fn least_level(&self, node: u32) -> u32 {
         let outside = self.successors(node).iter().filter(|&&successor| !self.are_together(node, successor));
         outside.map(|&successor| self.level(successor) + 1).fold(0, u32::max)
+    }
+
+    /// Makes the edges of as many edited nodes descend as [`SINKING_STEPS`] allows.
+    fn sink_successors(&mut self) {
+        let mut steps = SINKING_STEPS;
+        for node in self.edited.clone() {
+            for (sunk, level) in self.sinking(node, &mut steps).unwrap_or_default() {
+                self.nodes[sunk as usize].level = level;
+            }
+        }
+    }
+
+    /// The descendants of `node` that must sink, with their levels. `None` if there is no room, if the steps run out,
+    /// or if one of them has an edge that does not descend, as on a new cycle.
+    fn sinking(&self, node: u32, steps: &mut usize) -> Option<Vec<(u32, u32)>> {
+        // From the highest down, none sinks twice.
+        let (mut limits, mut sunk) = (BTreeMap::new(), Vec::new());
+        self.note_limits(node, self.level(node), &mut limits, steps)?;
+        while let Some(((old, leader), level)) = limits.pop_last() {
+            for &member in self.members(&leader) {
+                self.note_limits(member, level, &mut limits, steps)?;
+                if self.least_level(member) > old {
+                    return None;
+                }
+                sunk.push((member, level));
+            }
+        }
+        Some(sunk)
+    }
+
+    fn note_limits(&self, node: u32, level: u32, limits: &mut Levels, steps: &mut usize) -> Option<()> {
+        *steps = steps.checked_sub(1 + self.successors(node).len())?;
+        for &successor in self.successors(node) {
+            if self.level(successor) >= level && !self.are_together(node, successor) {
+                let limit = limits.entry((self.level(successor), self.leader(successor))).or_insert(u32::MAX);
+                *limit = level.checked_sub(1)?.min(*limit);
+            }
+        }
+        Some(())
     }
 
     /// The nodes that have an edge that does not descend or lie in a broken cycle, and the ceiling.
@@ -179,7 +236,7 @@ impl Condensation {
 
     /// Lifts what lies above `region` until every edge descends again.
     fn lift_ancestors(&mut self, region: &[u32]) {
-        // The level that each component needs, by its old level and its leader. In that order none is lifted twice.
+        // From the lowest up, none is lifted twice.
         let mut needs = BTreeMap::new();
         for &node in region {
             self.note_needs(node, &mut needs);
@@ -192,7 +249,7 @@ impl Condensation {
         }
     }
 
-    fn note_needs(&self, node: u32, needs: &mut BTreeMap<(u32, u32), u32>) {
+    fn note_needs(&self, node: u32, needs: &mut Levels) {
         let level = self.level(node);
         for predecessor in self.predecessors(node) {
             if self.level(predecessor) <= level && !self.are_together(predecessor, node) {
@@ -254,7 +311,9 @@ mod tests {
 
     fn check_random_edits(seeds: std::ops::Range<u64>, sizes: usize, oracle: fn(&[BTreeSet<u32>]) -> Vec<Vec<u32>>) {
         for seed in seeds {
-            let (mut random, mut graph) = (Random(seed), Condensation::default());
+            let has_room = seed % 2 == 1;
+            let mut graph = if has_room { Condensation::with_room_below() } else { Condensation::default() };
+            let mut random = Random(seed);
             let (size, degree) = (2 + random.below(sizes), 3 + random.below(2));
             let mut edges = vec![BTreeSet::new(); size];
             let mut before = oracle(&edges);
@@ -277,7 +336,8 @@ mod tests {
                     assert_eq!(graph.level(node), graph.level(members[0]), "seed {seed}");
                     let below = members.iter().flat_map(|&it| &edges[it as usize]).filter(|it| !members.contains(it));
                     let least = below.map(|&it| graph.level(it) + 1).fold(0, u32::max);
-                    assert!(graph.level(node) == least || (batch > 0 && graph.level(node) > least), "seed {seed}");
+                    let may_be_greater = batch > 0 || has_room;
+                    assert!(graph.level(node) == least || (may_be_greater && graph.level(node) > least), "seed {seed}");
                 }
                 before = after;
             }
@@ -293,6 +353,22 @@ mod tests {
             graph.settle();
             assert_eq!([from, to, 7].map(|node| graph.level(node)), [1, 0, 0]);
         }
+    }
+
+    #[test]
+    fn a_leaf_that_gains_an_edge_leaves_its_ancestors_alone() {
+        let mut graph = Condensation::with_room_below();
+        for node in 3..5000 {
+            graph.set_successors(node, [2, node - 1]);
+        }
+        graph.set_successors(1, [0]);
+        graph.settle();
+        let levels = |graph: &Condensation| Vec::from_iter((2..5000).map(|node| graph.level(node)));
+        let before = levels(&graph);
+        graph.set_successors(2, [1]);
+        graph.settle();
+        assert_eq!(levels(&graph), before);
+        assert!(graph.level(0) < graph.level(1) && graph.level(1) < graph.level(2));
     }
 
     #[test]

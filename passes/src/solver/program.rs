@@ -12,7 +12,7 @@ use crate::record::{Callee, InputKind};
 use crate::relation::Relation;
 use crate::{Address, Condensation, Constant, Fact, Int, Range, SymbolId};
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Program {
     entries: Vec<Entry>,
     /// It has edges to declarations too, so that no caller changes when one gets a body.
@@ -58,6 +58,13 @@ pub(super) fn name_key(name: &str) -> u32 {
 pub(super) fn calls(function: &FunctionSymbol) -> impl Iterator<Item = (u32, &Callee)> {
     let callees = function.record.outline.callees.iter();
     callees.filter_map(|calls| Some((function.bindings.get(calls.slot.index())?.0, calls)))
+}
+
+impl Default for Program {
+    fn default() -> Self {
+        let (entries, address_users, value_users, names) = Default::default();
+        Self { entries, graph: Condensation::with_room_below(), address_users, value_users, names, bytes: 0 }
+    }
 }
 
 impl Program {
