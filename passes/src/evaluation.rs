@@ -47,12 +47,12 @@ impl Inputs {
 #[derive(Debug)]
 pub(crate) struct Evaluation {
     pub inputs: Inputs,
-    facts: Vec<Fact>,
+    facts: Box<[Fact]>,
 }
 
 impl Evaluation {
     pub fn new(record: &Record, inputs: Inputs) -> Self {
-        let mut evaluation = Self { inputs, facts: vec![Fact::Never; record.nodes.len()] };
+        let mut evaluation = Self { inputs, facts: vec![Fact::Never; record.nodes.len()].into() };
         evaluation.derive(record, &vec![true; record.nodes.len()]);
         evaluation
     }

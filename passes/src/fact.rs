@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bincode::{Decode, Encode};
 
@@ -93,8 +93,29 @@ impl From<Range> for Fact {
         } else if range.is_full() {
             Fact::Any
         } else {
-            Fact::Range(Arc::new(range))
+            Fact::Range(shared(range))
         }
+    }
+}
+
+/// Most facts are small numbers or say that a pointer is not null. Each of those is allocated only once.
+fn shared(range: Range) -> Arc<Range> {
+    const WIDTHS: [u32; 5] = [1, 8, 16, 32, 64];
+    const NUMBERS: usize = 257;
+    /// For each width, the numbers from -1 up, and then all but zero.
+    static COMMON: [[OnceLock<Arc<Range>>; NUMBERS + 1]; WIDTHS.len()] =
+        [const { [const { OnceLock::new() }; NUMBERS + 1] }; WIDTHS.len()];
+
+    let cell = WIDTHS.iter().position(|&width| width == range.width()).and_then(|row| {
+        let column = match range.as_single() {
+            Some(number) => usize::try_from(number.to_i128()? + 1).ok().filter(|&column| column < NUMBERS)?,
+            None => range.is_non_zero().then_some(NUMBERS)?,
+        };
+        Some(&COMMON[row][column])
+    });
+    match cell {
+        Some(cell) => cell.get_or_init(|| Arc::new(range)).clone(),
+        None => Arc::new(range),
     }
 }
 
@@ -105,6 +126,23 @@ impl fmt::Display for Fact {
             Fact::Range(range) => range.fmt(f),
             Fact::Address(address) => f.write_str(&global_name(&address.name)),
             Fact::Any => f.write_str("unknown"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sharing_changes_no_range() {
+        for width in [1, 7, 8, 16, 32, 64] {
+            let singles = (-300..300).map(|number| Range::single(&Int::new(width, number)));
+            let almost_non_zero = [(1, -2), (2, -1)]
+                .map(|(low, high): (i8, i8)| Range::between(width, low.into(), crate::int::power_of_two(width) + high));
+            for range in singles.chain([Range::non_zero(width)]).chain(almost_non_zero) {
+                assert_eq!(*Fact::from(range.clone()).range(width), range);
+            }
         }
     }
 }

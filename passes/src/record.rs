@@ -15,12 +15,12 @@ use crate::{Int, Label, Slot, ValueId};
 pub struct Record {
     pub(crate) signature: Signature,
     /// Operands come before their users, except within a cycle.
-    pub(crate) nodes: Vec<Node>,
+    pub(crate) nodes: Box<[Node]>,
     /// The runs of nodes that depend on each other, in ascending order.
-    pub(crate) cycles: Vec<std::ops::Range<u32>>,
+    pub(crate) cycles: Box<[std::ops::Range<u32>]>,
     /// For each node but the constants, the nodes that use it directly.
     pub(crate) users: Lists<ExprId>,
-    pub(crate) inputs: Vec<Input>,
+    pub(crate) inputs: Box<[Input]>,
     pub(crate) outline: Outline,
 }
 
@@ -28,19 +28,19 @@ pub struct Record {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub(crate) struct Outline {
     pub result: Option<ExprId>,
-    pub callees: Vec<Callee>,
+    pub callees: Box<[Callee]>,
     /// The blocks to which a path leads, in ascending order.
-    pub blocks: Vec<Block>,
+    pub blocks: Box<[Block]>,
     /// In ascending order.
-    pub values: Vec<Tracked>,
-    pub uses: Vec<Use>,
-    pub predicates: Vec<Predicate>,
-    pub loops: Vec<Loop>,
+    pub values: Box<[Tracked]>,
+    pub uses: Box<[Use]>,
+    pub predicates: Box<[Predicate]>,
+    pub loops: Box<[Loop]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 pub(crate) struct Signature {
-    pub parameters: Vec<Type>,
+    pub parameters: Box<[Type]>,
     pub result: Type,
 }
 
@@ -68,7 +68,7 @@ pub(crate) struct Callee {
     pub slot: Slot,
     pub reached: ExprId,
     /// `None` for a type that is not followed. Calls that do not match the callee's declaration have no arguments.
-    pub arguments: Vec<(Type, Option<ExprId>)>,
+    pub arguments: Box<[(Type, Option<ExprId>)]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
@@ -76,7 +76,7 @@ pub(crate) struct Block {
     pub label: Label,
     pub reached: ExprId,
     /// Each successor once, with the node that says whether the edge to it is taken.
-    pub edges: Vec<(Label, ExprId)>,
+    pub edges: Box<[(Label, ExprId)]>,
     pub choice: Option<Choice>,
 }
 
@@ -155,7 +155,7 @@ pub(crate) struct Loop {
     pub header: Label,
     pub parent: Option<Label>,
     pub depth: u32,
-    pub exiting: Vec<Label>,
+    pub exiting: Box<[Label]>,
     /// An [`Iterations`](crate::expr::Expr::Iterations) node.
     pub iterations: ExprId,
     pub exactness: Exactness,

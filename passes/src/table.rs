@@ -160,6 +160,7 @@ impl Table {
             }
         }
         uses.retain(|&(operand, _)| !nodes[operand].expr.is_constant());
-        Record { signature, users: Lists::grouped(nodes.len(), uses), nodes, cycles, inputs, outline }
+        let users = Lists::grouped(nodes.len(), uses);
+        Record { signature, users, nodes: nodes.into(), cycles: cycles.into(), inputs: inputs.into(), outline }
     }
 }

@@ -22,7 +22,7 @@ impl Walk<'_> {
         Outline { result, callees, blocks: self.blocks(), values, uses, predicates, loops: self.counted_loops() }
     }
 
-    fn callees(&mut self) -> Vec<Callee> {
+    fn callees(&mut self) -> Box<[Callee]> {
         let mut calls = std::mem::take(&mut self.calls);
         calls.sort_by(|a, b| (a.slot, &a.types).cmp(&(b.slot, &b.types)));
         let merge = |sites: &[CallSite]| {
@@ -44,7 +44,7 @@ impl Walk<'_> {
         self.reached.iter().enumerate().filter_map(|(index, reached)| Some((BlockId::new(index), (*reached)?)))
     }
 
-    fn blocks(&self) -> Vec<Block> {
+    fn blocks(&self) -> Box<[Block]> {
         let body = self.body;
         let describe = |(block, reached)| {
             let successors = body.tree.successors(block).iter();
@@ -56,12 +56,12 @@ impl Walk<'_> {
                 Terminator::Switch { .. } if edges.len() > 1 => Some(Choice::Switch),
                 _ => None,
             };
-            Block { label: body.label(block), reached, edges, choice }
+            Block { label: body.label(block), reached, edges: edges.into(), choice }
         };
         self.reachable_blocks().map(describe).collect()
     }
 
-    fn values(&self) -> Vec<Tracked> {
+    fn values(&self) -> Box<[Tracked]> {
         let safe = never_poison(self.body);
         let track = |(index, flow): (usize, &Option<ExprId>)| {
             let (value, node) = (ValueId::new(index), (*flow)?);
@@ -81,7 +81,7 @@ impl Walk<'_> {
     }
 
     /// The uses of tracked values, and the predicates that hold at some use of their subject.
-    fn uses(&self, values: &[Tracked]) -> (Vec<Use>, Vec<Predicate>) {
+    fn uses(&self, values: &[Tracked]) -> (Box<[Use]>, Box<[Predicate]>) {
         let (body, map) = (self.body, &self.predicates);
         let mut tracked = vec![None; body.value_count()];
         for (index, it) in values.iter().enumerate() {
@@ -121,11 +121,14 @@ impl Walk<'_> {
         uses.sort_unstable();
         uses.dedup();
         let seen = map.predicates.iter().zip(&self.narrowed).zip(is_seen).filter(|(_, is_seen)| *is_seen);
-        (uses, seen.map(|((predicate, &narrowed), _)| Predicate { narrowed, ..predicate.what.clone() }).collect())
+        (
+            uses.into(),
+            seen.map(|((predicate, &narrowed), _)| Predicate { narrowed, ..predicate.what.clone() }).collect(),
+        )
     }
 
     /// Outer loops first.
-    fn counted_loops(&mut self) -> Vec<Loop> {
+    fn counted_loops(&mut self) -> Box<[Loop]> {
         let (body, forest) = (self.body, self.loops);
         let mut loops = Vec::new();
         for (id, natural) in forest.iter() {
@@ -144,6 +147,6 @@ impl Walk<'_> {
             loops[id.index()].inductions.push((value, node));
         }
         loops.reverse();
-        loops
+        loops.into()
     }
 }

@@ -119,6 +119,10 @@ impl Range {
         matches!(&self.halves, [Some(_), Some(upper)] if upper.low.is_zero()) && *self == Self::full(self.width)
     }
 
+    pub(crate) fn is_non_zero(&self) -> bool {
+        matches!(&self.halves, [Some(_), Some(upper)] if upper.low.is_one()) && *self == Self::non_zero(self.width)
+    }
+
     pub(crate) fn len(&self) -> IBig {
         self.halves.iter().flatten().map(|half| &half.high - &half.low + IBig::ONE).sum()
     }
