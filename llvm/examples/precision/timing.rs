@@ -16,7 +16,6 @@ use crate::module::Module;
 use crate::whole::{Whole, digest, encode};
 
 const REPEATS: usize = 3;
-const EDITS: usize = 200;
 
 /// The system's allocator, counting the bytes in use.
 struct Counting;
@@ -83,14 +82,12 @@ pub fn run(file: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Edits functions of all sizes, the largest included, one at a time.
+/// Edits each function in turn.
 fn edits(whole: &Whole, bodies: &[(SymbolId, Function)]) {
     let mut solver = whole.solve();
-    let mut by_size: Vec<_> = bodies.iter().collect();
-    by_size
-        .sort_by_key(|(_, body)| std::cmp::Reverse(body.blocks.iter().map(|it| it.instructions.len()).sum::<usize>()));
+    println!("solver with records: {:.1} MB", solver.footprint() as f64 / 1e6);
     let mut times = Vec::new();
-    for (id, body) in by_size.iter().step_by(bodies.len().div_ceil(EDITS).max(1)) {
+    for (id, body) in bodies {
         let original = whole.symbols[id.index()].clone();
         let mut edited = original.clone();
         if let Definition::Function(function) = &mut edited.definition {
@@ -109,7 +106,7 @@ fn edits(whole: &Whole, bodies: &[(SymbolId, Function)]) {
     if let Some(worst) = times.last() {
         let (median, p90) = (times[times.len() / 2], times[times.len() * 9 / 10]);
         println!(
-            "solve after one of {} edits: median {median:.1} ms, p90 {p90:.1} ms, worst {worst:.1} ms",
+            "solve after one of {} edits: median {median:.2} ms, p90 {p90:.2} ms, worst {worst:.1} ms",
             times.len()
         );
     }
