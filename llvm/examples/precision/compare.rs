@@ -7,7 +7,7 @@ use std::process::Command;
 
 use optd_passes::{Constant, Fact, FunctionReport, Int, SolvedFunction, SymbolId};
 
-use crate::Result;
+use crate::error::Result;
 use crate::module::Module;
 use crate::printed::{self, Printed};
 use crate::whole::Whole;

@@ -1,21 +1,20 @@
 //! Measures optd's analyses on whole modules, without the cache around them. See `docs/analyses.md`.
 
 mod compare;
+mod error;
 mod module;
 mod printed;
 mod timing;
 mod whole;
 
-use std::error::Error;
 use std::path::Path;
 use std::process::ExitCode;
 
 use optd_passes::ir::{Comparison, Function, Op};
 
+use crate::error::Result;
 use crate::module::Module;
 use crate::whole::Whole;
-
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const USAGE: &str = "\
 usage: precision [--missed] FILE...    compare with opt-22, and fail on a contradiction

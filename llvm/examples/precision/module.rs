@@ -18,7 +18,7 @@ use optd_llvm::facts;
 use optd_passes::{Claims, Conclusions, Constant, Int, SymbolId, ValueId, ir};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::Result;
+use crate::error::Result;
 
 const EARLY_PASSES: &CStr = c"function(lower-expect,simplifycfg,sroa,early-cse)";
 const PROBE: &CStr = c"optd.probe";

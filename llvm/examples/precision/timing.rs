@@ -11,7 +11,7 @@ use std::time::Instant;
 use optd_passes::ir::{Function, Op, Operand, Terminator};
 use optd_passes::{Constant, Definition, Int, Record, SymbolId, analyze};
 
-use crate::Result;
+use crate::error::Result;
 use crate::module::Module;
 use crate::whole::{Whole, digest, encode};
 
