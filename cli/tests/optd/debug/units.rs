@@ -91,6 +91,61 @@ fn the_units_of_one_input_may_differ() {
 }
 
 #[test]
+fn code_inlined_from_another_input_keeps_its_debug_info() {
+    each(&[(["-g"; 4], "bfd"), (["-gdwarf-4"; 4], "lld")], |&(flags, linker)| {
+        let sandbox = build_after_shift(flags, &INPUTS);
+        assert_contains(&compare_with_clang(&sandbox, linker, &GLOBALS), &ALL_DESCRIBED);
+        // The copies of a unit hold only what was inlined.
+        let named = |name: &str| {
+            let entries = dump::entries(&sandbox, "ours.o");
+            entries.iter().filter(|entry| entry.contains(&format!(", name (\"{name}\""))).count()
+        };
+        assert_eq!(["library.c", "whole", "first", "overridden"].map(named), [3, 3, 1, 2]);
+
+        let cold = sandbox.fresh();
+        let inputs = INPUTS.map(|input| sandbox.path(input).display().to_string());
+        build_from(&cold, &inputs.each_ref().map(String::as_str), "ours.o", &[]);
+        assert!(cold.read("ours.o") == sandbox.read("ours.o"), "warm differs from cold");
+    });
+}
+
+#[test]
+fn inputs_may_differ() {
+    let cases = [
+        (["-gline-tables-only", "-gdwarf-4", "-g", "-g0"], "lld", "whole = 13"),
+        (["-gdwarf-4", "-g -gembed-source", "-gline-tables-only", "-gdwarf-4"], "bfd", "first@entry=41"),
+        (["-g0", "-g", "-g0", "-g0"], "bfd", "first@entry=1"),
+    ];
+    each(&cases, |&(flags, linker, evidence)| {
+        let sandbox = build_after_shift(flags, &INPUTS);
+        assert_contains(&compare_with_clang(&sandbox, linker, &[]), &[evidence]);
+    });
+}
+
+#[test]
+fn ir_and_assembly_have_the_debug_info_of_every_input() {
+    let flags = ["-g", "-gdwarf-4", "-g", "-g0"];
+    let sandbox = build_after_shift(flags, &INPUTS);
+    let lines = |object| {
+        let mut sequences = dump::sequences(&sandbox, object, false);
+        sequences.sort();
+        sequences
+    };
+    build_from(&sandbox, &INPUTS, "pieces.o", &["--function-sections"]);
+    for (output, emit) in [("ours.s", "--emit=asm"), ("ours.bc", "--emit=bc")] {
+        build_from(&sandbox, &INPUTS, output, &[emit]);
+        sandbox.shell(&format!("clang-22 -O2 -g -Xclang -disable-llvm-passes -ffunction-sections -w -c {output}"));
+        sandbox.shell("llvm-dwarfdump-22 --verify ours.o");
+        if emit == "--emit=bc" {
+            assert_eq!(lines("pieces.o"), lines("ours.o"));
+            assert_contains(&compare_with_clang(&sandbox, "lld", &GLOBALS), &["whole = 13\n1\n20\n", "product = 16"]);
+        } else {
+            assert_contains(&sandbox.shell("llvm-dwarfdump-22 ours.o"), &["\"span\"", "\"whole\"", "\"product\""]);
+        }
+    }
+}
+
+#[test]
 fn functions_that_the_outliner_makes_are_described() {
     let sandbox = sandbox();
     let calls: String = (1..5).map(|step| format!("put(1, 2, 3, 4); step({step});\n")).collect();
