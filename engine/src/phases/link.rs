@@ -190,10 +190,12 @@ impl<'p> Planner<'p> {
         let mut addresses = Vec::with_capacity(slot.ids.len());
         for ((&id, symbol), subprogram) in slot.ids.iter().zip(&slot.parts.split.symbols).zip(&description.subprograms)
         {
-            let is_own = self.view.home(id) == Some(self.input) && graph.declaration(id).is_emitted;
+            let is_resident = self.view.home(id) == Some(self.input);
+            let is_own = is_resident && graph.declaration(id).is_emitted;
             let is_emitted = is_own && self.sources.live.is_emitted(graph, id);
             addresses.push(self.numbers.get(&id).copied().flatten().filter(|_| is_emitted));
-            if let Some(subprogram) = subprogram.filter(|_| is_own || symbol.definition.is_none()) {
+            // LLVM drops the subprogram along with a body that is only there to be inlined.
+            if let Some(subprogram) = subprogram.filter(|_| is_own || !is_resident || symbol.definition.is_none()) {
                 self.subprograms.insert(id, subprogram);
             }
         }
@@ -201,10 +203,10 @@ impl<'p> Planner<'p> {
         self.partition.debug.push(DescribedInput { description: description.clone(), is_own: true, addresses });
     }
 
-    /// An entry of the partition's debug info, and one of its legends.
+    /// An entry of the partition's debug info, and one of its source maps.
     fn origin(&mut self, Origin { function, ordinal }: Origin) -> Option<(u32, u32)> {
         let input = self.view.home(function)?;
-        let legend = *self.graph.source(function)?.definition.as_ref()?.origins.get(ordinal as usize)?;
+        let source_map = *self.graph.source(function)?.definition.as_ref()?.origins.get(ordinal as usize)?;
         let entry = self.described.iter().position(|&described| described == input).or_else(|| {
             let DebugInfo::Described(description) = &self.graph.slots[&input].parts.split.debug else { return None };
             self.described.push(input);
@@ -212,7 +214,7 @@ impl<'p> Planner<'p> {
             self.partition.debug.push(DescribedInput { description: description.clone(), is_own: false, addresses });
             Some(self.described.len() - 1)
         })?;
-        Some((entry as u32, legend))
+        Some((entry as u32, source_map))
     }
 }
 
