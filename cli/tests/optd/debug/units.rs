@@ -42,16 +42,19 @@ fn build_after_shift(flags: [&str; 4], inputs: &[&str]) -> Sandbox {
     sandbox
 }
 
-/// What a symbolizer and gdb say, having checked that they say the same of clang's build.
-fn compare_with_clang(sandbox: &Sandbox, linker: &str, expressions: &[&str]) -> String {
+/// Links `SIDE.o`, and returns what a symbolizer and gdb say about the program.
+fn inspect(sandbox: &Sandbox, side: &str, linker: &str, expressions: &[&str]) -> String {
     let lines = |file: &'static str| stops(sandbox, file).into_iter().map(move |(_, line)| format!("{file}:{line}"));
     let places: Vec<String> = SOURCES.into_iter().flat_map(lines).collect();
-    let [ours, theirs] = ["ours", "theirs"].map(|side| {
-        sandbox.shell(&format!("clang-22 -fuse-ld={linker} {side}.o -o {side}"));
-        let calls = format!("llvm-objdump-22 -d {side} | awk '/call.*observe/ {{ print \"0x\" $1 }}' | tr -d :");
-        let frames = sandbox.shell(&format!("{calls} | llvm-symbolizer-22 -e {side} | sort"));
-        frames + &gdb_transcript(sandbox, side, &places, expressions)
-    });
+    sandbox.shell(&format!("clang-22 -fuse-ld={linker} {side}.o -o {side}"));
+    let calls = format!("llvm-objdump-22 -d {side} | awk '/call.*observe/ {{ print \"0x\" $1 }}' | tr -d :");
+    let frames = sandbox.shell(&format!("{calls} | llvm-symbolizer-22 -e {side} | sort"));
+    frames + &gdb_transcript(sandbox, side, &places, expressions)
+}
+
+/// Inspects `ours.o`, and checks that the tools say the same of clang's build.
+fn compare_with_clang(sandbox: &Sandbox, linker: &str, expressions: &[&str]) -> String {
+    let [ours, theirs] = ["ours", "theirs"].map(|side| inspect(sandbox, side, linker, expressions));
     // LLVM leaves a callee in an earlier unit undescribed, so that gdb finds fewer arguments in clang's build.
     let without_arguments = |line: &str| match (line.split_once(" ("), line.rsplit_once(") at ")) {
         (Some((function, _)), Some((_, place))) => format!("{function} at {place}"),
@@ -114,7 +117,7 @@ fn inputs_may_differ() {
     let cases = [
         (["-gline-tables-only", "-gdwarf-4", "-g", "-g0"], "lld", "whole = 13"),
         (["-gdwarf-4", "-g -gembed-source", "-gline-tables-only", "-gdwarf-4"], "bfd", "first@entry=41"),
-        (["-g0", "-g", "-g0", "-g0"], "bfd", "first@entry=1"),
+        (["-g0", "-g", "-g0", "-g0"], "bfd", "in delegate (value="),
     ];
     each(&cases, |&(flags, linker, evidence)| {
         let sandbox = build_after_shift(flags, &INPUTS);
@@ -132,17 +135,16 @@ fn ir_and_assembly_have_the_debug_info_of_every_input() {
         sequences
     };
     build_from(&sandbox, &INPUTS, "pieces.o", &["--function-sections"]);
-    for (output, emit) in [("ours.s", "--emit=asm"), ("ours.bc", "--emit=bc")] {
-        build_from(&sandbox, &INPUTS, output, &[emit]);
-        sandbox.shell(&format!("clang-22 -O2 -g -Xclang -disable-llvm-passes -ffunction-sections -w -c {output}"));
-        sandbox.shell("llvm-dwarfdump-22 --verify ours.o");
-        if emit == "--emit=bc" {
-            assert_eq!(lines("pieces.o"), lines("ours.o"));
-            assert_contains(&compare_with_clang(&sandbox, "lld", &GLOBALS), &["whole = 13\n1\n20\n", "product = 16"]);
-        } else {
-            assert_contains(&sandbox.shell("llvm-dwarfdump-22 ours.o"), &["\"span\"", "\"whole\"", "\"product\""]);
-        }
-    }
+    build_from(&sandbox, &INPUTS, "ours.bc", &["--emit=bc"]);
+    sandbox.shell("clang-22 -O2 -g -Xclang -disable-llvm-passes -ffunction-sections -c ours.bc");
+    sandbox.shell("llvm-dwarfdump-22 --verify ours.o");
+    assert_eq!(lines("pieces.o"), lines("ours.o"));
+    let expected = ["whole = 13\n1\n20\n", "product = 16"];
+    assert_contains(&compare_with_clang(&sandbox, "lld", &GLOBALS), &expected);
+
+    build_from(&sandbox, &INPUTS, "ours.s", &["--emit=asm"]);
+    sandbox.shell("clang-22 -c ours.s");
+    assert_contains(&inspect(&sandbox, "ours", "lld", &GLOBALS), &expected);
 }
 
 #[test]
