@@ -6,7 +6,6 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Instant;
 
 use optd_passes::ir::{Function, Op, Operand, Terminator};
 use optd_passes::{Constant, Definition, Int, Record, SymbolId, analyze};
@@ -44,12 +43,20 @@ unsafe impl GlobalAlloc for Counting {
     }
 }
 
+/// The CPU time of this thread in milliseconds, which other work on the machine changes little.
+fn cpu_time() -> f64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a `timespec` that may be written.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    1e3 * time.tv_sec as f64 + time.tv_nsec as f64 / 1e6
+}
+
 fn milliseconds<T>(work: impl FnOnce() -> T) -> f64 {
-    let start = Instant::now();
+    let start = cpu_time();
     let result = std::hint::black_box(work());
-    let elapsed = start.elapsed();
+    let elapsed = cpu_time() - start;
     drop(result);
-    1e3 * elapsed.as_secs_f64()
+    elapsed
 }
 
 /// The least time in milliseconds, and the peak of the memory taken in megabytes.
