@@ -10,7 +10,7 @@ use crate::conventions::{VISIBILITY, combine_other, has_flag};
 use crate::error::{defined_twice, name_clash, too_large, undefined};
 use crate::input::Input;
 use crate::model::{Expected, Identity, NameDigest, Object, Place, Reach, Section, Symbol};
-use crate::placeholders::split_companion;
+use crate::placeholders::{EMULATED_TLS_PREFIX, split_companion};
 use crate::plan::{Home, Partition, Role, Scope};
 
 pub struct Names<'a> {
@@ -147,9 +147,15 @@ impl<'a> Names<'a> {
     }
 
     fn check_definitions(&self, object: &Object, bound: &FxHashMap<usize, usize>) -> Result<(), Fallback> {
+        let is_emulated = |name: &[u8]| {
+            let control = self.globals.get(&*[EMULATED_TLS_PREFIX.as_bytes(), name].concat());
+            control.is_some_and(|&control| object.symbols[control].place != Place::Undefined)
+        };
         for (index, (planned, symbol)) in self.plan.symbols.iter().zip(&object.symbols).enumerate() {
-            let is_wanted = planned.required || symbol.needed && planned.home == Home::Here;
-            if is_wanted && symbol.place == Place::Undefined && !bound.contains_key(&index) {
+            if symbol.place != Place::Undefined || bound.contains_key(&index) {
+                continue;
+            }
+            if planned.required && !is_emulated(&symbol.name) || symbol.needed && planned.home == Home::Here {
                 return Err(undefined(&symbol.name));
             }
         }

@@ -286,3 +286,93 @@ fn a_constructor_can_be_keyed_on_a_group_that_is_not_deduplicated() {
     assert!(!sandbox.shell("llvm-readelf-22 --section-groups unit.o").contains("COMDAT"));
     assert_eq!(output_of(&sandbox, "unit.o"), "7");
 }
+
+/// Builds the sources as one program, function by function, into `ours.o`.
+#[track_caller]
+fn build_together(sandbox: &Sandbox, sources: &[(&str, &str)], flags: &str, options: &str) {
+    let mut inputs = String::new();
+    for (name, source) in sources {
+        sandbox.write(name, source);
+        emit_ir(sandbox, name, &flags.split_whitespace().collect::<Vec<_>>(), &format!("{name}.bc"));
+        inputs += &format!(" {name}.bc");
+    }
+    sandbox.shell(&format!("optd build{inputs} -o ours.o --strict {options}"));
+    assert_eq!(complaints(sandbox, "ours.o"), "");
+}
+
+#[test]
+fn code_that_is_inlined_into_another_input_keeps_its_meaning() {
+    let library = "int getpagesize(void); static volatile int count = 10; static __thread volatile int own = 20;
+        __thread int shared = 30;
+        __attribute__((noinline)) static int step(void) { return ++count; }
+        int next(void) { return step() + count + own + (getpagesize() > 1); }";
+    let main = r#"int printf(const char *, ...), next(void); extern __thread int shared;
+        static volatile int count = 1; static __thread volatile int own = 2;
+        __attribute__((noinline)) static int step(void) { return ++count; }
+        __attribute__((noinline)) static int getpagesize(void) { return -count; }
+        int main(void) { int n = next(), s = step(); printf("%d %d %d %d", n, s + own, getpagesize(), shared++); }"#;
+    let variants = [("-g", ""), ("", "--export main --function-sections"), ("--target=x86_64-linux-android21", "")];
+    each(&variants, |(flags, options)| {
+        let sandbox = sandbox();
+        build_together(&sandbox, &[("main.c", main), ("library.c", library)], flags, options);
+        assert!(!sandbox.shell("llvm-objdump-22 -dr --disassemble-symbols=main ours.o").contains("next"));
+        assert_eq!(sandbox.shell("nm ours.o").matches(" t step\n").count(), 2);
+        assert_eq!(output_of(&sandbox, "ours.o"), "43 4 -2 30");
+    });
+}
+
+#[test]
+fn inlined_code_does_not_reach_a_static_that_assembly_may_name() {
+    let sandbox = sandbox();
+    sandbox.write("library.c", "int getpagesize(void); int is_large(void) { return getpagesize() > 1; }");
+    sandbox.write(
+        "main.c",
+        r#"int printf(const char *, ...), is_large(void);
+        __attribute__((used)) static int getpagesize(void) { return 0; }
+        int main(void) { printf("%d", is_large()); }"#,
+    );
+    for name in ["library", "main"] {
+        emit_ir(&sandbox, format!("{name}.c"), &[], &format!("{name}.bc"));
+    }
+    sandbox.optd(&["build", "main.bc", "library.bc", "-o", "ours.o"]);
+    assert_eq!(output_of(&sandbox, "ours.o"), "1");
+}
+
+#[test]
+fn inputs_share_thunks_and_groups_and_construct_in_order() {
+    let common = r#"extern "C" int printf(const char *, ...);
+        inline int say(int n) { return printf("%d ", n), n; }
+        template <class F> __attribute__((noinline)) int caught(F f) { try { f(); } catch (int n) { return n; } return 0; }
+        using Action = void (*)();"#;
+    let first = format!("{common} int a = say(1); int one(Action f) {{ return caught(f); }}");
+    let second = format!(
+        "{common} inline int early = say(2); int b = say(early + 1), one(Action);
+         int main() {{ Action volatile f = [] {{ throw 2; }}; try {{ f(); }} catch (...) {{ say(one(f) + caught(f)); }} }}"
+    );
+    each(&["", "--export main"], |options| {
+        let sandbox = sandbox();
+        build_together(&sandbox, &[("first.cpp", &first), ("second.cpp", &second)], "-fPIC -mretpoline", options);
+        let groups = sandbox.shell("readelf -gW ours.o");
+        for repeated in ["[__llvm_retpoline_r11]", "[DW.ref.__gxx_personality_v0]"] {
+            assert_eq!(groups.matches(repeated).count(), 1);
+        }
+        for linker in ["bfd", "lld -Wl,--gc-sections,--icf=safe"] {
+            assert_eq!(output_of(&sandbox, &format!("-fuse-ld={linker} ours.o")), "1 2 3 4 ");
+        }
+    });
+}
+
+#[test]
+fn a_library_of_several_inputs_can_bind_its_own_calls() {
+    let sandbox = sandbox();
+    let callee = "int value = 1; __attribute__((noinline)) int get(void) { return value++; }
+        int twice(void) { return get() + value; }";
+    let caller = "int twice(void); int outer(void) { return twice() * 10; }";
+    build_together(&sandbox, &[("caller.c", caller), ("callee.c", callee)], "-fPIC -fno-semantic-interposition", "");
+    sandbox.write(
+        "main.c",
+        r#"int printf(const char *, ...), outer(void); int get(void) { return 7; } int main(void) { printf("%d", outer()); }"#,
+    );
+    let script = "clang-22 -shared ours.o -o lib.so; clang-22 main.c ./lib.so -o program; ./program";
+    assert_eq!(sandbox.shell(script), "30");
+}

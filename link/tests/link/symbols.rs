@@ -164,6 +164,14 @@ fn what_is_named_after_a_static_goes_with_it() {
 }
 
 #[test]
+fn a_required_variable_may_be_emulated() {
+    let required = plan().options("-emulated-tls").global("slot", Home::Here).that(|slot| slot.required = true);
+    assert!(refusal(&[&required.clone().data("")]).ends_with("no piece defines slot"));
+    let symbols = linked(&[&required.data("@slot = thread_local global i32 0")]).symbols("all.o");
+    assert_eq!(symbols, ["D __emutls_v.slot"]);
+}
+
+#[test]
 fn a_static_may_have_the_name_of_a_global_that_inlined_code_calls() {
     let start = || plan().symbol(0, "getpagesize", Scope::Static, Home::Here);
     let finish =
