@@ -190,13 +190,17 @@ impl<'p> Planner<'p> {
         let mut addresses = Vec::with_capacity(slot.ids.len());
         for ((&id, symbol), subprogram) in slot.ids.iter().zip(&slot.parts.split.symbols).zip(&description.subprograms)
         {
-            let is_resident = self.view.home(id) == Some(self.input);
+            let home = self.view.home(id);
+            let is_resident = home == Some(self.input);
             let is_own = is_resident && graph.declaration(id).is_emitted;
             let is_emitted = is_own && self.sources.live.is_emitted(graph, id);
             addresses.push(self.numbers.get(&id).copied().flatten().filter(|_| is_emitted));
             // LLVM drops the subprogram along with a body that is only there to be inlined.
             if let Some(subprogram) = subprogram.filter(|_| is_own || !is_resident || symbol.definition.is_none()) {
                 self.subprograms.insert(id, subprogram);
+            } else if symbol.kind == Kind::Function && home.is_some() && !is_resident {
+                // Calls of another input's function are described if it is listed, as they are after `llvm-link`.
+                self.number(id);
             }
         }
         self.described.push(self.input);

@@ -141,8 +141,7 @@ impl Grafts {
                 continue;
             };
             let (subprogram, symbol) = callee(tree, target, piece)?;
-            // What another input's code calls, this one need not have declared.
-            if subprogram.is_none() && (symbol.is_none() || !piece.has_code_of_another_input()) {
+            if subprogram.is_none() && !symbol.is_some_and(|symbol| piece.may_be_described_elsewhere(symbol)) {
                 return Ok(false);
             }
             self.calls.push(Call { id, attribute, subprogram, symbol: symbol.map(Box::from), unit: piece.unit()? });

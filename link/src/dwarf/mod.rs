@@ -22,6 +22,8 @@ mod tables;
 mod tree;
 mod write;
 
+use rustc_hash::FxHashSet;
+
 use self::error::{Result, unexpected};
 use self::files::FileTable;
 use self::graft::Grafts;
@@ -33,10 +35,11 @@ use self::read::EntryReader;
 use self::skeleton::Skeletons;
 use self::tree::{Address, Range, Tree};
 use crate::model::{Object, Place};
-use crate::plan::{Partition, PlannedPiece};
+use crate::plan::{Home, Partition, PlannedPiece};
 
 pub struct Joiner<'a> {
     partition: &'a Partition,
+    imported: FxHashSet<&'a [u8]>,
     tree: Tree,
     skeletons: Skeletons,
     grafts: Grafts,
@@ -50,7 +53,17 @@ impl<'a> Joiner<'a> {
     pub fn new(partition: &'a Partition) -> Result<Self> {
         let mut tree = Tree::default();
         let skeletons = Skeletons::read(&mut tree, partition)?;
-        Ok(Self { partition, tree, skeletons, grafts: Grafts::default(), lines: Vec::new(), code: Vec::new() })
+        let imported = partition.symbols.iter().filter(|symbol| symbol.home == Home::OtherPartition);
+        let imported = imported.map(|symbol| symbol.name.as_bytes()).collect();
+        Ok(Self {
+            partition,
+            imported,
+            tree,
+            skeletons,
+            grafts: Grafts::default(),
+            lines: Vec::new(),
+            code: Vec::new(),
+        })
     }
 
     /// `symbols` says what each symbol of the piece has become in the object.
@@ -66,7 +79,7 @@ impl<'a> Joiner<'a> {
         self.settle_version(header.version());
         let source = dwarf.unit(header)?;
         let source = source.unit_ref(&dwarf);
-        let piece = Piece { partition: self.partition, planned, skeletons: &self.skeletons };
+        let piece = Piece { partition: self.partition, planned, skeletons: &self.skeletons, imported: &self.imported };
         let unit = piece.unit()?;
 
         let mut ranges = source.unit_ranges()?;

@@ -1,6 +1,7 @@
 //! Looks up what the stand-ins of one piece stand for. `llvm/shim/debug.h` says how they are numbered.
 
 use optd_jobs::SourceMap;
+use rustc_hash::FxHashSet;
 
 use super::error::{Error, Result, unexpected};
 use super::skeleton::{Numbers, Skeletons};
@@ -11,6 +12,8 @@ pub struct Piece<'a> {
     pub partition: &'a Partition,
     pub planned: &'a PlannedPiece,
     pub skeletons: &'a Skeletons,
+    /// The symbols that the partition takes from others.
+    pub imported: &'a FxHashSet<&'a [u8]>,
 }
 
 /// A subprogram as one function of one input sees it.
@@ -64,8 +67,10 @@ impl<'a> Piece<'a> {
         self.skeletons.unit_of(self.origin_at(0)?.subprogram()?)
     }
 
-    pub fn has_code_of_another_input(&self) -> bool {
-        self.planned.origins.iter().any(|&(input, _)| !self.partition.debug[input as usize].is_own)
+    /// Whether another input may have the subprogram of a callee: it defines that, or its code calls it from here.
+    pub fn may_be_described_elsewhere(&self, symbol: &[u8]) -> bool {
+        self.imported.contains(symbol)
+            || self.planned.origins.iter().any(|&(input, _)| !self.partition.debug[input as usize].is_own)
     }
 
     /// The subprogram that a member has in the partition's own input, if any.

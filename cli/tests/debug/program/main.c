@@ -1,5 +1,6 @@
 #include "program.h"
 #include <stdio.h>
+#include <stdlib.h>
 
 int limit = 1;
 int overridden = 20;
@@ -11,6 +12,12 @@ __attribute__((noinline)) void replaced(int given) {
   observe(given);
   observe(0); // stop: replaced
   observe(1);
+}
+
+__attribute__((noinline)) _Noreturn void quit(int status) {
+  observe(status);
+  observe(0); // stop: quit
+  exit(0);
 }
 
 int main(int argc, char **argv) {

@@ -32,8 +32,9 @@ fn build_from(sandbox: &Sandbox, inputs: &[&str], output: &str, options: &[&str]
 fn build_after_shift(flags: [&str; 4], inputs: &[&str]) -> Sandbox {
     let sandbox = with_program(flags);
     assert!(build_from(&sandbox, inputs, "ours.o", &[]).rebuilt("main"));
-    for (source, lines) in SOURCES.into_iter().zip(1..) {
-        edit(&sandbox, source, |text| "\n".repeat(lines) + text);
+    // Far enough that no two files share a line number, which would move an `is_stmt` in clang's build.
+    for (source, hundreds) in SOURCES.into_iter().zip(1..) {
+        edit(&sandbox, source, |text| "\n".repeat(100 * hundreds) + text);
     }
     compile(&sandbox, flags);
     assert_eq!(build_from(&sandbox, inputs, "ours.o", &[]).rebuilt, [""; 0]);
@@ -68,12 +69,13 @@ fn compare_with_clang(sandbox: &Sandbox, linker: &str, expressions: &[&str]) -> 
 
 const GLOBALS: [&str; 2] = ["limit", "overridden"];
 
-const ALL_DESCRIBED: [&str; 7] = [
+const ALL_DESCRIBED: [&str; 8] = [
     "whole = 13\n1\n20\n",
     "product = 16",
     "shapes::Square<long>::area() const",
     "first@entry=41",
     "given@entry=17",
+    "status@entry=23",
     "/library/library.c:",
     "#1  main (",
 ];

@@ -24,8 +24,13 @@ int width(struct span *span) {
   return overridden;
 }
 
+// clang gives the declaration of such a function no subprogram.
+_Noreturn void quit(int status);
+
 __attribute__((noinline)) int delegate(int value) {
   forget(value);
   replaced(17);
+  if (value == 1)
+    quit(23);
   return value;
 }
