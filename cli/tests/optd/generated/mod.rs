@@ -3,6 +3,7 @@
 //! Each seed that passes prints a line with its counts, so a run that is cut short still says how far it got.
 
 mod attributed;
+mod linked;
 mod program;
 
 use std::collections::BTreeMap;
@@ -65,7 +66,7 @@ impl Flavour {
     }
 }
 
-/// A name that the instance has not seen has no ledger and no solver's memory either.
+/// A name that the instance has not seen has no history and no graph either.
 fn build_cold(cold: &Sandbox, flavour: &Flavour, name: &str, input: &[u8]) -> Vec<u8> {
     cold.optd(&["invalidate", "--all"]);
     cold.write(name, input);
