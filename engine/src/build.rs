@@ -1,6 +1,6 @@
 //! One build: function by function if it can be, and otherwise in one piece.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use optd_jobs::{Compiled, Digest, Failure, Fallback, Kind, Name, Reason, job};
 use optd_remote::Remote;
@@ -19,6 +19,10 @@ use crate::run::batch::{Done, Session};
 use crate::run::cancel::{Stop, split_failed};
 use crate::run::shared::{Sharing, anchors};
 use crate::statistics::Stage;
+
+/// About how long it takes to bring one function into a new graph from the store.
+const COST_OF_FUNCTION: Duration = Duration::from_micros(100);
+const MAX_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Build<'b> {
     pub request: &'b Request,
@@ -122,7 +126,12 @@ impl Build<'_> {
         let mode = Mode { options: options.clone(), facts: *facts, exports: exports.clone(), is_gpu: settings.gpu };
         let kept = resident.program.take().filter(|kept| (&kept.mode, &kept.graph.settings) == (&mode, &settings));
         let mut program = kept.unwrap_or_else(|| Box::new(Program::new(mode, settings)));
-        let output = program.build(inputs, &parts, session)?;
+        // Giving up halfway loses the graph, so an edit that another has overtaken gets as long as that would cost.
+        let functions: usize = program.graph.slots.values().map(|slot| slot.functions).sum();
+        session.runner.grace = MAX_GRACE.min(COST_OF_FUNCTION * u32::try_from(functions).unwrap_or(u32::MAX));
+        let output = program.build(inputs, &parts, session);
+        session.runner.grace = Duration::ZERO;
+        let output = output?;
         resident.program = Some(program);
         Ok(Product { output, key, fallback: None })
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use optd_jobs::{DebugInfo, Digest, Settings};
 
 use crate::graph::{Graph, SymbolId};
-use crate::phases::analyze::Analyzed;
+use crate::phases::analyze::{Analyzed, Records};
 use crate::phases::conclude::Concluded;
 use crate::phases::data::Data;
 use crate::phases::devirtualize::Devirtualized;
@@ -89,8 +89,8 @@ impl Program {
     }
 
     pub fn build(&mut self, inputs: &[Input], parts: &[Arc<Parts>], session: &mut Session<'_>) -> Result<Output, Stop> {
-        let changes = self.analyze(inputs, parts, session)?;
-        self.optimize(session)?;
+        let (changes, records) = self.analyze(inputs, parts, session)?;
+        self.optimize(records, session)?;
         let Self { mode, graph, finished, live, data, unsplit, .. } = self;
         let mut warnings = Vec::new();
         let bytes = if mode.is_piecewise() {
@@ -118,26 +118,31 @@ impl Program {
         parts: &[Arc<Parts>],
         session: &mut Session<'_>,
     ) -> Result<(), Stop> {
-        self.analyze(inputs, parts, session)?;
+        let (_, records) = self.analyze(inputs, parts, session)?;
         if self.mode.is_gpu && self.mode.has_default_pipeline() {
-            self.optimize(session)
+            self.optimize(records, session)
         } else {
-            Ok(self.solution.update(&mut self.graph, session)?)
+            Ok(self.solution.update(&mut self.graph, records, session)?)
         }
     }
 
-    fn analyze(&mut self, inputs: &[Input], parts: &[Arc<Parts>], session: &mut Session<'_>) -> Result<Changes, Stop> {
+    fn analyze(
+        &mut self,
+        inputs: &[Input],
+        parts: &[Arc<Parts>],
+        session: &mut Session<'_>,
+    ) -> Result<(Changes, Records), Stop> {
         let changes = self.resolver.update(&mut self.graph, inputs, parts, &self.mode)?;
         session.timeline.end_phase("resolve");
-        self.analyzed.update(&mut self.graph, &self.mode, session)?;
+        let records = self.analyzed.update(&mut self.graph, &self.mode, session)?;
         session.timeline.end_phase("analyze");
-        Ok(changes)
+        Ok((changes, records))
     }
 
-    fn optimize(&mut self, session: &mut Session<'_>) -> Result<(), Stop> {
+    fn optimize(&mut self, records: Records, session: &mut Session<'_>) -> Result<(), Stop> {
         let Self { mode, graph, solution, order, simplified, finished, live, .. } = self;
         if mode.solves() {
-            solution.update(graph, session)?;
+            solution.update(graph, records, session)?;
             self.concluded.update(graph, solution, mode, session)?;
         }
         if mode.has_default_pipeline() {

@@ -16,7 +16,7 @@ use crate::program::Program;
 /// A compiler launcher brings thousands of small programs, which gain little from staying.
 const MAX_PROGRAMS: usize = 32;
 /// Nothing counts the allocator's own overhead, or the many small strings. This much is added for them, in percent.
-const UNCOUNTED: usize = 25;
+const UNCOUNTED: usize = 15;
 
 /// The graphs that are kept between builds.
 #[derive(Clone, Debug, Encode, Decode, Serialize)]

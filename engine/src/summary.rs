@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use bincode::{Decode, Encode};
-use optd_jobs::{Blob, DebugInfo, Digest, Extracted, Fallback, Module, Name, Split, Symbol, wire};
+use optd_jobs::{Blob, DebugInfo, Digest, Extracted, Fallback, Name, Split, Symbol, wire};
 use optd_store::Store;
 use rustc_hash::FxHashSet;
 
@@ -94,12 +94,6 @@ pub fn compact(split: &mut Split) -> usize {
 }
 
 impl Summary {
-    pub fn module(&self) -> Module {
-        let split = self.parts.as_ref().map(|parts| parts.split.clone()).map_err(Fallback::clone);
-        let Self { functions, warnings, includes_files, .. } = self;
-        Module { functions: functions.clone(), warnings: warnings.clone(), includes_files: *includes_files, split }
-    }
-
     /// Also fills in [`Self::keys`].
     pub fn save(&mut self, store: &Store, key: Digest) {
         let (names, numbers_so_far, runs, debug) = Default::default();

@@ -50,6 +50,11 @@ impl Blob {
         }
     }
 
+    /// The same bytes, no longer compressed.
+    pub fn expanded(&self) -> Result<Self, WireError> {
+        Ok(Self(Arc::new(Inner { digest: self.digest(), compressed: false, bytes: self.bytes()?.into_owned() })))
+    }
+
     pub fn bytes(&self) -> Result<Cow<'_, [u8]>, WireError> {
         if !self.0.compressed {
             return Ok(Cow::Borrowed(&self.0.bytes));

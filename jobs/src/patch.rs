@@ -2,7 +2,7 @@
 
 use bincode::{Decode, Encode};
 
-use crate::{Block, Module, Symbol};
+use crate::{Block, Module, Split, Symbol};
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Patch {
@@ -14,9 +14,9 @@ pub struct Patch {
 
 impl Patch {
     /// Exactly what reading the new version in full gives. `None` if the patch does not fit `earlier`.
-    pub fn apply(self, earlier: &Module) -> Option<Module> {
+    pub fn apply(self, earlier: &Split) -> Option<Module> {
         let Self { mut module, kept } = self;
-        let (split, earlier) = (module.split.as_mut().ok()?, earlier.split.as_ref().ok()?);
+        let split = module.split.as_mut().ok()?;
         let (blocks, earlier_blocks) = (split.blocks.as_ref()?, earlier.blocks.as_ref()?);
         (blocks.surroundings == earlier_blocks.surroundings).then_some(())?;
 

@@ -46,7 +46,7 @@ struct Node {
 
 impl Condensation {
     /// A graph whose levels only order its components. Their leaves start high enough to sink.
-    pub(crate) fn with_room_below() -> Self {
+    pub fn with_room_below() -> Self {
         Self { ground: 1 << 31, ..Self::default() }
     }
 

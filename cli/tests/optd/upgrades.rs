@@ -109,7 +109,7 @@ fn results_of_one_llvm_are_not_used_under_another() {
 
     // In the middle of a build, and by a link, which leaves the old library as it was.
     let worker = suspend_worker(&sandbox, &daemon);
-    sandbox.write("b.ll", printing(1));
+    sandbox.write("b.ll", printing(1) + "; so that it has to be read\n");
     std::thread::scope(|scope| {
         let client = scope.spawn(|| sandbox.build("b.ll", "b.o", &["--strict"]));
         until_a_job_runs(&sandbox);

@@ -53,8 +53,6 @@ pub struct Version {
     pub origins: Box<[Origin]>,
     /// The functions that were already simplified, and were shown so, when this version was made. Sorted.
     pub settled: Box<[SymbolId]>,
-    /// The encoded record of optd's analyses.
-    pub record: Option<Blob>,
     pub size: u32,
     pub inlining: Inlining,
     pub has_assembly: bool,
@@ -90,7 +88,6 @@ impl Version {
                 .collect(),
             origins: origins.collect(),
             settled: Box::default(),
-            record: None,
             size: definition.size,
             inlining: definition.inlining,
             has_assembly: !definition.assembly.is_empty(),
@@ -114,9 +111,8 @@ impl Version {
 
     /// An input's bodies are counted with its summary.
     pub fn footprint(&self, form: Form) -> usize {
-        let blobs = [&self.body].into_iter().filter(|_| form != Form::Input).chain(&self.record);
         let lists = size_of_val(&*self.references) + size_of_val(&*self.origins) + size_of_val(&*self.settled);
-        size_of::<Self>() + lists + blobs.map(Blob::footprint).sum::<usize>()
+        size_of::<Self>() + lists + if form == Form::Input { 0 } else { self.body.footprint() }
     }
 }
 

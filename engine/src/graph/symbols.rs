@@ -56,6 +56,8 @@ pub struct Graph {
     /// Versions that a later phase has yet to replace may still mention these, so they are not free yet.
     removed: Vec<SymbolId>,
     log: Vec<(SymbolId, Facets)>,
+    /// The inputs that a symbol has left in this build.
+    pub deserted: Vec<InputId>,
     version_bytes: usize,
 }
 
@@ -64,7 +66,7 @@ impl Graph {
         let (slots, order, entries, globals, declared, reserved, created, free, removed, log) = Default::default();
         let (name, identity, place, versions) = Default::default();
         let absent = Entry { name, identity, place, declaration: Declaration::absent(), versions };
-        let (next_id, version_bytes) = (0, 0);
+        let (next_id, deserted, version_bytes) = Default::default();
         Self {
             settings,
             slots,
@@ -79,6 +81,7 @@ impl Graph {
             free,
             removed,
             log,
+            deserted,
             version_bytes,
         }
     }
@@ -212,7 +215,7 @@ impl Graph {
 
     /// Every phase has seen the log.
     pub fn end_build(&mut self) {
-        self.log = Vec::new();
+        (self.log, self.deserted) = Default::default();
         self.free.append(&mut self.removed);
     }
 
@@ -250,6 +253,7 @@ impl Graph {
         facets.set(Facets::DECLARATION, entry.declaration != declaration || entry.identity != identity);
         let input = |place| if let Place::Input { input, .. } = place { Some(input) } else { None };
         let has_moved = input(entry.place) != input(place);
+        self.deserted.extend(input(entry.place).filter(|_| has_moved));
         // No job of its own would replace the versions that it got from its host's.
         let has_left_host = entry.declaration.host.is_some() && entry.declaration.host != declaration.host;
         (entry.name, entry.identity, entry.place, entry.declaration) = (name.clone(), identity, place, declaration);
@@ -280,6 +284,7 @@ impl Graph {
             self.remove(child);
         }
         self.clear_versions(id, Form::Input);
+        self.deserted.extend(self.home(id));
         let Some(entry) = self.entries[id].take() else { return };
         self.note(id, Facets::all());
         if let Place::Created { creator, form, ordinal } = entry.place {

@@ -45,25 +45,29 @@ fn counterpart<'t>(jobs: &[TracedJob], index: usize, old: &'t Traced) -> Option<
 }
 
 impl<'a> Explainer<'a> {
-    /// From a function back to the edit.
-    pub fn chain(&mut self, function: SymbolId) -> Vec<Link> {
+    /// A function's own cause, and the links from there back to the edit.
+    pub fn chain(&mut self, function: SymbolId) -> (Cause, Vec<Link>) {
         if let Some(cause) = &self.overall {
-            return vec![Link { function: self.trace.name(function), cause: cause.clone() }];
+            return (cause.clone(), Vec::new());
         }
-        let (mut links, mut visited, mut next) = (Vec::new(), Vec::new(), Some(function));
+        let (own, mut next) = self.known_lead(function);
+        let (mut links, mut visited) = (Vec::new(), vec![function]);
         while let Some(id) = next.filter(|id| !visited.contains(id) && visited.len() < MAX_LINKS * 8) {
             visited.push(id);
-            let lead = self.leads.get(&id).cloned().unwrap_or_else(|| self.lead(id));
-            self.leads.insert(id, lead.clone());
-            // A function that is as it was did not cause anything.
-            if lead.0 == Cause::NotCached && id != function {
-                break;
+            let cause;
+            (cause, next) = self.known_lead(id);
+            // A function whose keys are as they were did not cause anything.
+            if cause != Cause::NotCached {
+                links.truncate(MAX_LINKS - 2);
+                links.push(Link { function: self.trace.name(id), cause });
             }
-            links.truncate(MAX_LINKS - 1);
-            links.push(Link { function: self.trace.name(id), cause: lead.0 });
-            next = lead.1;
         }
-        links
+        (own, links)
+    }
+
+    fn known_lead(&mut self, id: SymbolId) -> Lead {
+        let lead = self.leads.get(&id).cloned().unwrap_or_else(|| self.lead(id));
+        self.leads.entry(id).or_insert(lead).clone()
     }
 
     fn lead(&self, id: SymbolId) -> Lead {

@@ -41,6 +41,25 @@ pub struct Rebuild {
     pub chain: Vec<Link>,
 }
 
+/// A [`Rebuild`] without the function's own name.
+#[derive(Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct Occasion {
+    pub build: u64,
+    pub time: u64,
+    pub steps: Vec<Step>,
+    pub cause: Cause,
+    pub rest: Vec<Link>,
+}
+
+impl Occasion {
+    pub fn of(&self, function: &Name) -> Rebuild {
+        let Self { build, time, steps, cause, rest } = self;
+        let first = Link { function: function.clone(), cause: cause.clone() };
+        let chain = [first].into_iter().chain(rest.iter().cloned()).collect();
+        Rebuild { function: function.clone(), build: *build, time: *time, steps: steps.clone(), chain }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode, Serialize)]
 pub struct Link {
     pub function: Name,

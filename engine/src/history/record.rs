@@ -1,14 +1,15 @@
 //! A program's history, and how a build is entered in it.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use bincode::{Decode, Encode};
 use optd_jobs::{Digest, Fallback, Name, Options, Step};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::explain::Explainer;
 use super::findings::Analyzed;
-use super::rebuild::{Cause, Explanation, Rebuild, Spared};
+use super::rebuild::{Cause, Explanation, Occasion, Rebuild, Spared};
 use super::revision::Revision;
 use super::ripple::Ripple;
 use super::trace::{Trace, Traced};
@@ -129,20 +130,15 @@ impl History {
         let time = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_secs());
         let (invalidated, leads) = (self.invalidated.iter().collect(), FxHashMap::default());
         let mut explainer = Explainer { trace, revision: &revision, ripple: &ripple, invalidated, overall, leads };
-        let explain = |(id, steps)| {
-            (
-                id,
-                Box::new(Rebuild {
-                    function: trace.name(id),
-                    build: self.builds,
-                    time,
-                    steps,
-                    chain: explainer.chain(id),
-                }),
-            )
-        };
-        let rebuilds: Vec<(SymbolId, Box<Rebuild>)> = ran.into_iter().map(explain).collect();
-        let mut rebuilt: Vec<Name> = rebuilds.iter().map(|(_, rebuild)| rebuild.function.clone()).collect();
+        let (mut occasions, mut rebuilds) = (FxHashSet::<Arc<Occasion>>::default(), Vec::new());
+        for (id, steps) in ran {
+            let (cause, rest) = explainer.chain(id);
+            let occasion = Arc::new(Occasion { build: self.builds, time, steps, cause, rest });
+            let occasion = occasions.get(&occasion).cloned().unwrap_or(occasion);
+            occasions.insert(occasion.clone());
+            rebuilds.push((id, occasion));
+        }
+        let mut rebuilt: Vec<Name> = rebuilds.iter().map(|&(id, _)| trace.name(id)).collect();
         rebuilt.sort_unstable();
         for (id, rebuild) in rebuilds {
             if let Some(function) = &mut self.trace.symbols[id] {
@@ -194,7 +190,8 @@ impl History {
             spared.retain(|spared| asked.iter().any(|function| function.name == spared.function));
             never_rebuilt.extend(asked.iter().filter(|it| it.rebuild.is_none()).map(|it| it.name.clone()));
         }
-        let mut rebuilds: Vec<Rebuild> = asked.iter().filter_map(|it| it.rebuild.as_deref()).cloned().collect();
+        let mut rebuilds: Vec<Rebuild> =
+            asked.iter().filter_map(|it| Some(it.rebuild.as_ref()?.of(&it.name))).collect();
         rebuilds.sort_by(|a, b| (b.build, a.chain.len(), &a.function).cmp(&(a.build, b.chain.len(), &b.function)));
         let (functions, keys) = (trace.functions().count(), Digest::of(&trace.keys()).to_string());
         Ok(Explanation { file, builds: self.builds, functions, keys, rebuilds, never_rebuilt, spared })

@@ -8,7 +8,7 @@ use optd_passes::{Inputs, Record, Slot};
 use optd_store::Store;
 use rustc_hash::FxHashSet;
 
-use super::rebuild::Rebuild;
+use super::rebuild::Occasion;
 use crate::graph::{SymbolId, Table};
 use crate::names::demangle;
 use crate::plan::compose::Shown;
@@ -42,7 +42,8 @@ pub struct Traced {
     /// In the order of the phases.
     pub jobs: Box<[TracedJob]>,
     pub solved: Option<Box<Solved>>,
-    pub rebuild: Option<Box<Rebuild>>,
+    /// The last time that LLVM ran for it. Functions that have one cause in common share this.
+    pub rebuild: Option<Arc<Occasion>>,
 }
 
 #[derive(Debug, Encode, Decode)]
@@ -87,7 +88,7 @@ impl Traced {
     /// The members of its jobs are counted with the graph.
     pub fn footprint(&self) -> usize {
         let solved = self.solved.as_ref().map_or(0, |solved| size_of::<Solved>() + 16 * solved.bindings.len());
-        size_of::<Self>() + size_of_val(&*self.jobs) + solved + 2 * size_of::<Rebuild>() * usize::from(self.defined)
+        size_of::<Self>() + size_of_val(&*self.jobs) + solved
     }
 }
 

@@ -1,6 +1,7 @@
 //! Brings a trace up to date with a build, at the cost of what that build changed.
 
 use optd_jobs::{Digest, Kind, Name};
+use rustc_hash::FxHashMap;
 
 use super::revision::Revision;
 use super::trace::{Solved, Trace, Traced, TracedJob};
@@ -10,7 +11,7 @@ use crate::plan::compose::Role;
 use crate::program::Program;
 use crate::statistics::Stage;
 
-fn displace_all(trace: &mut Trace) -> rustc_hash::FxHashMap<SymbolId, Box<Traced>> {
+fn displace_all(trace: &mut Trace) -> FxHashMap<SymbolId, Box<Traced>> {
     std::mem::take(&mut trace.symbols).into_values().filter_map(|(id, symbol)| Some((id, symbol?))).collect()
 }
 

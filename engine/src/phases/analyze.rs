@@ -1,16 +1,19 @@
 //! LLVM's early passes, or those of `--passes`, and then optd's analyses, over every function by itself.
 //! This is also where a body is verified.
 
-use optd_jobs::{Step, job};
+use optd_jobs::{Blob, Step, job};
 
 use super::jobs::{Jobs, Planned};
 use super::mode::Mode;
 use super::results::Bodies;
-use crate::graph::{Form, Graph};
+use crate::graph::{Form, Graph, SymbolId};
 use crate::plan::compose::{Composer, Purpose};
 use crate::run::batch::Session;
 use crate::run::cancel::Stop;
 use crate::statistics::Stage;
+
+/// The encoded record of each function that has been analyzed anew. `None` for one that has none any more.
+pub type Records = Vec<(SymbolId, Option<Blob>)>;
 
 pub struct Analyzed(pub Jobs<Bodies>);
 
@@ -21,7 +24,7 @@ impl Default for Analyzed {
 }
 
 impl Analyzed {
-    pub fn update(&mut self, graph: &mut Graph, mode: &Mode, session: &mut Session<'_>) -> Result<(), Stop> {
+    pub fn update(&mut self, graph: &mut Graph, mode: &Mode, session: &mut Session<'_>) -> Result<Records, Stop> {
         // The user's passes may fold a constant's value. The early ones get a key that does not depend on it.
         let purpose = if mode.has_default_pipeline() { Purpose::Analysis } else { Purpose::Optimization };
         self.0.update(graph, None, session, |view, function| {
@@ -33,12 +36,15 @@ impl Analyzed {
             Ok(Some(Planned { job, manifest, urgency: 0 }))
         })?;
 
-        for (function, microseconds) in std::mem::take(&mut self.0.results.analysis_microseconds) {
-            if self.0.task(function).is_some_and(|task| session.ran(task.key)) {
-                session.counters.solver.analysis_seconds += microseconds as f64 / 1e6;
+        let mut records = Records::new();
+        for (function, analysis) in std::mem::take(&mut self.0.results.analyses) {
+            let ran = self.0.task(function).is_some_and(|task| session.ran(task.key));
+            if let Some(analysis) = analysis.as_ref().filter(|_| ran) {
+                session.counters.solver.analysis_seconds += analysis.microseconds as f64 / 1e6;
             }
+            records.push((function, analysis.map(|analysis| analysis.record)));
         }
         session.counters.solver.records_reused = session.counters.steps.get(&Stage::Analyze).map_or(0, |it| it.hits);
-        Ok(())
+        Ok(records)
     }
 }

@@ -1,6 +1,6 @@
 //! Has [`optd_link`] merge the pieces of each input whose pieces have changed, and write the object.
 
-use optd_jobs::{DebugInfo, Fallback, Kind, Linkage, Name, Piece, Reason, Uses, Visibility};
+use optd_jobs::{Blob, DebugInfo, Fallback, Kind, Linkage, Name, Piece, Reason, Uses, Visibility};
 use optd_link::{DescribedInput, Home, Merged, Partition, PlannedPiece, PlannedSymbol, Role, Scope};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -12,6 +12,9 @@ use super::unsplit::Unsplit;
 use crate::graph::{Facets, Graph, InputId, Origin, Place, Readers, SymbolId, View};
 use crate::plan::compose::Manifest;
 use crate::run::cancel::split_failed;
+
+/// The most that [`Linked::expanded`] may take.
+const EXPANDED_BYTES: usize = 16 << 20;
 
 /// Where the pieces come from.
 #[derive(Clone, Copy)]
@@ -27,6 +30,9 @@ pub struct Linked {
     /// Each with the other inputs whose debug info it holds some of.
     partitions: FxHashMap<InputId, (Merged, Vec<InputId>)>,
     readers: Readers,
+    /// The pieces that were merged last, uncompressed. The next edit is probably in the same input.
+    expanded: FxHashSet<Blob>,
+    expanded_bytes: usize,
 }
 
 impl Linked {
@@ -41,14 +47,19 @@ impl Linked {
         let mut stale: FxHashSet<InputId> = changes.reread.iter().copied().collect();
         let borrowers = self.partitions.iter().filter(|(_, (_, lenders))| lenders.iter().any(|it| stale.contains(it)));
         let borrowers: Vec<InputId> = borrowers.map(|(&input, _)| input).collect();
-        stale.extend(borrowers.into_iter().chain(recompiled).chain(changes.reshaped.iter().copied()));
+        stale.extend(borrowers.into_iter().chain(recompiled).chain(graph.deserted.iter().copied()));
         stale.extend(graph.changed(shown).into_iter().filter_map(|id| graph.home(id)));
         stale.extend(self.readers.of(graph.log()).into_iter().map(InputId));
+        let mut earlier = FxHashSet::default();
+        if !stale.is_empty() {
+            (earlier, self.expanded_bytes) = (std::mem::take(&mut self.expanded), 0);
+        }
         for input in stale {
             let view = View::new(graph, None);
             self.partitions.remove(&input);
             if graph.slots.contains_key(&input) {
-                let (partition, described) = Planner::new(&view, input, sources).plan()?;
+                let (mut partition, described) = Planner::new(&view, input, sources).plan()?;
+                self.expand(&mut partition, &mut earlier)?;
                 self.partitions.insert(input, (optd_link::merge(&partition)?, described));
             }
             self.readers.set(input.0, view.into_reads());
@@ -56,8 +67,20 @@ impl Linked {
         optd_link::write(&graph.order.iter().map(|input| &self.partitions[input].0).collect::<Vec<_>>())
     }
 
+    fn expand(&mut self, partition: &mut Partition, earlier: &mut FxHashSet<Blob>) -> Result<(), Fallback> {
+        for object in partition.pieces.iter_mut().map(|piece| &mut piece.object) {
+            if self.expanded_bytes < EXPANDED_BYTES {
+                *object = earlier.take(object).map_or_else(|| object.expanded(), Ok).map_err(split_failed)?;
+                self.expanded_bytes += object.footprint();
+                self.expanded.insert(object.clone());
+            }
+        }
+        Ok(())
+    }
+
     pub fn footprint(&self) -> usize {
-        self.partitions.values().map(|(merged, _)| merged.footprint()).sum::<usize>() + self.readers.footprint()
+        let merged: usize = self.partitions.values().map(|(merged, _)| merged.footprint()).sum();
+        merged + self.readers.footprint() + self.expanded_bytes
     }
 }
 

@@ -13,7 +13,6 @@ use crate::plan::cuts::{self, Call, Stake};
 use crate::plan::imports::{Import, Rule, Site};
 use crate::plan::schedule::Layers;
 
-#[derive(Default)]
 pub struct Order {
     /// Of the solved bodies.
     pub census: Census,
@@ -32,6 +31,13 @@ struct Caller {
     kept: Box<[SymbolId]>,
     /// How many functions of its cycle have to be simplified one after the other before it can be.
     height: u32,
+}
+
+impl Default for Order {
+    fn default() -> Self {
+        let (census, callers, readers, calls) = Default::default();
+        Self { census, callers, cycles: Condensation::with_room_below(), readers, calls }
+    }
 }
 
 impl Layers for Order {

@@ -37,7 +37,7 @@ pub struct Reader<'r> {
 struct Unread<'u> {
     position: u32,
     bytes: Blob,
-    earlier: Option<&'u Summary>,
+    earlier: Option<&'u Split>,
     module: Option<Module>,
     /// No worker has survived reading it, which may be different next time.
     has_crashed: bool,
@@ -66,7 +66,8 @@ impl Reader<'_> {
             let known: Vec<_> = earlier.iter().map(|known| (&*known.name, known.digest)).collect();
             let matches = match_inputs(&known, &inputs.iter().map(|it| (&*it.name, it.digest)).collect::<Vec<_>>());
             let unread = missing.into_iter().zip(bytes).map(|(position, bytes)| {
-                let earlier = matches[position as usize].map(|found| &*earlier[found].summary);
+                let earlier = matches[position as usize].and_then(|found| earlier[found].summary.parts.as_ref().ok());
+                let earlier = earlier.map(|parts| &parts.split);
                 Unread { position, bytes, earlier, module: None, has_crashed: false }
             });
             let mut unread: Vec<Unread<'_>> = unread.collect();
@@ -94,14 +95,14 @@ impl Reader<'_> {
     fn reread(self, inputs: &mut [Unread<'_>], session: &mut Session<'_>) -> Result<(), Stop> {
         let mut running = Batch::new(Stage::Reread);
         for (index, input) in inputs.iter().enumerate() {
-            if let Some(earlier) = input.earlier.and_then(|it| it.parts.as_ref().ok()?.split.blocks.clone()) {
+            if let Some(earlier) = input.earlier.and_then(|it| it.blocks.clone()) {
                 let job = job::Reread { options: self.options.clone(), input: input.bytes.clone(), earlier };
                 running.start(session, u64::MAX, index, session.keyed(job));
             }
         }
         while let Some((index, done)) = running.next(session)? {
             let patch = done.ok().and_then(|done| done.reply).zip(inputs[index].earlier);
-            inputs[index].module = patch.and_then(|(patch, earlier)| patch.apply(&earlier.module()));
+            inputs[index].module = patch.and_then(|(patch, earlier)| patch.apply(earlier));
         }
         Ok(())
     }

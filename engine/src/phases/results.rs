@@ -1,6 +1,6 @@
 //! The two things that a function's job can give: its body in the next form, or its machine code.
 
-use optd_jobs::{Blob, Definition, Fallback, Kind, Optimized, Piece, Reason, Symbol};
+use optd_jobs::{Analysis, Blob, Definition, Fallback, Kind, Optimized, Piece, Reason, Symbol};
 
 use super::jobs::{Results, with_names};
 use crate::graph::{Declaration, Facets, Form, Graph, Place, SymbolId, Table, Version, fingerprint};
@@ -10,13 +10,13 @@ use crate::run::cancel::split_failed;
 /// Writes its form of the subjects into the graph, with what passes created for them.
 pub struct Bodies {
     form: Form,
-    /// Workers' time in optd's own analyses, by function, since it was last taken.
-    pub analysis_microseconds: Vec<(SymbolId, u64)>,
+    /// Those that have come with the bodies, or have gone with them, since this was last taken.
+    pub analyses: Vec<(SymbolId, Option<Analysis>)>,
 }
 
 impl Bodies {
     pub fn new(form: Form) -> Self {
-        Self { form, analysis_microseconds: Vec::new() }
+        Self { form, analyses: Vec::new() }
     }
 }
 
@@ -76,14 +76,11 @@ impl Results for Bodies {
         }
 
         let settled = manifest.settled();
-        let mut record = reply.analysis.map(|analysis| {
-            self.analysis_microseconds.push((creator, analysis.microseconds));
-            analysis.record
-        });
+        self.analyses.extend((form == Form::Analyzed).then_some((creator, reply.analysis)));
         let is_uniform = reply.uniformity.is_some_and(|uniformity| !uniformity.has_divergent_branch());
         for (&id, (header, definition)) in ids.iter().zip(reply.subjects) {
             let version = translate(header, &definition, &ids, manifest)?;
-            let version = Version { settled: settled.clone(), record: record.take(), is_uniform, ..version };
+            let version = Version { settled: settled.clone(), is_uniform, ..version };
             graph.set_version(id, form, Some(version));
         }
         Ok(names)
@@ -98,6 +95,7 @@ impl Results for Bodies {
             }
         }
         graph.prune_created(function, self.form, &[]);
+        self.analyses.extend((self.form == Form::Analyzed).then_some((function, None)));
     }
 
     fn footprint(&self) -> usize {

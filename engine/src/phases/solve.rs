@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use optd_jobs::{Digest, Fallback, Kind, Linkage, Name, Uses, wire};
+use optd_jobs::wire::{self, WireError};
+use optd_jobs::{Blob, Digest, Fallback, Kind, Linkage, Name, Uses};
 use optd_passes::{Constant, Definition, FunctionSymbol, Record, Solver};
 
+use super::analyze::Records;
 use super::namesakes::Namesakes;
 use super::reach;
 use crate::graph::{Census, Facets, Form, Graph, Place, SymbolId, Table, View};
@@ -17,8 +19,8 @@ pub struct Solution {
     pub solver: Solver,
     census: Census,
     names: Namesakes,
-    /// That of each record that the solver has.
-    digests: Table<Option<Digest>>,
+    /// Each with the digest of its encoding. The solver has those of the functions that can run.
+    records: Table<Option<(Digest, Arc<Record>)>>,
 }
 
 pub fn solver_id(id: SymbolId) -> optd_passes::SymbolId {
@@ -26,12 +28,20 @@ pub fn solver_id(id: SymbolId) -> optd_passes::SymbolId {
 }
 
 impl Solution {
-    pub fn update(&mut self, graph: &mut Graph, session: &mut Session<'_>) -> Result<(), Fallback> {
+    pub fn update(&mut self, graph: &mut Graph, records: Records, session: &mut Session<'_>) -> Result<(), Fallback> {
         let begun = Instant::now();
+        for (function, encoded) in records {
+            if self.record_digest(function) != encoded.as_ref().map(Blob::digest) {
+                let decode = |blob: Blob| Ok((blob.digest(), Arc::new(wire::decode(&blob.bytes()?)?)));
+                self.records[function] =
+                    encoded.map(decode).transpose().map_err(|error: WireError| split_failed(error))?;
+                graph.note(function, Form::Analyzed.facet());
+            }
+        }
         reach::recount(&mut self.census, graph, (Form::Analyzed.facet(), Facets::USAGE), |graph, id| {
             let mut edges = reach::references(graph, id, Form::Analyzed);
             // A function that a pass created has no record, so the solver does not see its calls.
-            if graph.at(id, Form::Analyzed).is_some_and(|version| version.record.is_none()) {
+            if self.records[id].is_none() {
                 for call in edges.iter_mut().filter(|edge| edge.uses.contains(Uses::CALLED)) {
                     call.uses |= Uses::ESCAPES;
                 }
@@ -51,10 +61,6 @@ impl Solution {
         stale.dedup();
         for id in stale {
             let symbol = self.name(graph, id).map(|name| self.symbol(graph, id, name)).transpose()?;
-            self.digests[id] = symbol.as_ref().and_then(|symbol| match &symbol.definition {
-                Definition::Function(function) => Some(Digest(function.digest)),
-                _ => None,
-            });
             self.solver.set(solver_id(id), symbol);
         }
 
@@ -69,13 +75,12 @@ impl Solution {
         Ok(())
     }
 
-    /// The digest of the record that the solver has of a function.
     pub fn record_digest(&self, function: SymbolId) -> Option<Digest> {
-        self.digests[function]
+        self.records[function].as_ref().map(|&(digest, _)| digest)
     }
 
     pub fn footprint(&self) -> usize {
-        self.solver.footprint() + self.census.footprint() + self.names.footprint() + self.digests.footprint()
+        self.solver.footprint() + self.census.footprint() + self.names.footprint() + self.records.footprint()
     }
 
     fn name(&self, graph: &Graph, id: SymbolId) -> Option<Name> {
@@ -87,12 +92,10 @@ impl Solution {
         let view = View::new(graph, Some(&self.census));
         let declaration = view.declaration(id);
         let analyzed = view.at(id, Form::Analyzed).filter(|_| self.census.is_reachable(id));
-        let definition = if let Some((version, record)) = analyzed.and_then(|it| Some((it, it.record.as_ref()?))) {
-            let known = self.solver.function(solver_id(id)).filter(|_| self.digests[id] == Some(record.digest()));
-            let decode = || record.bytes().and_then(|bytes| wire::decode::<Record>(&bytes)).map(Arc::new);
+        let definition = if let Some((version, (digest, record))) = analyzed.zip(self.records[id].as_ref()) {
             Definition::Function(FunctionSymbol {
-                record: known.map(|known| known.record().clone()).map_or_else(decode, Ok).map_err(split_failed)?,
-                digest: record.digest().0,
+                record: record.clone(),
+                digest: digest.0,
                 bindings: version.references.iter().map(|edge| solver_id(edge.symbol)).collect(),
                 all_callers_known: view.all_callers_known(id),
                 exact_definition: declaration.exact,

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use optd_jobs::Uses;
+use rustc_hash::FxHashSet;
 
 use super::compose::{Composer, Manifest, Role};
 use super::imports::{Rule, Site};
@@ -50,7 +51,7 @@ pub fn import_callees(
 pub fn late_callees(view: &View<'_>, function: SymbolId, unit: &Manifest) -> Vec<SymbolId> {
     let callees = |id, form| view.at(id, form).into_iter().flat_map(|version| version.callees());
     let declared = unit.members.iter().filter(|shown| shown.role == Role::Declared).map(|shown| shown.symbol);
-    let mut late: rustc_hash::FxHashSet<SymbolId> = declared.collect();
+    let mut late: FxHashSet<SymbolId> = declared.collect();
     for shown in unit.members.iter() {
         let form = match shown.role {
             Role::Subject => Form::Solved,

@@ -1,5 +1,7 @@
 //! Puts together the unit that one job sees. This is the only place that decides what a key covers.
 
+use std::sync::Arc;
+
 use bincode::{Decode, Encode};
 use optd_jobs::{Binding, Content, Fallback, Kind, Linkage, Member, Reason, Unit, Visibility};
 use rustc_hash::FxHashMap;
@@ -52,7 +54,7 @@ pub struct Shown {
 /// What each member and each origin of a unit is in the program.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Manifest {
-    pub members: std::sync::Arc<[Shown]>,
+    pub members: Arc<[Shown]>,
     pub origins: Box<[Origin]>,
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use crossbeam::channel::{Receiver, Sender, unbounded};
 use optd_jobs::{AnyJob, Digest};
@@ -20,6 +21,9 @@ pub struct Runner<'a> {
     pool: &'a Arc<Pool>,
     pub toolchain: Digest,
     cancel: &'a Cancel,
+    /// How long it goes on after it has been cancelled, and since when it has been.
+    pub grace: Duration,
+    cancelled: Option<Instant>,
     pub verifier: Verifier,
     pub sharing: Option<Sharing>,
     /// Names the build to the pool, which lets builds take turns.
@@ -45,17 +49,32 @@ fn next_build() -> u64 {
 
 impl<'a> Runner<'a> {
     pub fn new(store: &'a Store, pool: &'a Arc<Pool>, toolchain: Digest, cancel: &'a Cancel) -> Self {
-        let (verifier, sharing, submitted, abandoned) = Default::default();
+        let (grace, cancelled, verifier, sharing, submitted, abandoned) = Default::default();
         let (build, channel) = (next_build(), unbounded());
-        Self { store, pool, toolchain, cancel, verifier, sharing, build, submitted, channel, abandoned }
+        Self {
+            store,
+            pool,
+            toolchain,
+            cancel,
+            grace,
+            cancelled,
+            verifier,
+            sharing,
+            build,
+            submitted,
+            channel,
+            abandoned,
+        }
     }
 
     pub fn max_workers(&self) -> usize {
         self.pool.load().max_workers
     }
 
-    pub fn check_cancel(&self) -> Result<(), Stop> {
-        if self.cancel.is_cancelled() { Err(Stop::Cancelled) } else { Ok(()) }
+    fn check_cancel(&mut self) -> Result<(), Stop> {
+        let is_over =
+            self.cancel.is_cancelled() && self.cancelled.get_or_insert_with(Instant::now).elapsed() >= self.grace;
+        if is_over { Err(Stop::Cancelled) } else { Ok(()) }
     }
 
     /// Gives up on the jobs under way, so that another way of building can start afresh.

@@ -9,6 +9,7 @@ fn damage_under_a_live_daemon_is_counted_and_mended() {
     let sandbox = sandbox().with("OPTD_LOG_LEVEL", "off");
     sandbox.write("a.ll", chain(6));
     sandbox.build("a.ll", "first.o", &[]);
+    let mut programs = (0..).map(|number| format!("{number}.ll"));
     for (damage, counted) in [
         ("for f in packs/*; do printf X | dd of=$f conv=notrunc bs=1 seek=$(($(stat -c %s $f) - 30)); done", true),
         ("truncate -s 500 packs/*", true),
@@ -20,8 +21,10 @@ fn damage_under_a_live_daemon_is_counted_and_mended() {
         let damaged = || sandbox.json(&["status"])["cache"]["damaged_entries"].as_u64().unwrap();
         let before = damaged();
         sandbox.shell(&format!("cd instance/cache/v1; {damage}"));
-        for _ in 0..2 {
-            sandbox.build("a.ll", "a.o", &["--strict"]);
+        // The graph of a.ll is in memory, so only a program of another name reads what is damaged.
+        for input in ["a.ll".into()].into_iter().chain(programs.by_ref().take(2)) {
+            sandbox.write(&input, chain(6));
+            sandbox.build(&input, "a.o", &["--strict"]);
             assert!(sandbox.read("a.o") == sandbox.read("first.o"), "{damage}");
         }
         assert_eq!(damaged() > before, counted, "{damage}");

@@ -78,7 +78,7 @@ impl Reader {
         let (options, blocks) = (self.options.clone(), earlier.split.as_ref().ok()?.blocks.clone()?);
         let patch = self.run(job::Reread { options, input: Blob::new(input.into()), earlier: blocks })??;
         let kept = patch.kept.len();
-        let patched = patch.apply(earlier).expect("a patch that fits");
+        let patched = patch.apply(earlier.split.as_ref().unwrap()).expect("a patch that fits");
         let whole = self.read(input).expect("what can be read again to be readable");
         let is_same = wire::encode(&patched).unwrap() == wire::encode(&whole).unwrap();
         assert!(is_same, "patched: {patched:?}\nread in full: {whole:?}");
