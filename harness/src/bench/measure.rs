@@ -85,7 +85,7 @@ impl Report {
 
     fn add(&mut self, name: String, unit: &'static str, optd: f64, peer: f64, target: Option<f64>) {
         let ratio = optd / peer;
-        let inverse = if ratio < 0.5 { format!(" = 1/{:.1}", 1.0 / ratio) } else { String::new() };
+        let inverse = if 0.0 < ratio && ratio < 0.5 { format!(" = 1/{:.1}", 1.0 / ratio) } else { String::new() };
         let verdict = target.map_or(String::new(), |target| {
             format!("; target {target:.3}: {}", if ratio <= target { "met" } else { "MISSED" })
         });
