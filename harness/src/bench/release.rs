@@ -66,9 +66,10 @@ pub fn measure(optd: &Path, kept: &Kept, report: &mut Report) {
         let [ours, theirs] = [&ours, &theirs].map(|edits| quantile(&timeline::seconds(edits), fraction));
         report.judge(format!("{name}: edit, {point}"), "s", ours, theirs, 1.0 / 1.5);
     }
-    ours.sort_by(|a, b| (a.overhead() / a.seconds).total_cmp(&(b.overhead() / b.seconds)));
+    let mut by_share: Vec<_> = ours.iter().collect();
+    by_share.sort_by(|a, b| (a.overhead() / a.seconds).total_cmp(&(b.overhead() / b.seconds)));
     for (point, fraction) in MEDIAN_AND_WORST {
-        let edit = &ours[rank(ours.len(), fraction)];
+        let edit = by_share[rank(by_share.len(), fraction)];
         let name = format!("SQLite: neither read nor a job, share of an edit, {point}");
         report.judge(name, "s", edit.overhead(), edit.seconds, 0.2);
     }

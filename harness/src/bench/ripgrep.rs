@@ -137,7 +137,12 @@ impl Ripgrep {
         let mut text = String::from_utf8(kept::read(self.source(file))).expect("UTF-8");
         let start = ['(', '<'].iter().filter_map(|next| text.find(&format!("fn {function}{next}"))).min();
         let body = start.and_then(|start| Some(start + text[start..].find("{\n")? + 2)).expect("the function");
-        text.insert_str(body, &format!("if std::env::var_os(\"EDITS\").is_some() {{ eprintln!(\"edit {index}\") }}\n"));
+        let attributes = text[body..].split_inclusive('\n').take_while(|line| line.trim_start().starts_with("#!["));
+        let place = body + attributes.map(str::len).sum::<usize>();
+        text.insert_str(
+            place,
+            &format!("if std::env::var_os(\"EDITS\").is_some() {{ eprintln!(\"edit {index}\") }}\n"),
+        );
         kept::write(self.source(file), text);
     }
 

@@ -74,6 +74,8 @@ pub fn seconds(edits: &[Timeline]) -> Vec<f64> {
 
 /// How much the edits rebuilt, and the median time of each part.
 pub fn describe(name: &str, edits: &[Timeline], report: &mut Report) {
+    let times: Vec<String> = edits.iter().map(|edit| format!("{:.0}", edit.seconds * 1e3)).collect();
+    println!("{name}: each edit, ms: {}", times.join(" "));
     let rebuilt: Vec<f64> = edits.iter().map(|edit| edit.rebuilt as f64).collect();
     for (point, fraction) in MEDIAN_AND_WORST {
         report.state(format!("{name}: rebuilt by an edit, {point}"), "functions", quantile(&rebuilt, fraction));
