@@ -332,10 +332,10 @@ impl Graph {
         })
     }
 
-    /// Removes what passes created for that form of `creator`, except the symbols in `kept`.
-    pub fn prune_created(&mut self, creator: SymbolId, form: Form, kept: &[SymbolId]) {
-        let all = self.created.range((creator, form, 0)..=(creator, form, u32::MAX)).map(|(_, &id)| id);
-        for id in all.filter(|id| !kept.contains(id)).collect::<Vec<_>>() {
+    /// Removes what passes created for that form of `creator`, but for the ordinals that are to be kept.
+    pub fn prune_created(&mut self, creator: SymbolId, form: Form, is_kept: impl Fn(u32) -> bool) {
+        let all = self.created.range((creator, form, 0)..=(creator, form, u32::MAX));
+        for id in all.filter(|((.., ordinal), _)| !is_kept(*ordinal)).map(|(_, &id)| id).collect::<Vec<_>>() {
             self.remove(id);
         }
     }

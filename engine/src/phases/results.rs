@@ -64,7 +64,8 @@ impl Results for Bodies {
             });
         }
         let created = &ids[manifest.members.len()..];
-        graph.prune_created(creator, form, created);
+        let is_defined = |ordinal: u32| reply.created.get(ordinal as usize).is_some_and(|it| it.definition.is_some());
+        graph.prune_created(creator, form, is_defined);
         for ((symbol, &id), ordinal) in reply.created.iter().zip(created).zip(0..) {
             let Some(definition) = &symbol.definition else { continue };
             let name = with_names(&symbol.name, graph, manifest).into();
@@ -94,7 +95,7 @@ impl Results for Bodies {
                 graph.set_version(subject.symbol, self.form, None);
             }
         }
-        graph.prune_created(function, self.form, &[]);
+        graph.prune_created(function, self.form, |_| false);
         self.analyses.extend((self.form == Form::Analyzed).then_some((function, None)));
     }
 

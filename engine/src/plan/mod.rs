@@ -6,3 +6,5 @@ pub mod cuts;
 pub mod imports;
 pub mod matching;
 pub mod schedule;
+#[cfg(test)]
+mod tests;
