@@ -60,7 +60,7 @@ mod tests {
     #[test]
     fn a_file_is_scanned_once_soon_after_its_last_write() {
         let mut debounce = Debounce::new();
-        debounce.request("a", Cause::Writing, 0 * MS);
+        debounce.request("a", Cause::Writing, Duration::ZERO);
         debounce.request("a", Cause::Writing, 400 * MS);
         assert!(debounce.take_due(500 * MS).is_empty());
         debounce.request("a", Cause::Changed, 600 * MS);
