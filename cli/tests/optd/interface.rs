@@ -36,7 +36,8 @@ fn every_released_flag_key_and_field_is_still_there() {
     add_flags(&mut lines, &sandbox, &[]);
 
     sandbox.write("ir/broken.ll", "nonsense");
-    sandbox.shell("optd watch ir --out obj; optd wait 2> errors || true");
+    sandbox
+        .shell("optd watch ir --out obj; optd watch ir/broken.ll --export main -o all.o; optd wait 2> errors || true");
     for version in ["-DV=0", "-DV=1"] {
         emit_ir(&sandbox, fixture("edits/solver-other-side.c"), &[version], "a.bc");
         add_fields(&mut lines, "build --json ", &sandbox.json(&["build", "a.bc", "-o", "a.o"]));
