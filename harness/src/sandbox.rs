@@ -21,10 +21,24 @@ pub struct Built {
     pub rebuilt: Vec<String>,
     pub fallback: Option<String>,
     pub fallback_detail: Option<String>,
+    /// Earlier releases do not print it.
+    #[serde(default)]
+    pub unsplit: Vec<Unsplit>,
     pub warnings: Vec<String>,
 }
 
+#[derive(Debug, Deserialize)]
+pub struct Unsplit {
+    pub reason: String,
+    pub functions: Vec<String>,
+}
+
 impl Built {
+    /// Why it has unsplit groups.
+    pub fn unsplit_reasons(&self) -> Vec<&str> {
+        self.unsplit.iter().map(|group| &*group.reason).collect()
+    }
+
     pub fn rebuilt(&self, function: &str) -> bool {
         self.rebuilt.iter().any(|name| name == function)
     }
@@ -103,8 +117,11 @@ impl Sandbox {
     }
 
     pub fn build(&self, input: &str, output: &str, options: &[&str]) -> Built {
-        serde_json::from_value(self.json(&[&["build", input, "-o", output], options].concat()))
-            .expect("a build's report")
+        let report = self.json(&[&["build", input, "-o", output], options].concat());
+        let built: Built = serde_json::from_value(report).expect("a build's report");
+        // The flag lets a group through. Whoever gives it here expects every function to be built by itself.
+        assert!(built.unsplit.is_empty() || !options.contains(&"--strict"), "{built:?}");
+        built
     }
 
     /// What became of each command of `optd-cc`: `per-function`, `source-error`, or the reason for anything else.

@@ -7,7 +7,7 @@ use optd_passes::{Claims, Conclusions, Polyhedral};
 use serde::{Deserialize, Serialize};
 
 use crate::reply::{Compiled, Extracted, Optimized, Piece, Reading, Reply};
-use crate::{Binding, Blob, Blocks, DebugSource, Name, Options, Patch, Settings, Unit};
+use crate::{Binding, Blob, Blocks, Comdat, DebugSource, Name, Options, Patch, Settings, Unit};
 
 pub trait Job: Into<AnyJob> {
     type Reply: Reply;
@@ -126,12 +126,15 @@ impl AnyJob {
 /// What one of [`Extracted::members`] is in the program.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct UnsplitMember {
-    /// `None` for a static.
+    /// `None` for a static that no assembly spells.
     pub name: Option<Name>,
     pub binding: Binding,
+    pub comdat: Option<Comdat>,
     /// False for a declaration, a copy, and a definition that has lost to another input's.
     pub is_subject: bool,
     pub retained: bool,
+    /// See [`crate::Member::only_called`].
+    pub only_called: bool,
 }
 
 /// The symbols that one of several workers reads: those whose number leaves `index` when divided by `count`.

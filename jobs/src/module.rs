@@ -31,17 +31,27 @@ pub struct Module {
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Split {
     pub settings: Settings,
-    /// What is emitted once per object: the source's name, module assembly and all the named metadata.
+    /// What is emitted once per object: the source's name, all the named metadata, and top-level assembly that only
+    /// declares outside symbols.
     pub notes: Blob,
+    /// Any other top-level assembly. It belongs to the unsplit group.
     pub assembly: String,
+    /// What LLVM's assembler finds in `assembly` once macros are expanded. Sorted.
+    pub assembly_symbols: Vec<AssemblySymbol>,
     /// `None` for a target whose code is never generated in pieces.
     pub syntax: Option<Syntax>,
     pub symbols: Vec<Symbol>,
-    /// The definitions that have no encoded body, and why.
+    /// The definitions that cannot be encoded, and why. Each has an empty body, and all its references and assembly.
     pub refusals: Vec<(u32, Fallback)>,
     pub debug: DebugInfo,
     /// `None` if the next version of the input must be read in full. Of several shares, the first has them.
     pub blocks: Option<Blocks>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+pub struct AssemblySymbol {
+    pub name: Name,
+    pub is_defined: bool,
 }
 
 /// Whose assembler reads the module's assembly.
@@ -213,7 +223,7 @@ bitflags::bitflags! {
         const LABEL = 1 << 5;
         /// The definition is just this symbol, with no offset.
         const WHOLE = 1 << 6;
-        /// An entry of `llvm.global_ctors` or `llvm.global_dtors` is keyed on it.
+        /// It must be defined in the same module: a constructor is keyed on it, or `!associated` names it.
         const KEY = 1 << 7;
 
         /// All that a direct call can be.

@@ -1,5 +1,6 @@
 // What LLVM makes of the names of library functions. It asks the module, of which a job has only a part.
 #include "optd-llvm/src/shim.rs.h"
+#include "llvm/IR/RuntimeLibcalls.h"
 #include "llvm/Transforms/Utils/BuildLibCalls.h"
 #include "llvm/Transforms/Utils/Local.h"
 
@@ -33,6 +34,21 @@ rust::Vec<rust::String> shadowed_library_functions(const Module &M) {
       Shadowed.push_back(lossy(Global.getName()));
   }
   return Shadowed;
+}
+
+/// Whether a pass or the code generator of any target may make up a reference to it.
+bool is_library_name(rust::Str Given) {
+  // What instrumentation, stack probes, thunks and thread-local variables need is in neither of LLVM's lists.
+  static constexpr StringLiteral Unlisted[] = {
+      "mcount",       "_mcount",           "__fentry__",         "__cyg_profile_func_",
+      "__morestack",  "__rust_probestack", "__stack_chk_",       "__ssp_",
+      "__safestack_", "__tls_get_addr",    "__x86_return_thunk", "__x86_indirect_thunk",
+      "__emutls_",    "__llvm_retpoline_", "_Unwind_Resume",     "llvm_gc_root_chain"};
+  static const TargetLibraryInfoImpl Library{Triple()};
+  StringRef Name = GlobalValue::dropLLVMManglingEscape(view(Given));
+  LibFunc Named{};
+  return Library.getLibFunc(Name, Named) || !RTLIB::RuntimeLibcallsInfo::lookupLibcallImplName(Name).empty() ||
+         any_of(Unlisted, [&](StringRef Start) { return Name.starts_with(Start); });
 }
 
 TargetLibraryInfoImpl libraryWithout(const Triple &Target, Names Shadowed) {

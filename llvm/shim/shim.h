@@ -8,10 +8,12 @@
 
 namespace optd {
 
+struct AssemblySymbol;
 struct Described;
 struct Diagnosis;
 struct Divergence;
 struct Encoded;
+struct Extraction;
 struct Handle;
 struct InputOrigin;
 struct MachineOptions;
@@ -82,6 +84,16 @@ void keep_fullest_compile_unit(llvm::Module &M);
 rust::Vec<rust::String> runtime_library_symbols(rust::Str Triple);
 void internalize(llvm::Module &M, rust::Slice<const Handle> Visible);
 
+Encoded survey_body(llvm::GlobalValue *Global);
+rust::Vec<AssemblySymbol> assembly_symbols(const llvm::Module &M);
+
+rust::Vec<uint32_t> reduce_to_group(llvm::Module &M, const Extraction &Wanted, rust::String &Problem);
+bool rename_all(llvm::Module &M, rust::Slice<const Handle> Globals, Names Wanted);
+void leave_to_others(llvm::Module &M, rust::Slice<const Handle> Members);
+void copy_settings(const llvm::Module &From, llvm::Module &To);
+rust::String linkage_name(llvm::GlobalValue *Global);
+
+bool is_library_name(rust::Str Name);
 void infer_library_attributes(llvm::Module &M);
 rust::Vec<rust::String> shadowed_library_functions(const llvm::Module &M);
 llvm::TargetLibraryInfoImpl libraryWithout(const llvm::Triple &Target, Names Shadowed);

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::debug::Catalog;
 use crate::global::Global;
-use crate::shim::{Assembly, Encoded};
+use crate::shim::{self, Assembly, Encoded};
 
 /// The symbols to describe of a module whose bodies are still in the bitcode.
 #[derive(Clone, Copy)]
@@ -32,6 +32,8 @@ pub struct Describer<'ir> {
     /// A job's results are stored and imported. An input's bodies are neither.
     is_result: bool,
     catalog: Option<&'ir Catalog<'ir>>,
+    /// See [`optd_jobs::Split::refusals`].
+    pub refusals: Vec<(u32, Fallback)>,
 }
 
 impl<'ir> Describer<'ir> {
@@ -45,7 +47,7 @@ impl<'ir> Describer<'ir> {
     /// For a unit, some of whose members may have been deleted. Numbers past theirs go to what passes created.
     pub fn of_unit(members: &[Option<Global<'ir>>]) -> Self {
         let numbers = members.iter().zip(0..).filter_map(|(member, number)| Some(((*member)?, number))).collect();
-        Self { numbers, pending: Vec::new(), next: members.len() as u32, is_result: true, catalog: None }
+        Self { numbers, next: members.len() as u32, is_result: true, ..Self::default() }
     }
 
     fn number(&mut self, global: Global<'ir>) -> u32 {
@@ -66,7 +68,7 @@ impl<'ir> Describer<'ir> {
     ///
     /// With a `selection` it describes only those, whose bodies are still in the bitcode. Reading each just
     /// before it is encoded, and dropping it just after, keeps the work in the processor's cache.
-    pub fn symbols(mut self, selection: Option<Selection<'_>>) -> Result<Vec<Symbol>, Fallback> {
+    pub fn symbols(&mut self, selection: Option<Selection<'_>>) -> Result<Vec<Symbol>, Fallback> {
         let Selection { share: Share { index, count }, except } = selection.unwrap_or(Selection::ALL);
         let mut numbers = (index..).step_by(count as usize).filter(|number| except.binary_search(number).is_err());
         let (mut symbols, known) = (Vec::new(), self.pending.len());
@@ -91,10 +93,20 @@ impl<'ir> Describer<'ir> {
         if !binding.linkage.is_local() && (name.is_empty() || name.contains(PLACEHOLDER_PREFIX)) {
             return Err(unknown(global, "an exported name that is empty or reserved"));
         }
+        if traits.sections.iter().any(|section| section.contains(PLACEHOLDER_PREFIX)) {
+            return Err(unknown(global, "a section with a reserved name"));
+        }
+        // Callers need nothing of what is refused in a function's header, such as its garbage collector.
+        let Encoded { bytes: header, refusal, .. } = global.encode_header();
+        let definition = match &*refusal {
+            "" => self.definition(global)?,
+            what if global.has_body() => self.set_apart(global, unknown(global, what))?,
+            what => return Err(unknown(global, what)),
+        };
         Ok(Symbol {
             name: name.into(),
             kind: global.kind(),
-            header: header(global)?,
+            header: Blob::new(header),
             binding,
             comdat: global.comdat().map_err(|what| unknown(global, what))?,
             interposable: traits.interposable,
@@ -104,26 +116,42 @@ impl<'ir> Describer<'ir> {
             sections: traits.sections,
             alignment: traits.alignment,
             bytes: traits.bytes,
-            is_library: false,
+            is_library: !binding.linkage.is_local() && shim::is_library_name(name),
             thread_local: global.is_thread_local(),
             scalar: global.scalar(),
-            definition: self.definition(global)?,
+            definition,
         })
     }
 
     pub fn definition(&mut self, global: Global<'ir>) -> Result<Option<Definition>, Fallback> {
         let Some((encoded, mentioned)) = global.encode_body(self.catalog) else { return Ok(None) };
-        let Encoded { bytes, mentions, cost, assembly, origins, refusal } = encoded;
-        if !refusal.is_empty() {
-            return Err(unknown(global, &refusal));
+        if encoded.refusal.is_empty() {
+            return Ok(Some(self.described(global, encoded, mentioned)));
         }
+        let is_for_debug_info = self.catalog.is_some() && global.has_attribute("presplitcoroutine");
+        let reason = if is_for_debug_info { Reason::DebugInfo } else { Reason::UnknownIr };
+        self.set_apart(global, Fallback { reason, ..unknown(global, &encoded.refusal) })
+    }
+
+    /// Leaves a definition of an input to the unsplit group. It is too late for that in a job's result.
+    fn set_apart(&mut self, global: Global<'ir>, refusal: Fallback) -> Result<Option<Definition>, Fallback> {
+        if self.is_result {
+            return Err(refusal);
+        }
+        let number = self.number(global);
+        self.refusals.push((number, refusal));
+        Ok(global.survey_body().map(|(surveyed, mentioned)| self.described(global, surveyed, mentioned)))
+    }
+
+    fn described(&mut self, global: Global<'ir>, encoded: Encoded, mentioned: Vec<Global<'ir>>) -> Definition {
+        let Encoded { bytes, mentions, cost, assembly, origins, .. } = encoded;
         let references = mentions.iter().zip(mentioned).map(|(mention, global)| Reference {
             symbol: self.number(global),
             uses: Uses(mention.uses),
             calls: mention.calls,
         });
         let statement = |Assembly { text, constraints }| InlineAssembly { template: text, constraints };
-        Ok(Some(Definition {
+        Definition {
             references: references.collect(),
             origins,
             size: if global.kind() == Kind::Function { cost } else { u32::try_from(bytes.len()).unwrap_or(u32::MAX) },
@@ -135,7 +163,7 @@ impl<'ir> Describer<'ir> {
                 () => Inlining::Allowed,
             },
             assembly: assembly.into_iter().map(statement).collect(),
-        }))
+        }
     }
 }
 

@@ -59,8 +59,14 @@ impl<'ir> Global<'ir> {
     }
 
     pub fn name(self) -> &'ir [u8] {
-        // SAFETY: the global is live, and nothing here renames one.
+        // SAFETY: the global is live, and only a shim call that takes `&mut Ir` renames one.
         unsafe { borrowed(|length| LLVMGetValueName2(self.0, length)) }
+    }
+
+    /// The name that its debug info gives it for the linker, if any.
+    pub fn linkage_name(self) -> String {
+        // SAFETY: the global is live.
+        unsafe { shim::linkage_name(self.0.cast()) }
     }
 
     pub fn kind(self) -> Kind {
@@ -76,6 +82,11 @@ impl<'ir> Global<'ir> {
     pub fn is_defined(self) -> bool {
         // SAFETY: the global is live.
         unsafe { LLVMIsDeclaration(self.0) == 0 }
+    }
+
+    pub fn is_unused_declaration(self) -> bool {
+        // SAFETY: the global is live.
+        !self.is_defined() && unsafe { LLVMGetFirstUse(self.0) }.is_null()
     }
 
     pub fn traits(self) -> Traits {
@@ -163,6 +174,13 @@ impl<'ir> Global<'ir> {
                 LLVMSetComdatSelectionKind(group, LLVMComdatSelectionKind::LLVMNoDuplicatesComdatSelectionKind);
             }
             LLVMSetComdat(self.0, group);
+        }
+    }
+
+    pub fn leave_comdat(self) {
+        if self.kind() != Kind::Alias {
+            // SAFETY: anything but an alias is a global object.
+            unsafe { LLVMSetComdat(self.0, std::ptr::null_mut()) }
         }
     }
 
@@ -292,6 +310,14 @@ impl<'ir> Global<'ir> {
         let encoded = self.is_defined().then(|| unsafe { shim::encode_body(self.0.cast(), catalog) })?;
         let mentioned = encoded.mentions.iter().map(|mention| Self(mention.global.cast(), PhantomData)).collect();
         Some((encoded, mentioned))
+    }
+
+    /// What [`Self::encode_body`] gives, without the bytes, and for any definition.
+    pub fn survey_body(self) -> Option<(Encoded, Vec<Self>)> {
+        // SAFETY: the global is live and defined.
+        let surveyed = self.is_defined().then(|| unsafe { shim::survey_body(self.0.cast()) })?;
+        let mentioned = surveyed.mentions.iter().map(|mention| Self(mention.global.cast(), PhantomData)).collect();
+        Some((surveyed, mentioned))
     }
 
     /// Gives a declaration the body that [`Self::encode_body`] wrote. False if something was lost on the way.

@@ -209,6 +209,11 @@ impl Ir {
         String::from_utf8_lossy(unsafe { borrowed(|length| LLVMGetModuleInlineAsm(self.module, length)) }).into_owned()
     }
 
+    pub fn remove_assembly(&self) {
+        // SAFETY: the module is live, and the string is empty.
+        unsafe { LLVMSetModuleInlineAsm2(self.module, c"".as_ptr(), 0) }
+    }
+
     fn flag(&self, key: &str) -> Option<LLVMValueRef> {
         // SAFETY: the module and its context are live.
         unsafe {

@@ -25,6 +25,7 @@ mod run;
 mod settings;
 mod shim;
 mod unit;
+mod unsplit;
 mod worker;
 
 /// For the worker to install. Linking it also replaces the `malloc` that LLVM calls.

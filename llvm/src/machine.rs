@@ -173,6 +173,12 @@ impl Machine {
         self.run(ir, &vec![true; self.passes.len()], &[], &[]);
     }
 
+    /// For an unsplit group. By now the functions that its input defines elsewhere look like a library's.
+    pub fn run_unsplit(&self, ir: &mut Ir, options: &Options) {
+        let is_wanted = |pass: &String| options.passes.is_some() || pipeline::name(pass) != "inferattrs";
+        self.run(ir, &self.passes.iter().map(is_wanted).collect::<Vec<_>>(), &[], &[]);
+    }
+
     /// Repeats on a joined module the passes that did less for seeing one function at a time.
     pub fn run_joined(&self, ir: &mut Ir) {
         let selected: Vec<bool> = self.passes.iter().map(|it| pipeline::name(it) == pipeline::GPU_ATTRIBUTOR).collect();

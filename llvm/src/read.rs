@@ -1,8 +1,8 @@
 //! The `read` step: parses an input and takes it apart into symbols.
 
 use optd_jobs::{
-    Blocks, DebugInfo, Emit, Failure, Fallback, Level, Module, Options, Patch, Reading, Reason, Relocation, Settings,
-    Share, Split, Syntax,
+    AssemblySymbol, Blocks, DebugInfo, Emit, Failure, Fallback, Level, Module, Options, Patch, Reading, Reason,
+    Relocation, Settings, Share, Split, Syntax,
 };
 
 use crate::debug::Catalog;
@@ -37,7 +37,9 @@ pub fn read(
         let selection = Selection { share: if is_shared { share } else { Share::ALL }, except: &[] };
         let mut module = describe(machines, options, &ir, false, Some(selection))?;
         // Whatever stands in the way of splitting is looked into with all the bodies at hand.
-        if let Ok(split) = &mut module.split {
+        if let Ok(split) = &mut module.split
+            && !may_have_broken_debug_info(split)
+        {
             if share.index == 0 && !shim::has_debug_info(ir.native()) {
                 split.blocks = bitcode::scan(input).and_then(|scan| blocks::of(scan, &ir, options));
             }
@@ -66,6 +68,11 @@ pub fn reread(machines: &mut Machines, options: &Options, input: &[u8], earlier:
 fn load_lazily(input: &[u8]) -> Option<Ir> {
     // What a type test is for shows only in the bodies.
     input::load_lazily(input).filter(|ir| !shim::checks_types(ir.native()))
+}
+
+/// The encoder refuses that. It is then dropped from the whole module, which takes the verifier.
+fn may_have_broken_debug_info(split: &Split) -> bool {
+    !matches!(split.debug, DebugInfo::Absent) && split.refusals.iter().any(|(_, why)| why.reason == Reason::UnknownIr)
 }
 
 /// Every share parses all that is not a body. There are only so many shares that this at most doubles the work.
@@ -100,8 +107,9 @@ fn describe(
         warnings.extend(expected.warnings());
         suitable = expected.check_none_is_due().and_then(|()| check_suitable(ir, options));
     }
+    let top_level_includes = includes_a_file(&ir.assembly());
     let split = suitable.and_then(|()| split(ir, &machine, options, selection));
-    let includes_files = includes_files(ir, &split);
+    let includes_files = top_level_includes || statements_include_files(ir, &split);
     Ok(Module {
         functions: functions.iter().map(|function| String::from_utf8_lossy(function.name()).into()).collect(),
         warnings,
@@ -141,7 +149,8 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, selection: Option<Select
     shadowed.sort_unstable();
 
     let catalog = Catalog::open(ir, options.level != Level::O0)?;
-    let symbols = Describer::of_module(ir.globals(), catalog.as_ref()).symbols(selection)?;
+    let mut describer = Describer::of_module(ir.globals(), catalog.as_ref());
+    let (symbols, refusals) = (describer.symbols(selection)?, describer.refusals);
     let is_assembled = options.emit == Emit::Object && shim::is_splittable_target(&ir.triple());
     let debug = match catalog {
         Some(catalog) if is_assembled => DebugInfo::Described(catalog.describe(machine)?.into()),
@@ -153,6 +162,7 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, selection: Option<Select
         |encoded| blob(encoded).map_err(|what| Fallback::new(Reason::UnknownIr, format!("the module has {what}")));
     let executable = ir.integer_flag("PIE Level").is_some_and(|level| level > 0);
     let syntax = if shim::is_x86(&ir.triple()) { Syntax::X86 } else { Syntax::AArch64 };
+    let (assembly, assembly_symbols) = take_assembly(ir);
     Ok(Split {
         settings: Settings {
             encoded: module_blob(shim::encode_settings(ir.native()))?,
@@ -163,26 +173,57 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, selection: Option<Select
             shadowed,
         },
         notes: module_blob(shim::encode_notes(ir.native()))?,
-        assembly: ir.assembly(),
+        assembly,
+        assembly_symbols,
         syntax: shim::is_splittable_target(&ir.triple()).then_some(syntax),
         symbols,
-        refusals: Vec::new(),
+        refusals,
         debug,
         blocks: None,
     })
 }
 
-fn includes_files(ir: &Ir, split: &Result<Split, Fallback>) -> bool {
-    let includes = |assembly: &String| {
-        let assembly = assembly.to_ascii_lowercase();
-        assembly.contains(".incbin") || assembly.contains(".include")
-    };
-    includes(&ir.assembly())
-        || match split {
-            Ok(split) => {
-                let definitions = split.symbols.iter().flat_map(|symbol| &symbol.definition);
-                definitions.flat_map(|definition| &definition.assembly).any(|statement| includes(&statement.template))
-            }
-            Err(_) => shim::inline_assembly(ir.native()).iter().any(includes),
+/// Takes the top-level assembly out of the module, and so out of its notes, unless that is harmless there.
+fn take_assembly(ir: &Ir) -> (String, Vec<AssemblySymbol>) {
+    // libstdc++'s headers pull in the library's initializer with a lone `.globl`.
+    let only_declares = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [] => true,
+        [".globl" | ".global", name] => {
+            name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
+                && ir
+                    .globals()
+                    .all(|global| global.name().strip_prefix(b"\x01").unwrap_or(global.name()) != name.as_bytes())
         }
+        _ => false,
+    };
+    let assembly = ir.assembly();
+    if assembly.lines().all(only_declares) {
+        return Default::default();
+    }
+    let mut found = Vec::new();
+    if shim::is_splittable_target(&ir.triple()) && !includes_a_file(&assembly) {
+        let symbol = |shim::AssemblySymbol { name, is_defined }| AssemblySymbol { name: name.into(), is_defined };
+        found.extend(shim::assembly_symbols(ir.native()).into_iter().map(symbol));
+        found.sort_unstable();
+        // Whatever is wrong with it is reported when it is assembled.
+        _ = ir.take_diagnostics();
+    }
+    ir.remove_assembly();
+    (assembly, found)
+}
+
+fn includes_a_file(assembly: &str) -> bool {
+    let assembly = assembly.to_ascii_lowercase();
+    assembly.contains(".incbin") || assembly.contains(".include")
+}
+
+/// Whether any assembly but that at the top level does.
+fn statements_include_files(ir: &Ir, split: &Result<Split, Fallback>) -> bool {
+    match split {
+        Ok(split) => {
+            let definitions = split.symbols.iter().flat_map(|symbol| &symbol.definition);
+            definitions.flat_map(|definition| &definition.assembly).any(|it| includes_a_file(&it.template))
+        }
+        Err(_) => shim::inline_assembly(ir.native()).iter().any(|template| includes_a_file(template)),
+    }
 }

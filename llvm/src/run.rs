@@ -36,7 +36,8 @@ pub fn run(machines: &mut Machines, job: &AnyJob) -> Ran<Answer> {
             let (patch, ir) = crate::read::reread(machines, options, &expand(input)?, earlier).unzip();
             answer(job, Ok((patch, ir.unwrap_or_else(Ir::empty))))
         }
-        AnyJob::Extract(_) | AnyJob::CompileUnsplit(_) => Err(refused("no group of functions can be set apart")),
+        AnyJob::Extract(job) => answer(job, crate::unsplit::extract(machines, job)),
+        AnyJob::CompileUnsplit(job) => answer(job, crate::unsplit::compile(job)),
         AnyJob::MergeSettings(job) => answer(job, crate::settings::merge(&job.settings)),
         AnyJob::Optimize(job) => answer(job, optimize(machines, &job.options, job.step, &job.unit)),
         AnyJob::Conclude(job) => answer(job, conclude(job)),

@@ -80,6 +80,20 @@ mod bridge {
         origin: u32,
     }
 
+    struct AssemblySymbol {
+        name: String,
+        is_defined: bool,
+    }
+
+    /// Symbols are given by their numbers in the module.
+    struct Extraction<'a> {
+        definitions: &'a [u32],
+        spelled: &'a [u32],
+        /// Whether the pipeline inlines what must be inlined.
+        inlines: bool,
+        optimizes: bool,
+    }
+
     struct Traits {
         interposable: bool,
         exact: bool,
@@ -268,7 +282,17 @@ mod bridge {
         fn runtime_library_symbols(triple: &str) -> Vec<String>;
         fn internalize(module: Pin<&mut Module>, visible: &[Handle]);
 
+        // survey.cpp and extract.cpp
+        unsafe fn survey_body(global: *mut GlobalValue) -> Encoded;
+        fn assembly_symbols(module: &Module) -> Vec<AssemblySymbol>;
+        fn reduce_to_group(module: Pin<&mut Module>, wanted: &Extraction, problem: &mut String) -> Vec<u32>;
+        fn rename_all(module: Pin<&mut Module>, globals: &[Handle], wanted: &[String]) -> bool;
+        fn leave_to_others(module: Pin<&mut Module>, members: &[Handle]);
+        fn copy_settings(from: &Module, to: Pin<&mut Module>);
+        unsafe fn linkage_name(global: *mut GlobalValue) -> String;
+
         // library.cpp
+        fn is_library_name(name: &str) -> bool;
         fn infer_library_attributes(module: Pin<&mut Module>);
         fn shadowed_library_functions(module: &Module) -> Vec<String>;
 

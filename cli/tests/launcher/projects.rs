@@ -8,8 +8,8 @@ use crate::Project;
 const NO_WORK: [&str; 6] = ["link", "preprocess", "query", "unoptimized", "source-error", "driver"];
 
 /// Runs `script` in the unpacked release, where it must print `passed`. At least `sources` files must go function by
-/// function, and each other one needs an entry of `excused` as its reason.
-fn check(package: &str, version: &str, script: &str, passed: &str, sources: usize, excused: &[&str]) {
+/// function, and no other may be compiled.
+fn check(package: &str, version: &str, script: &str, passed: &str, sources: usize) {
     let Some(archive) = upstream_release(package, version) else { return };
     let project = Project::new().with("CC", "optd-cc clang-22").with("CXX", "optd-cc clang++-22");
     let output = project
@@ -21,7 +21,7 @@ fn check(package: &str, version: &str, script: &str, passed: &str, sources: usiz
     let (split, others): (Vec<_>, Vec<_>) = compiles.partition(|outcome| *outcome == "per-function");
     let functions = project.status()["launcher"]["functions"].take();
     println!("{package} {version}: {} files with {functions} functions were split; not split: {others:?}", split.len());
-    assert!(split.len() >= sources && (others.is_empty() || others == excused));
+    assert!(split.len() >= sources && others.is_empty());
 }
 
 /// `tests` is how many CTest must run.
@@ -29,7 +29,7 @@ fn check_with_cmake(package: &str, version: &str, options: &str, tests: usize, s
     let script = format!(
         "cmake -G Ninja -B built {options}; ninja -C built -j2; ctest --test-dir built --output-on-failure --timeout 600"
     );
-    check(package, version, &script, &format!(" 0 tests failed out of {tests}\n"), sources, &[]);
+    check(package, version, &script, &format!(" 0 tests failed out of {tests}\n"), sources);
 }
 
 #[test]
@@ -48,8 +48,8 @@ fn expat() {
 #[test]
 #[ignore = "downloads and builds a project; ./dev soak runs it"]
 fn libdeflate() {
-    // Its `cpuid` has conditional assembly.
-    check("libdeflate", "1.14", "make -j2 check", "./scripts/check.sh", 22, &["inline-asm"]);
+    // Its `cpuid` has conditional assembly, and so is in an unsplit group.
+    check("libdeflate", "1.14", "make -j2 check", "./scripts/check.sh", 23);
 }
 
 #[test]

@@ -10,6 +10,12 @@ fn build(sandbox: &Sandbox, source: &str) -> Built {
     sandbox.build("unit.bc", "unit.o", &[])
 }
 
+#[track_caller]
+fn assert_entangled(built: &Built, is_entangled: bool) {
+    let expected = Vec::from_iter(is_entangled.then_some("inline-asm"));
+    assert_eq!((built.fallback.as_deref(), built.unsplit_reasons()), (None, expected), "{built:?}");
+}
+
 /// A program in which each of `rows` is a function's addition to a section, and which prints that section's bytes.
 fn table(rows: &[&str], variables: &str) -> String {
     let function = |(row, number): (&&str, u32)| {
@@ -46,7 +52,7 @@ fn a_table_has_the_rows_that_one_assembler_would_give_it() {
     each(&cases, |&(rows, variables, expected, is_split)| {
         let sandbox = sandbox();
         let built = build(&sandbox, &table(rows, variables));
-        assert_eq!(built.fallback.as_deref(), (!is_split).then_some("inline-asm"), "{built:?}");
+        assert_entangled(&built, !is_split);
         assert_eq!(output_of(&sandbox, "unit.o"), expected);
     });
 }
@@ -73,7 +79,7 @@ fn jump_labels_and_their_keys_are_rebuilt_one_function_at_a_time() {
              }}"
         )
     };
-    assert_eq!(build(&sandbox, &source(2)).fallback, None);
+    assert_entangled(&build(&sandbox, &source(2)), false);
     assert_eq!(build(&sandbox, &source(3)).rebuilt, ["right"]);
     assert_eq!(output_of(&sandbox, "unit.o"), "1 2 1");
 }
@@ -86,7 +92,7 @@ fn a_statements_number_is_its_own_in_the_whole_module() {
         "__attribute__((noinline)) int a(void) {number}\n__attribute__((noinline)) int b(void) {number}\n\
          int main(void) {{ printf(\"%d\", a() == b()); }}"
     );
-    assert_eq!(build(&sandbox, &source).fallback.as_deref(), Some("inline-asm"));
+    assert_entangled(&build(&sandbox, &source), true);
     assert_eq!(output_of(&sandbox, "unit.o"), "0");
 }
 
@@ -95,7 +101,8 @@ fn a_label_that_inlining_repeats_is_the_error_that_it_is_for_clang() {
     let sandbox = sandbox();
     sandbox.write(
         "unit.c",
-        "static void mark(void) { __asm__ volatile(\"here: nop\"); } void a(void) { mark(); } void b(void) { mark(); }",
+        "__attribute__((always_inline)) static void mark(void) { __asm__ volatile(\"here: nop\"); }
+         void a(void) { mark(); } void b(void) { mark(); }",
     );
     emit_ir(&sandbox, "unit.c", &[], "unit.bc");
     assert_fails(sandbox.try_optd(&["build", "unit.bc", "-o", "unit.o"]), 1, &["'here' is already defined"]);

@@ -8,7 +8,7 @@ use crate::support::*;
 fn what_clang_compiles_optd_compiles() {
     let Some(folder) = outside_data("llvm-tests") else { return };
     let sandbox = sandbox();
-    let (split, whole) = (Mutex::new(0), Mutex::new(Vec::new()));
+    let (split, grouped, whole) = (Mutex::new(0), Mutex::new(Vec::new()), Mutex::new(Vec::new()));
     each(&files(&folder, &["ll"]), |file| {
         let name = file.strip_prefix(&folder).unwrap().to_string_lossy().replace('/', "-");
         let (ours, theirs) = (format!("{name}.o"), format!("{name}.clang.o"));
@@ -27,12 +27,13 @@ fn what_clang_compiles_optd_compiles() {
             assert_eq!(strong_symbols(&sandbox, &ours), strong_symbols(&sandbox, &theirs));
         }
         match built.fallback.as_deref() {
-            None => *split.lock().unwrap() += 1,
+            None if built.unsplit.is_empty() => *split.lock().unwrap() += 1,
+            None => grouped.lock().unwrap().push(format!("{name}: {:?}", built.unsplit_reasons())),
             Some("target") => {}
             Some(reason) => whole.lock().unwrap().push(format!("{name}: {reason}: {}", built.fallback_detail.unwrap())),
         }
     });
-    let (split, whole) = (split.into_inner().unwrap(), whole.into_inner().unwrap());
-    println!("{split} files were split, and these were not: {whole:#?}");
-    assert!(whole.len() * 20 <= split);
+    let (split, [grouped, whole]) = (split.into_inner().unwrap(), [grouped, whole].map(|it| it.into_inner().unwrap()));
+    println!("{split} files were split; these had an unsplit group: {grouped:#?}; these were whole: {whole:#?}");
+    assert!((grouped.len() + whole.len()) * 20 <= split);
 }

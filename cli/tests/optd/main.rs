@@ -33,6 +33,7 @@ mod solver;
 mod support;
 mod surroundings;
 mod torture;
+mod unsplit;
 mod upgrades;
 mod verify;
 mod watch;

@@ -167,7 +167,7 @@ fn pieces_that_disagree_on_a_section_are_compiled_whole() {
         let add = |how: &str| format!(r#"(void) {{ __asm__(".pushsection book{how}; .long 1; .popsection"); }}"#);
         format!("void first{} void second{}", add(r#", \"aM\", @progbits, 4"#), add(later))
     };
-    assert!(build(&sandbox, &adding(""), &[]).fallback.is_some());
+    assert_eq!(build(&sandbox, &adding(""), &[]).unsplit_reasons(), ["inline-asm"]);
     assert_holds_what_clangs_does(&sandbox, "unit.c", "");
     for (later, error) in [
         (r#", \"awM\", @progbits, 4"#, "changed section flags"),

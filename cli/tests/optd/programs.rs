@@ -1,7 +1,7 @@
 //! Each file in `tests/programs` is a way to split a module wrongly. It must behave as clang's build of it does.
 //!
-//! Comments give its `flags:`, its `levels:` if not all, the `fallback:` that it must take, and `parts:` if it is
-//! compiled more than once, with `-DPART=0` and so on.
+//! Comments give its `flags:`, its `levels:` if not all, the reasons for which some of it is `unsplit:`, and `parts:`
+//! if it is compiled more than once, with `-DPART=0` and so on.
 
 use std::path::{Path, PathBuf};
 
@@ -27,12 +27,10 @@ fn build(sandbox: &Sandbox, case: &Path, level: &str, options: &[&str]) -> [Stri
             &emit.map_or(ours.clone(), |kind| format!("out.{kind}")),
             &[&[&*level], options].concat(),
         );
-        assert_eq!(
-            built.fallback.as_deref(),
-            directive(&source, "fallback").first().copied(),
-            "{:?}",
-            built.fallback_detail
-        );
+        // Only an object is made of pieces.
+        let reasons = directive(&source, "unsplit");
+        let expected = if emit.is_some() { (reasons.first().copied(), Vec::new()) } else { (None, reasons) };
+        assert_eq!((built.fallback.as_deref(), built.unsplit_reasons()), expected, "{built:?}");
         if let Some(kind) = emit {
             sandbox.shell(&format!("llc-22 -relocation-model=pic -filetype=obj -addrsig out.{kind} -o {ours}"));
         }

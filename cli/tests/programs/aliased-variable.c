@@ -1,5 +1,5 @@
 // As two declarations, a variable and its weak alias would seem to be two objects.
-// fallback: aliased-variable
+// unsplit: aliased-variable
 // levels: 2
 #include <stdio.h>
 int real;

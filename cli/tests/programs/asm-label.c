@@ -1,5 +1,5 @@
 // One function's assembly refers to a label in another's.
-// fallback: inline-asm
+// unsplit: inline-asm
 // levels: 2
 #include <stdio.h>
 __attribute__((noinline)) void holder(void) { __asm__ volatile("jmp 1f\nstash: .long 99\n1:"); }

@@ -1,5 +1,5 @@
 // One function's assembly sets a symbol for another's.
-// fallback: inline-asm
+// unsplit: inline-asm
 // levels: 2
 #include <stdio.h>
 __attribute__((noinline)) void setter(void) { __asm__ volatile(".set magic, 42"); }

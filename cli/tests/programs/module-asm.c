@@ -1,5 +1,5 @@
 // Top-level assembly can define anything for the functions that follow.
-// fallback: module-asm
+// unsplit: module-asm
 // levels: 2
 #include <stdio.h>
 __asm__(".macro seven reg\nmovl $7, \\reg\n.endm");

@@ -148,6 +148,8 @@ pub struct Declaration {
     pub is_root: bool,
     /// Used in a way that no body in the graph shows: by an unsplit group, or as one that is `spelled`.
     pub pinned: bool,
+    /// Pinned only by an unsplit group, and a static whose address nothing in its input takes.
+    pub only_called_by_group: bool,
     /// Named in assembly, or listed in `llvm.used` or `llvm.compiler.used`.
     pub spelled: bool,
     /// Listed in `llvm.used`.
@@ -185,6 +187,7 @@ impl Declaration {
             is_emitted: false,
             is_root: false,
             pinned: false,
+            only_called_by_group: false,
             spelled: false,
             retained: false,
             localized: false,
@@ -215,6 +218,7 @@ impl Declaration {
             is_emitted: is_defined && binding.linkage != Linkage::AvailableExternally,
             is_root: false,
             pinned: false,
+            only_called_by_group: false,
             spelled: false,
             retained: false,
             localized: false,

@@ -38,7 +38,10 @@ impl Default for Finished {
 /// function's linkage and at all its uses in the module for this, and a piece has neither.
 pub fn is_only_called(view: &View<'_>, census: &Census, function: SymbolId) -> bool {
     view.read(function, Facets::LIVENESS);
-    view.settings().landing_pads && view.declaration(function).is_sealed() && !census.usage(function).address_taken
+    view.settings().landing_pads && {
+        let declaration = view.declaration(function);
+        declaration.only_called_by_group || declaration.is_sealed() && !census.usage(function).address_taken
+    }
 }
 
 fn urgency(view: &View<'_>, function: SymbolId, form: Form) -> u64 {

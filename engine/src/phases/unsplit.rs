@@ -23,7 +23,8 @@ fn plan(view: &View<'_>, mode: &Mode, input: InputId) -> Option<(job::CompileUns
     let slot = &view.unnoted().slots[&input];
     let extracted = slot.parts.extracted.as_ref()?;
     let (mut members, mut shown) = (Vec::new(), Vec::new());
-    for symbol in extracted.members.iter().map(|&index| slot.ids[index as usize]) {
+    for &index in &extracted.members {
+        let symbol = slot.ids[index as usize];
         let declaration = view.declaration(symbol);
         let is_subject = declaration.defined == Defined::Unsplit && view.home(symbol) == Some(input);
         let mut binding = declaration.binding;
@@ -32,8 +33,16 @@ fn plan(view: &View<'_>, mode: &Mode, input: InputId) -> Option<(job::CompileUns
         } else if !is_subject && binding.linkage != Linkage::ExternalWeak {
             binding = Binding { linkage: Linkage::External, ..binding };
         }
-        let retained = declaration.retained && is_subject;
-        members.push(UnsplitMember { name: declaration.global_name.clone(), binding, is_subject, retained });
+        let is_spelled = slot.parts.division.spelled.binary_search(&index).is_ok();
+        let spelling = is_spelled.then(|| slot.parts.split.symbols[index as usize].name.clone());
+        members.push(UnsplitMember {
+            name: declaration.global_name.clone().or(spelling),
+            binding,
+            comdat: declaration.comdat.as_deref().filter(|_| is_subject).cloned(),
+            is_subject,
+            retained: declaration.retained && is_subject,
+            only_called: declaration.only_called_by_group && is_subject && view.settings().landing_pads,
+        });
         shown.push(Shown { symbol, role: if is_subject { Role::Subject } else { Role::Declared }, print: 0 });
     }
     let (options, settings) = (mode.options.clone(), view.settings().clone());

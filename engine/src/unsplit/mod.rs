@@ -1,80 +1,96 @@
-//! Finds the symbols of an input that must stay together.
+//! Finds the definitions of an input that cannot be compiled one at a time: its unsplit group.
+//!
+//! Each construct that cannot be split names some definitions. `ties` says what else must be in one piece with a
+//! definition, and the group is all that can be reached that way. Nothing here knows the rest of the engine.
 
+mod aliases;
 mod assembly;
+mod hosts;
+#[cfg(test)]
+mod tests;
+mod ties;
 
 use bincode::{Decode, Encode};
-use optd_jobs::{Fallback, Kind, Linkage, Name, Reason, Split, Symbol, Uses};
+use optd_jobs::{Fallback, Kind, Name, Reason, Split, Uses};
+use rustc_hash::FxHashSet;
+
+use self::assembly::Assembly;
+use self::hosts::Hosts;
+use self::ties::{Cause, Node, Ties, is_emitted, is_used_list, references};
 
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct Division {
-    /// The symbols that assembly may name.
+    /// The symbols, defined or only declared, that some assembly may name. Sorted.
     pub spelled: Vec<u32>,
-    /// The other names that it may use or define.
+    /// The other names that it may use or define. Sorted.
     pub words: Vec<Name>,
     /// Each alias, ifunc and table of labels, with the definition in whose piece it is emitted.
     pub hosts: Vec<(u32, u32)>,
     pub group: Option<Group>,
 }
 
-/// Definitions that are compiled in one piece.
+/// What is compiled in one piece, together with the input's top-level assembly.
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct Group {
-    /// Sorted.
+    /// Sorted. Empty if there is only top-level assembly.
     pub definitions: Vec<u32>,
-    /// Each reason, with the functions that it has put here.
+    /// The first case of each reason, with the functions that the reason has put here.
     pub causes: Vec<(Fallback, Vec<u32>)>,
 }
 
+/// Fails if the input must be compiled whole.
 pub fn find(split: &Split) -> Result<Division, Fallback> {
+    let mut causes = Vec::new();
+    let assembly = Assembly::read(split, &mut causes)?;
+    for (symbol, refusal) in &split.refusals {
+        if split.symbols.get(*symbol as usize).is_none_or(is_used_list) {
+            return Err(refusal.clone());
+        }
+        causes.push(Cause { node: Node::Definition(*symbol), fallback: refusal.clone() });
+    }
+    let hosts = Hosts::assign(&split.symbols, &mut causes);
+    find_keyed_functions(split, &hosts, &mut causes);
+    aliases::find_ambiguous(&split.symbols, &hosts, &mut causes);
+
+    let group = (!causes.is_empty()).then(|| {
+        let mut ties = Ties::among(&split.symbols);
+        assembly.tie(split, &mut ties);
+        close(split, &ties, causes)
+    });
+    let (spelled, words) = assembly.names(split);
+    Ok(Division { spelled, words, hosts: hosts.into_pairs(), group })
+}
+
+/// LLVM drops a constructor whose key is not defined in the module that has the list.
+fn find_keyed_functions(split: &Split, hosts: &Hosts, causes: &mut Vec<Cause>) {
     let symbols = &split.symbols;
-    let mut words = assembly::check(split)?;
-    let mut is_spelled = |symbol: &Symbol| !words.is_empty() && words.remove(symbol.name.trim_start_matches('\u{1}'));
-    let spelled = (0..symbols.len() as u32).filter(|&index| is_spelled(&symbols[index as usize])).collect();
-    let mut words: Vec<Name> = words.into_iter().map(Name::from).collect();
-    words.sort_unstable();
-
-    let mut hosts = Vec::new();
-    for (symbol, index) in symbols.iter().zip(0..) {
-        let host = match symbol.kind {
-            Kind::Alias | Kind::Ifunc => Some(aliased_object(symbols, index)?),
-            Kind::Variable | Kind::Function => label_owner(symbols, index)?,
-        };
-        hosts.extend(host.filter(|&host| host != index).map(|host| (index, host)));
-    }
-    match hosts.iter().find(|(_, host)| hosts.binary_search_by_key(host, |&(guest, _)| guest).is_ok()) {
-        Some(&(_, table)) => {
-            Err(refuse(Reason::BlockAddress, &symbols[table as usize], "is a table of labels and has an alias"))
-        }
-        None => Ok(Division { spelled, words, hosts, group: None }),
-    }
-}
-
-fn refuse(reason: Reason, symbol: &Symbol, why: &str) -> Fallback {
-    Fallback::new(reason, format!("@{} {why}", symbol.name))
-}
-
-fn aliased_object(symbols: &[Symbol], alias: u32) -> Result<u32, Fallback> {
-    let mut index = alias;
-    for _ in symbols {
-        let symbol = &symbols[index as usize];
-        match symbol.definition.as_ref().map(|definition| &definition.references[..]) {
-            Some(_) if matches!(symbol.kind, Kind::Function | Kind::Variable) => return Ok(index),
-            Some([target]) if !target.uses.contains(Uses::LABEL) => index = target.symbol,
-            _ => break,
+    let lists = symbols.iter().filter(|symbol| matches!(&*symbol.name, "llvm.global_ctors" | "llvm.global_dtors"));
+    for key in lists.flat_map(references).filter(|it| it.uses.contains(Uses::KEY)).map(|it| it.symbol) {
+        let object = &symbols[hosts.of(key).unwrap_or(key) as usize];
+        if object.kind != Kind::Variable && is_emitted(object) {
+            causes.push(Cause::new(Reason::UnknownIr, symbols, key, "is a function that a constructor is keyed on"));
         }
     }
-    Err(refuse(Reason::UnknownIr, &symbols[alias as usize], "is an alias of something other than one definition"))
 }
 
-/// The function whose labels this symbol holds.
-fn label_owner(symbols: &[Symbol], index: u32) -> Result<Option<u32>, Fallback> {
-    let symbol = &symbols[index as usize];
-    let references = symbol.definition.iter().flat_map(|definition| &definition.references);
-    let mut owners = references.filter(|reference| reference.uses.contains(Uses::LABEL)).map(|it| it.symbol);
-    let is_emitted = |owner: u32| symbols[owner as usize].binding.linkage != Linkage::AvailableExternally;
-    match (owners.next(), owners.next()) {
-        (None, _) => Ok(None),
-        (Some(owner), None) if owner == index || symbol.kind == Kind::Variable && is_emitted(owner) => Ok(Some(owner)),
-        _ => Err(refuse(Reason::BlockAddress, symbol, "holds the labels of another function")),
+fn close(split: &Split, ties: &Ties<'_>, causes: Vec<Cause>) -> Group {
+    let (mut group, mut seen) = (Group::default(), FxHashSet::default());
+    for Cause { node, fallback } in causes {
+        let known = group.causes.iter().position(|(first, _)| first.reason == fallback.reason);
+        let cause = known.unwrap_or_else(|| {
+            group.causes.push((fallback, Vec::new()));
+            group.causes.len() - 1
+        });
+        for symbol in ties.reach(node, &mut seen) {
+            group.definitions.push(symbol);
+            if split.symbols[symbol as usize].kind == Kind::Function {
+                group.causes[cause].1.push(symbol);
+            }
+        }
     }
+    group.definitions.sort_unstable();
+    for (_, functions) in &mut group.causes {
+        functions.sort_unstable();
+    }
+    group
 }

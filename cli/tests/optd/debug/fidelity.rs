@@ -94,7 +94,7 @@ fn awkward_programs_keep_their_debug_info() {
     each(&files(&fixture("programs"), &["c", "cpp"]), |case| {
         let (sandbox, source) = (sandbox(), std::fs::read_to_string(case).unwrap());
         // A hardened static gets an `endbr64` in its piece, so its code is not that of the joined module.
-        if directive(&source, "fallback").is_empty()
+        if directive(&source, "unsplit").is_empty()
             && !case.ends_with("coroutines.cpp")
             && !case.ends_with("hardened.c")
         {

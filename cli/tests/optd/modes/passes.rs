@@ -84,7 +84,8 @@ fn the_ways_to_split_wrongly_hold_under_a_given_pipeline() {
         );
         if sandbox.command("bash").args(["-c", &plain]).output().unwrap().status.success() {
             let built = sandbox.build("unit.bc", "unit.o", &["--passes", LOOPS]);
-            assert_eq!(built.fallback.as_deref(), directive(&source, "fallback").first().copied(), "{case:?}");
+            assert_eq!(built.fallback_detail, None, "{case:?}");
+            assert_eq!(built.unsplit_reasons(), directive(&source, "unsplit"), "{case:?}");
             assert_eq!(strong_symbols(&sandbox, "unit.o"), strong_symbols(&sandbox, "plain.o"), "{case:?}");
             assert_eq!(output_of(&sandbox, "unit.o"), output_of(&sandbox, "unit.bc"), "{case:?}");
             compared += 1;

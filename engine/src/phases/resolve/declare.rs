@@ -160,6 +160,7 @@ impl Scope<'_> {
         declaration.retained = marks.contains(Mark::RETAINED);
         declaration.spelled = marks.intersects(Mark::IN_ASSEMBLY | Mark::LISTED);
         declaration.pinned = !marks.is_empty();
+        declaration.only_called_by_group = declaration.is_local() && marks == Mark::IN_GROUP | Mark::ONLY_CALLED;
         declaration.beside_spelled_statics = self.marks.spells_statics;
         if self.is_unsplit(index) {
             declaration.defined = Defined::Unsplit;

@@ -1,7 +1,7 @@
 //! What an input says about each of its symbols from outside that symbol.
 
-use optd_jobs::{Name, Symbol};
-use rustc_hash::FxHashMap;
+use optd_jobs::{Kind, Name, Symbol, Uses};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::summary::Parts;
 
@@ -16,6 +16,8 @@ bitflags::bitflags! {
         const LISTED = 1 << 2;
         /// The unsplit group defines or uses it.
         const IN_GROUP = 1 << 3;
+        /// Besides, it is a static function whose address nothing takes.
+        const ONLY_CALLED = 1 << 4;
     }
 }
 
@@ -27,6 +29,14 @@ pub struct Marks {
     /// The members of each comdat, in ascending order.
     pub comdats: FxHashMap<Name, Vec<u32>>,
     pub spells_statics: bool,
+}
+
+fn only_called<'m>(symbols: &[Symbol], members: &'m [u32]) -> impl Iterator<Item = &'m u32> {
+    let references = symbols.iter().flat_map(|symbol| &symbol.definition).flat_map(|it| &it.references);
+    let taking = references.filter(|reference| !(Uses::CALLS | Uses::LABEL).contains(reference.uses));
+    let taken: FxHashSet<u32> = taking.map(|reference| reference.symbol).collect();
+    let is_static_function = |symbol: &Symbol| symbol.kind == Kind::Function && symbol.binding.linkage.is_local();
+    members.iter().filter(move |&member| is_static_function(&symbols[*member as usize]) && !taken.contains(member))
 }
 
 impl Marks {
@@ -47,6 +57,9 @@ impl Marks {
         marks.add(division.spelled.iter(), Mark::IN_ASSEMBLY);
         marks.add(division.group.iter().flat_map(|group| &group.definitions), Mark::IN_GROUP);
         marks.add(extracted.iter().flat_map(|extracted| &extracted.members), Mark::IN_GROUP);
+        if let Some(extracted) = extracted {
+            marks.add(only_called(&split.symbols, &extracted.members), Mark::ONLY_CALLED);
+        }
         for &(guest, host) in &division.hosts {
             marks.hosts.insert(guest, host);
             marks.guests.entry(host).or_default().push(guest);

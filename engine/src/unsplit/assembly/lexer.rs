@@ -21,6 +21,15 @@ pub enum Token {
     Mark(char),
 }
 
+impl Token {
+    pub fn spelling(&self) -> String {
+        match self {
+            Self::Word(text) | Self::Text(text) => text.clone(),
+            Self::Mark(mark) => mark.to_string(),
+        }
+    }
+}
+
 /// The tokens up to each line end or `;`.
 pub type Lines = Vec<Vec<Token>>;
 
@@ -74,7 +83,7 @@ pub fn is_in_word(character: &char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '_' | '.' | '$' | '\\') || !character.is_ascii()
 }
 
-fn tokenize(text: &str, syntax: Syntax) -> Option<Lines> {
+pub fn tokenize(text: &str, syntax: Syntax) -> Option<Lines> {
     let (mut lines, mut line) = (Vec::new(), Vec::new());
     let mut rest = text.chars().peekable();
     let skip_line =

@@ -1,147 +1,173 @@
-//! Decides whether a module's assembly still means the same when each function is assembled alone.
+//! An input's assembly: which of it is entangled, what that takes into the group, and which names it spells.
 //!
-//! One thing shows only after inlining: whether an operand that is spelled into a string names a static. The
-//! [linker](optd_link) catches that.
+//! One thing shows only after inlining: whether an operand that is spelled into a string names a static. The merging
+//! of pieces catches that.
 
+mod entangled;
 mod lexer;
+mod limits;
 mod sections;
 mod statement;
+mod survey;
 #[cfg(test)]
 mod tests;
 
-use optd_jobs::{Fallback, InlineAssembly, Linkage, PLACEHOLDER_PREFIX, Reason, Split, Symbol, Syntax};
-use rustc_hash::{FxHashMap, FxHashSet};
+use optd_jobs::{Fallback, Name, Reason, Split, Syntax, Uses};
+use rustc_hash::FxHashSet;
 
-use self::sections::Chunk;
-use self::statement::{Effects, spelled};
+use self::lexer::{Lines, OPERAND, SYMBOL, UNIQUE};
+use self::limits::{Limits, assembly_name, is_number};
+use self::survey::{Survey, is_computed};
+use super::ties::{Cause, Node, Ties, references};
 
-const STANDARD_SECTIONS: [&str; 6] = [".bss", ".data", ".rodata", ".tbss", ".tdata", ".text"];
+const OPEN_QUOTE: &str = "leaves a quote or a comment open";
 
-/// Returns the words that may be naming symbols.
-pub fn check(split: &Split) -> Result<FxHashSet<String>, Fallback> {
-    let symbols = &split.symbols;
-    check_top_level(symbols, &split.assembly)?;
+#[derive(Default)]
+pub struct Assembly {
+    /// One for the top-level assembly, and one for each statement, with its function.
+    surveys: Vec<(Option<u32>, Survey)>,
+    /// The outside symbols that it gives another name.
+    renamed: FxHashSet<String>,
+}
 
-    let mut statements = Vec::new();
-    let mut words = FxHashSet::default();
-    for symbol in symbols {
-        for assembly in symbol.definition.iter().flat_map(|definition| &definition.assembly) {
-            let found = effects(assembly, split.syntax).map_err(|problem| refuse(symbol, &problem))?;
-            for word in found.iter().flat_map(|effects| &effects.words) {
-                words.extend(word.split('$').chain([&**word]).map(str::to_owned));
+fn refusal(split: &Split, function: Option<u32>, problem: &str) -> Fallback {
+    let why = format!("has assembly that {problem}");
+    match function {
+        Some(function) => Cause::new(Reason::InlineAsm, &split.symbols, function, &why).fallback,
+        None => Fallback::new(Reason::ModuleAsm, format!("the module {why}")),
+    }
+}
+
+impl Assembly {
+    pub fn read(split: &Split, causes: &mut Vec<Cause>) -> Result<Self, Fallback> {
+        if !split.assembly.is_empty() {
+            let fallback = Fallback::new(Reason::ModuleAsm, "the module has top-level assembly");
+            causes.push(Cause { node: Node::TopLevelAssembly, fallback });
+        }
+        let Some(syntax) = split.syntax else { return Ok(Self::of_whole_module(split)) };
+        let top_level = lexer::tokenize(&split.assembly, syntax).ok_or_else(|| refusal(split, None, OPEN_QUOTE))?;
+        let statements = statements(split, syntax)?;
+        if statements.is_empty() && split.assembly.is_empty() {
+            return Ok(Self::default());
+        }
+        entangled::find(&split.symbols, &statements, syntax, causes);
+
+        let texts = statements.iter().map(|(function, lines)| (Some(*function), lines));
+        let texts = [(None, &top_level)].into_iter().chain(texts);
+        let macros = texts.clone().flat_map(|(_, lines)| survey::macros(lines)).collect();
+        let mut surveys = Vec::new();
+        for (owner, lines) in texts {
+            surveys.push((owner, Survey::of(lines, &macros).map_err(|problem| refusal(split, owner, &problem))?));
+        }
+        let limits = Limits::new(split, surveys.iter().map(|(_, survey)| survey));
+        let mut renamed = FxHashSet::default();
+        for (owner, survey) in &surveys {
+            renamed.extend(limits.check(survey).map_err(|problem| refusal(split, *owner, &problem))?);
+        }
+        Ok(Self { surveys, renamed })
+    }
+
+    /// Where code is never generated in pieces, only the words matter.
+    fn of_whole_module(split: &Split) -> Self {
+        let definitions = split.symbols.iter().flat_map(|symbol| &symbol.definition);
+        let templates = definitions.flat_map(|definition| &definition.assembly).map(|statement| &statement.template);
+        let words = templates.flat_map(|template| template.split(|character| !lexer::is_in_word(&character)));
+        let survey = Survey { words: words.map(str::to_owned).collect(), ..Survey::default() };
+        Self { surveys: vec![(None, survey)], ..Self::default() }
+    }
+
+    /// The symbols that it may name, and the other words that may be names.
+    pub fn names(&self, split: &Split) -> (Vec<u32>, Vec<Name>) {
+        let words = self.surveys.iter().flat_map(|(_, survey)| &survey.words);
+        let words = words.flat_map(|word| word.split('$').chain([&**word]));
+        let mut words: FxHashSet<&str> = words.chain(split.assembly_symbols.iter().map(|it| &*it.name)).collect();
+        words.retain(|word| !word.is_empty() && !is_number(word) && !is_computed(word) && !word.contains(UNIQUE));
+        if words.is_empty() {
+            return Default::default();
+        }
+        let mut spelled = Vec::new();
+        for (symbol, index) in split.symbols.iter().zip(0..) {
+            let name = assembly_name(symbol).or(split.syntax.is_none().then_some(&symbol.name));
+            spelled.extend(name.filter(|name| words.contains(name)).map(|name| (index, name)));
+        }
+        for (_, name) in &spelled {
+            words.remove(name);
+        }
+        let mut words: Vec<Name> = words.into_iter().map(Name::from).collect();
+        words.sort_unstable();
+        (spelled.into_iter().map(|(index, _)| index).collect(), words)
+    }
+
+    pub fn tie<'s>(&'s self, split: &'s Split, ties: &mut Ties<'s>) {
+        for symbol in split.assembly_symbols.iter().filter(|symbol| symbol.is_defined) {
+            ties.add(Node::TopLevelAssembly, Node::Name(&symbol.name));
+        }
+        let is_made_up = |name: &String| name.rfind('\\').is_some_and(|last| last > 0) && !name.contains("\\@");
+        let makes_up_names = self.surveys.iter().any(|(_, survey)| survey.bound.iter().any(is_made_up));
+        for (function, survey) in &self.surveys {
+            let owner = function.map_or(Node::TopLevelAssembly, Node::Definition);
+            tie_survey(survey, owner, ties);
+            let Some(function) = *function else { continue };
+            // LLVM has said what the top-level assembly defines.
+            if makes_up_names && survey.expands_macros || survey.bound.iter().any(is_made_up) {
+                ties.add(owner, Node::EveryName);
             }
-            statements.extend(found.into_iter().map(|effects| (symbol, effects)));
-        }
-    }
-    if !statements.is_empty() {
-        check_sections(symbols, &statements)?;
-        check_unique_labels(symbols, &statements, &words)?;
-    }
-    words.remove("");
-    Ok(words)
-}
-
-fn refuse(function: &Symbol, problem: &str) -> Fallback {
-    Fallback::new(Reason::InlineAsm, format!("@{} has assembly that {problem}", function.name))
-}
-
-fn check_top_level(symbols: &[Symbol], assembly: &str) -> Result<(), Fallback> {
-    // libstdc++'s headers pull in the library's initializer with a lone `.globl`.
-    let only_declares = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [] => true,
-        [".globl" | ".global", name] => {
-            name.chars().all(|character| lexer::is_in_word(&character))
-                && symbols.iter().all(|symbol| *symbol.name != *name)
-        }
-        _ => false,
-    };
-    match assembly.lines().all(only_declares) {
-        true => Ok(()),
-        false => Err(Fallback::new(Reason::ModuleAsm, "the module has top-level assembly")),
-    }
-}
-
-/// The effects of each reading of a statement. Without a `syntax` the module is assembled whole, so any will do.
-fn effects(assembly: &InlineAssembly, syntax: Option<Syntax>) -> Result<Vec<Effects>, String> {
-    let Some(syntax) = syntax else {
-        let words = assembly.template.split(|character| !lexer::is_in_word(&character));
-        return Ok(vec![Effects { words: words.map(str::to_owned).collect(), ..Effects::default() }]);
-    };
-    if assembly.template.contains(PLACEHOLDER_PREFIX) {
-        return Err("has a name that is reserved for placeholders".into());
-    }
-    let readings = lexer::read(assembly, syntax).ok_or("leaves a quote or a comment open")?;
-    readings.iter().map(|lines| statement::effects(lines, syntax)).collect()
-}
-
-fn check_sections(symbols: &[Symbol], statements: &[(&Symbol, Effects)]) -> Result<(), Fallback> {
-    let mut residents: FxHashMap<&str, Vec<&Symbol>> = FxHashMap::default();
-    for symbol in
-        symbols.iter().filter(|it| it.definition.is_some() && it.binding.linkage != Linkage::AvailableExternally)
-    {
-        for section in &symbol.sections {
-            residents.entry(section).or_default().push(symbol);
-        }
-    }
-    let mut first_chunks: FxHashMap<&str, &Chunk> = FxHashMap::default();
-    for (function, effects) in statements {
-        for chunk in &effects.chunks {
-            let checked = match first_chunks.get(&*chunk.section) {
-                Some(first) => chunk.check_beside(first),
-                None => {
-                    first_chunks.insert(&chunk.section, chunk);
-                    let residents = residents.get(&*chunk.section).map_or(&[][..], Vec::as_slice);
-                    // Inlining can put a chunk after a copy of itself.
-                    chunk.check_beside(chunk).and_then(|()| chunk.check_among(residents))
+            if survey.bound.iter().any(|name| name.contains(SYMBOL)) {
+                let operands = references(&split.symbols[function as usize]).iter();
+                for operand in operands.filter(|it| it.uses.contains(Uses::ESCAPES)) {
+                    ties.add(owner, Node::Definition(operand.symbol));
                 }
-            };
-            checked.map_err(|problem| refuse(function, &problem))?;
+            }
+            for section in &survey.sections {
+                ties.add(Node::Inlined(function), Node::Section(section));
+            }
         }
+        self.tie_symbols(split, ties);
     }
-    // As a symbol, a section's name means its start, which in a piece is that of the piece's part.
-    let is_section =
-        |word: &str| is_standard_section(word) || first_chunks.contains_key(word) || residents.contains_key(word);
-    for (function, effects) in statements {
-        if let Some(section) = effects.words.iter().find(|word| is_section(word)) {
-            return Err(refuse(function, &format!("refers to the start of {section}")));
+
+    /// The linker finds a label for any piece that uses it. It knows nothing of a name that is not in a symbol table.
+    fn tie_symbols<'s>(&'s self, split: &'s Split, ties: &mut Ties<'s>) {
+        let bound: FxHashSet<&str> = self.surveys.iter().flat_map(|(_, it)| &it.bound).map(String::as_str).collect();
+        let mut unlinkable = FxHashSet::default();
+        for (symbol, index) in split.symbols.iter().zip(0..) {
+            let Some(name) = assembly_name(symbol).filter(|name| bound.contains(name)) else { continue };
+            if symbol.definition.is_some() {
+                ties.add(Node::Name(name), Node::Definition(index));
+            } else if self.renamed.contains(name) || name.starts_with(".L") {
+                ties.add(Node::Name(name), Node::Users(index));
+                unlinkable.insert(index);
+            }
         }
+        ties.add_users_of(&unlinkable);
     }
-    Ok(())
 }
 
-fn is_standard_section(name: &str) -> bool {
-    STANDARD_SECTIONS
-        .iter()
-        .filter_map(|stem| name.strip_prefix(stem))
-        .any(|rest| rest.is_empty() || rest.starts_with('.'))
+fn tie_survey<'s>(survey: &'s Survey, owner: Node<'s>, ties: &mut Ties<'s>) {
+    ties.add(Node::EveryName, owner);
+    let is_shared = |name: &&String| !is_number(name) && *name != "." && !name.contains([UNIQUE, OPERAND, SYMBOL]);
+    for name in survey.bound.iter().filter(is_shared) {
+        ties.add(owner, Node::Name(name));
+    }
+    for word in survey.words.iter().filter(is_shared) {
+        ties.add(Node::Name(word), owner);
+        ties.add(owner, Node::Section(word));
+    }
+    for section in &survey.sections {
+        ties.add_to_section(owner, section);
+        if (is_computed(section) || section.contains(UNIQUE)) && !section.starts_with(".text.") {
+            ties.add(owner, Node::EverySection);
+        }
+    }
 }
 
-/// With the number filled in, a label must not come out as a name that means something else.
-fn check_unique_labels(
-    symbols: &[Symbol],
-    statements: &[(&Symbol, Effects)],
-    words: &FxHashSet<String>,
-) -> Result<(), Fallback> {
-    let mut labels = statements
-        .iter()
-        .flat_map(|(function, effects)| effects.unique_labels.iter().map(move |label| (*function, label)))
-        .peekable();
-    if labels.peek().is_none() {
-        return Ok(());
-    }
-    let letters =
-        |name: &str| name.replace(|character: char| character.is_ascii_digit() || character == lexer::UNIQUE, "");
-    let is_numbered = |name: &&str| {
-        !name.starts_with(|first: char| first.is_ascii_digit())
-            && name.contains(|character: char| character.is_ascii_digit())
-            && !name.contains(lexer::UNIQUE)
-    };
-    let names = symbols.iter().map(|symbol| &*symbol.name).chain(words.iter().map(String::as_str));
-    let taken: FxHashSet<String> = names.filter(is_numbered).map(letters).collect();
-    match labels.find(|(_, label)| taken.contains(&letters(label))) {
-        Some((function, label)) => {
-            Err(refuse(function, &format!("may take another name for the label {}", spelled(label))))
+/// One for each reading of each `asm` statement, with its function.
+fn statements(split: &Split, syntax: Syntax) -> Result<Vec<(u32, Lines)>, Fallback> {
+    let mut statements = Vec::new();
+    for (symbol, function) in split.symbols.iter().zip(0..) {
+        for assembly in symbol.definition.iter().flat_map(|definition| &definition.assembly) {
+            let readings = lexer::read(assembly, syntax).ok_or_else(|| refusal(split, Some(function), OPEN_QUOTE))?;
+            statements.extend(readings.into_iter().map(|lines| (function, lines)));
         }
-        None => Ok(()),
     }
+    Ok(statements)
 }

@@ -8,6 +8,13 @@ use super::lexer::{OPERAND, SYMBOL, Token, UNIQUE};
 /// The beginnings of the names of sections that the engine writes or rewrites itself.
 const RESERVED: [&str; 7] = [".comment", ".debug", ".eh_frame", ".llvm", ".note.GNU-stack", ".note.gnu.", ".zdebug"];
 
+const STANDARD: [&str; 6] = [".bss", ".data", ".rodata", ".tbss", ".tdata", ".text"];
+
+/// Whether the compiler may put something there of its own accord.
+pub fn is_standard_section(name: &str) -> bool {
+    STANDARD.iter().filter_map(|stem| name.strip_prefix(stem)).any(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
 /// What one statement puts into a section between entering and leaving it.
 #[derive(Debug)]
 pub struct Chunk {
@@ -23,13 +30,9 @@ pub struct Chunk {
 impl Chunk {
     fn new(arguments: &[Token]) -> Result<Self, String> {
         let mut parts = arguments.splitn(2, |token| *token == Token::Mark(','));
-        let spell = |token: &Token| match token {
-            Token::Word(text) | Token::Text(text) => text.clone(),
-            Token::Mark(mark) => mark.to_string(),
-        };
-        let section: String = parts.next().unwrap_or_default().iter().map(spell).collect();
+        let section: String = parts.next().unwrap_or_default().iter().map(Token::spelling).collect();
         let attributes = parts.next().unwrap_or_default().to_vec();
-        if arguments.iter().any(|token| spell(token).contains([UNIQUE, OPERAND, SYMBOL, '\\'])) {
+        if arguments.iter().any(|token| token.spelling().contains([UNIQUE, OPERAND, SYMBOL, '\\'])) {
             return Err("computes a section's name or flags".into());
         }
         let problem = match attributes.first() {

@@ -9,11 +9,11 @@ use super::sections::{Chunk, SectionStack};
 
 /// Directives that only put bytes where they stand, or whose effect ends with the statement.
 #[rustfmt::skip]
-const SELF_CONTAINED: [&str; 21] = [
+pub const DATA: [&str; 21] = [
     ".2byte", ".4byte", ".8byte", ".att_syntax", ".byte", ".fill", ".hword", ".inst", ".int", ".intel_syntax", ".long",
     ".nops", ".octa", ".quad", ".short", ".skip", ".space", ".value", ".word", ".xword", ".zero",
 ];
-const STRINGS: [&str; 3] = [".ascii", ".asciz", ".string"];
+pub const STRINGS: [&str; 3] = [".ascii", ".asciz", ".string"];
 
 /// Those of the `.cfi_` directives that reach beyond the function's own frame description.
 const BEYOND_THE_FRAME: [&str; 4] = [".cfi_startproc", ".cfi_endproc", ".cfi_sections", ".cfi_label"];
@@ -24,8 +24,6 @@ const STRAY_NUMBER: &str = "uses %= other than in a label of its own";
 pub struct Effects {
     /// What it adds to other sections than its function's.
     pub chunks: Vec<Chunk>,
-    /// The labels that it makes with `%=`.
-    pub unique_labels: Vec<String>,
     /// Every word that may be the name of a symbol.
     pub words: Vec<String>,
 }
@@ -93,7 +91,7 @@ impl Walk {
             }
             ".rept" | ".irp" => self.open_repeats += 1,
             ".endr" => self.open_repeats = self.open_repeats.saturating_sub(1),
-            known if SELF_CONTAINED.contains(&known) || STRINGS.contains(&known) => {}
+            known if DATA.contains(&known) || STRINGS.contains(&known) => {}
             frame if frame.starts_with(".cfi_") && !BEYOND_THE_FRAME.contains(&frame) && !frame.contains('\\') => {}
             other if other.starts_with(['.', '\\', OPERAND, SYMBOL]) => return Err(format!("uses {}", spelled(other))),
             _ => {}
@@ -137,7 +135,7 @@ impl Walk {
                 return Err(format!("refers to the private label {}", spelled(word)));
             }
         }
-        Ok(Effects { chunks: self.sections.finish()?, unique_labels: self.unique_labels, words: self.words })
+        Ok(Effects { chunks: self.sections.finish()?, words: self.words })
     }
 }
 

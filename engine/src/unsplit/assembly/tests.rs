@@ -1,9 +1,12 @@
-use super::*;
+use optd_jobs::{InlineAssembly, Syntax};
+
+use super::{OPEN_QUOTE, lexer, statement};
 
 /// Operand 0 is a register, and operand 1 an immediate.
 fn problem(template: &str, syntax: Syntax) -> Option<String> {
     let assembly = InlineAssembly { template: template.into(), constraints: "=r,i,~{memory}".into() };
-    let chunks = match effects(&assembly, Some(syntax)) {
+    let Some(readings) = lexer::read(&assembly, syntax) else { return Some(OPEN_QUOTE.into()) };
+    let chunks = match readings.iter().map(|lines| statement::effects(lines, syntax)).collect::<Result<Vec<_>, _>>() {
         Ok(readings) => readings.into_iter().flat_map(|effects| effects.chunks).collect::<Vec<_>>(),
         Err(problem) => return Some(problem),
     };
@@ -77,7 +80,6 @@ fn statements_that_reach_beyond_themselves_are_refused() {
         (".pushsection x; .byte 1; .balign 4; .popsection", "pads x"),
         (".pushsection x; .balign 4; .p2align 3; .popsection", "pads x"),
         (".pushsection x; .balign 4, 0x90; .popsection", "more than a number"),
-        ("call __optd.0_", "reserved"),
         (".ascii \"open", "leaves a quote"),
     ];
     let aarch64 = [("mov x0, #1; .set a, 1", "uses .set"), ("count .req x3", "uses .req")];

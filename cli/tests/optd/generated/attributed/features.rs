@@ -29,21 +29,21 @@ pub struct Feature {
     /// How often it is drawn, beside the others.
     pub weight: u32,
     pub needs_cxx: bool,
-    /// The one reason for which a module that has it must be compiled whole.
-    pub fallback: Option<&'static str>,
+    /// The one reason for which it is in an unsplit group.
+    pub unsplit: Option<&'static str>,
     pub template: &'static str,
 }
 
 const fn feature(name: &'static str, weight: u32, template: &'static str) -> Feature {
-    Feature { name, weight, needs_cxx: false, fallback: None, template }
+    Feature { name, weight, needs_cxx: false, unsplit: None, template }
 }
 
 const fn cxx(name: &'static str, weight: u32, template: &'static str) -> Feature {
     Feature { needs_cxx: true, ..feature(name, weight, template) }
 }
 
-const fn whole(name: &'static str, template: &'static str) -> Feature {
-    Feature { fallback: Some("inline-asm"), ..feature(name, 1, template) }
+const fn entangled(name: &'static str, template: &'static str) -> Feature {
+    Feature { unsplit: Some("inline-asm"), ..feature(name, 1, template) }
 }
 
 #[rustfmt::skip]
@@ -256,7 +256,7 @@ pub const FEATURES: [Feature; 25] = [
         extern const unsigned __start_rows№[], __stop_rows№[];
         ---
         for (const unsigned *row = __start_rows№; row < __stop_rows№; row++) SEE(*row);"#),
-    whole("a table whose rows depend on each other", r#"
+    entangled("a table whose rows depend on each other", r#"
         void first№(void) { __asm__ volatile(".pushsection rows№,\"a\"\n.byte 1\n.popsection"); }
         void second№(void) {
           __asm__ volatile(".pushsection rows№«¦,1,\"a\"¦,\"a\"\n.byte 2\n.balign 4»\n.byte 3\n.popsection");
@@ -264,19 +264,19 @@ pub const FEATURES: [Feature; 25] = [
         extern const char __start_rows№[], __stop_rows№[];
         ---
         for (const char *row = __start_rows№; row < __stop_rows№; row++) SEE(*row);"#),
-    whole("a table in a group", r#"
+    entangled("a table in a group", r#"
         #define ROW№(n) \
           __asm__ volatile(".pushsection rows№,\"aG\",@progbits,g№«¦_%=»,comdat\n.byte " #n "\n.popsection" :)
         void first№(void) { ROW№(1); } void second№(void) { ROW№(2); }
         extern const char __start_rows№[], __stop_rows№[];
         ---
         for (const char *row = __start_rows№; row < __stop_rows№; row++) SEE(*row);"#),
-    whole("numbered statements", r#"
+    entangled("numbered statements", r#"
         #define SITE№ { unsigned id; __asm__ volatile("movl $%=, %0" : "=r"(id)); return id; }
         A(noinline) unsigned here№(void) SITE№ A(noinline) unsigned there№(void) SITE№
         ---
         SEE(here№() == there№());"#),
-    whole("a symbol set behind a comment", r#"
+    entangled("a symbol set behind a comment", r#"
         void setter№(void) { __asm__ volatile("«/* quiet */¦nop # quiet\n» .set magic№, ‹k›"); }
         ---
         unsigned n; __asm__("movl $magic№, %0" : "=r"(n)); SEE(n);"#),

@@ -79,7 +79,7 @@ fn compare_objects(ours: &[u8], theirs: &[u8]) -> Result<(), String> {
     }
 }
 
-/// Returns whether the module was split.
+/// Returns whether every function was built by itself.
 fn check(sandbox: &Sandbox, seed: u64, features: &[&Feature], flavour: &Flavour, random: &mut Rng) -> bool {
     let text = source(random, features, flavour.cxx);
     let names = [if flavour.cxx { "cpp" } else { "c" }, "bc", "o", "clang.o", "run"].map(|end| format!("{seed}.{end}"));
@@ -93,7 +93,8 @@ fn check(sandbox: &Sandbox, seed: u64, features: &[&Feature], flavour: &Flavour,
     emit_ir(sandbox, source, &flags, input);
     run(sandbox.command("clang-22").args(&flags).args(["-w", "-c", input, "-o", theirs]));
     let built = sandbox.build(input, ours, &options);
-    assert_eq!(built.fallback.as_deref(), features.iter().find_map(|feature| feature.fallback), "{built:?}");
+    let reasons = Vec::from_iter(features.iter().find_map(|feature| feature.unsplit));
+    assert_eq!((built.fallback.as_deref(), built.unsplit_reasons()), (None, reasons), "{built:?}");
 
     let [printed, expected] = [ours, theirs].map(|object| flavour.output(sandbox, &[object, "companion.o"], program));
     let differing = printed.lines().zip(expected.lines()).find(|(ours, theirs)| ours != theirs);
@@ -107,7 +108,7 @@ fn check(sandbox: &Sandbox, seed: u64, features: &[&Feature], flavour: &Flavour,
     for name in &names {
         std::fs::remove_file(sandbox.path(name)).unwrap();
     }
-    built.fallback.is_none()
+    built.unsplit.is_empty()
 }
 
 struct ShownOnFailure(String);
