@@ -207,12 +207,12 @@ fn point_at_callees(
     calls: Vec<Call>,
     with_code: &FxHashMap<Id, Id>,
 ) -> Result<()> {
-    let mut declared = FxHashMap::default();
+    let mut declared = FxHashMap::<Box<[u8]>, Id>::default();
     for Call { id, attribute, subprogram, symbol, unit } in calls {
         let function = subprogram.and_then(|form| with_code.get(&form).copied());
         let declaration = subprogram.filter(|&id| tree[id].get(gimli::DW_AT_declaration).is_some());
         let declare = || {
-            Some(*declared.entry(symbol?).or_insert_with_key(|symbol: &Box<[u8]>| {
+            Some(*declared.entry(symbol?).or_insert_with_key(|symbol| {
                 let name = (gimli::DW_AT_linkage_name, Value::Text(symbol.clone()));
                 add_subprogram(tree, skeletons.units[unit].root, [name, (gimli::DW_AT_declaration, Value::PRESENT)])
             }))
