@@ -9,12 +9,14 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use optd_jobs::wire::WireError;
+use rustix::fs::{FallocateFlags, fallocate};
 
 use crate::text::PathText;
 use crate::{Context, Error, files, inputs};
 
 /// Less than a socket holds, so that both ends can work at once.
 const CHUNK: usize = 128 << 10;
+const PREALLOCATED_FROM: u64 = 512 << 10;
 
 pub(crate) enum TransferError {
     Socket(WireError),
@@ -91,9 +93,14 @@ pub(crate) fn receive_into(socket: &mut impl Read, size: u64, path: &Path) -> Re
         return files::write_output(path, &receive(socket, size)?).map_err(TransferError::Other);
     }
     let written = match files::create_folder_for(path).and_then(|()| files::scratch_beside(path)) {
-        Ok(mut scratch) => copy(socket, size, scratch.as_file_mut())
-            .map_err(WireError::Io)?
-            .and_then(|()| scratch.persist(path).map(drop).map_err(|failure| failure.error)),
+        Ok(mut scratch) => {
+            // Otherwise ext4 finds the blocks and starts writing them during the rename, which doubles the time.
+            if size >= PREALLOCATED_FROM {
+                _ = fallocate(&scratch, FallocateFlags::empty(), 0, size);
+            }
+            let copied = copy(socket, size, scratch.as_file_mut()).map_err(WireError::Io)?;
+            copied.and_then(|()| scratch.persist(path).map(drop).map_err(|failure| failure.error))
+        }
         Err(error) => Err(error),
     };
     written.context(|| format!("cannot write {}", path.shown())).map_err(TransferError::Other)

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use bincode::{Decode, Encode};
+use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
 
 /// File times are coarse, so a write this soon after another can leave them as they were.
 const TIME_GRANULARITY: Duration = Duration::from_secs(2);
@@ -25,6 +26,19 @@ impl Stamp {
     /// Follows links.
     pub fn of(path: &Path) -> Option<Self> {
         Self::of_file(&path.metadata().ok()?)
+    }
+
+    /// Like [`Self::of`], but a network file system must ask its server, as it does when a file is opened.
+    pub fn revalidated(path: &Path) -> Option<Self> {
+        let file = statx(CWD, path, AtFlags::STATX_FORCE_SYNC, StatxFlags::BASIC_STATS).ok()?;
+        let changed = Duration::new(file.stx_ctime.tv_sec.try_into().ok()?, file.stx_ctime.tv_nsec);
+        Some(Self {
+            device: makedev(file.stx_dev_major, file.stx_dev_minor),
+            inode: file.stx_ino,
+            size: file.stx_size,
+            modified: (file.stx_mtime.tv_sec, file.stx_mtime.tv_nsec.into()),
+            changed: SystemTime::UNIX_EPOCH + changed,
+        })
     }
 
     pub fn of_file(file: &Metadata) -> Option<Self> {

@@ -163,7 +163,15 @@ impl<'a> Reader<'a> {
 
     /// A module that `is_alone` and has changed is sure to be asked for, so its bytes are kept.
     fn open(&mut self, path: &Path, is_alone: bool) -> Result<Opened> {
-        // Opening checks the caller's right to the file, and makes NFS ask the server for its stamp.
+        let index = self.found.files.len();
+        self.found.files.push(path.into());
+        if let Some(stamp) = Stamp::revalidated(path).filter(Stamp::is_settled)
+            && let Some(contents) = self.recalled(&stamp)?
+        {
+            self.found.known.insert(stamp, contents.clone());
+            return Ok(Opened { index, contents, bytes: None });
+        }
+
         let attempt = || format!("cannot read {}", path.shown());
         let flags = if self.mode == Mode::LazyAndRegular { OFlags::NONBLOCK } else { OFlags::empty() };
         let file = File::options().read(true).custom_flags(flags.bits().cast_signed()).open(path).context(attempt)?;
@@ -174,17 +182,9 @@ impl<'a> Reader<'a> {
         // Files such as those in /proc have no size, and change without a new stamp.
         let is_stored = metadata.is_file() && metadata.len() > 0;
         let stamp = Stamp::of_file(&metadata).filter(|stamp| is_stored && stamp.is_settled());
-        let index = self.found.files.len();
-        self.found.files.push(path.into());
-
-        let (contents, bytes) = match stamp.map(|stamp| self.recalled(&stamp)).transpose()?.flatten() {
-            Some(contents) => (contents, None),
-            None => {
-                files::read_input_into(&file, path, &mut self.buffer)?;
-                let is_kept = self.mode == Mode::Eager || !is_stored || is_alone && !is_archive(&self.buffer);
-                self.hash(is_kept).context(|| format!("{} is a damaged archive", path.shown()))?
-            }
-        };
+        files::read_input_into(&file, path, &mut self.buffer)?;
+        let is_kept = self.mode == Mode::Eager || !is_stored || is_alone && !is_archive(&self.buffer);
+        let (contents, bytes) = self.hash(is_kept).context(|| format!("{} is a damaged archive", path.shown()))?;
         self.found.known.extend(stamp.map(|stamp| (stamp, contents.clone())));
         Ok(Opened { index, contents, bytes })
     }
