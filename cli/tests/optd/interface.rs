@@ -46,6 +46,8 @@ fn every_released_flag_key_and_field_is_still_there() {
         let answer = sandbox.json(&command.split(' ').collect::<Vec<_>>());
         add_fields(&mut lines, &format!("{} --json ", command.replace(" a.bc", "")), &answer);
     }
+    sandbox.write("asm.ll", format!("module asm \"marker:\"\n{}", printing(1)));
+    add_fields(&mut lines, "build --json ", &sandbox.json(&["build", "asm.ll", "-o", "asm.o"]));
 
     let released = std::fs::read_to_string(fixture("interface.txt")).unwrap();
     let lost: Vec<&str> = released.lines().filter(|&line| !lines.contains(line)).collect();
