@@ -1,11 +1,13 @@
 // Cuts an input down to its unsplit group, and leaves nothing in it that an edit elsewhere could change.
 #include "codec.h"
 #include "llvm/ADT/SetVector.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/BinaryFormat/Dwarf.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/DebugInfoMetadata.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
+#include "llvm/IR/TypeFinder.h"
 
 using namespace llvm;
 
@@ -294,6 +296,26 @@ private:
   SmallVector<DICompileUnit *> Units;
 };
 
+/// Only the debug info of a coroutine's frame shows the names of structs. Those are numbered afresh, and others go.
+void renameStructs(Module &M) {
+  std::vector<std::pair<StructType *, std::string>> Stems;
+  if (any_of(M, [](const Function &F) { return F.isPresplitCoroutine() && F.getSubprogram(); })) {
+    TypeFinder Used;
+    Used.run(M, /*onlyNamed=*/true);
+    for (StructType *Struct : Used) {
+      auto [Stem, Suffix] = Struct->getName().rsplit('.');
+      Stems.emplace_back(Struct, all_of(Suffix, isDigit) ? Stem : Struct->getName());
+    }
+  }
+  for (StructType *Struct : M.getIdentifiedStructTypes())
+    Struct->setName("");
+  StringMap<unsigned> Counts;
+  for (const auto &[Struct, Stem] : Stems) {
+    unsigned Count = Counts[Stem]++;
+    Struct->setName(Count ? Stem + "." + utostr(Count) : Stem);
+  }
+}
+
 /// Front ends number names, and `!srcloc` is an offset into the source.
 void dropIncidentals(Module &M) {
   M.setModuleIdentifier("");
@@ -301,8 +323,7 @@ void dropIncidentals(Module &M) {
   for (NamedMDNode &List : make_early_inc_range(M.named_metadata()))
     if (!is_contained({"llvm.dbg.cu", "llvm.module.flags", "llvm.errno.tbaa"}, List.getName()))
       List.eraseFromParent();
-  for (StructType *Struct : M.getIdentifiedStructTypes())
-    Struct->setName("");
+  renameStructs(M);
   const unsigned Kinds[] = {M.getMDKindID("srcloc"), M.getMDKindID("heapallocsite")};
   for (Function &F : M) {
     for (Argument &A : F.args())

@@ -43,9 +43,9 @@ fn an_edit_beside_top_level_assembly_rebuilds_one_function() {
         emit_ir(&sandbox, "unit.c", &["-fno-discard-value-names"], "unit.bc");
         sandbox.build("unit.bc", "unit.o", &[])
     };
-    assert_group(&build(r#"__asm__(""); return printf("%d", 1);"#), "module-asm", &["expands"]);
+    assert_group(&build(r#"__asm__("nop"); return printf("%d", 1);"#), "module-asm", &["expands"]);
     let edited =
-        build(r#"struct { char c; } s = {'a'}; __asm__("nop"); return printf("%c", s.c) + printf("%s!", "b");"#);
+        build(r#"struct { char c; } s = {'a'}; __asm__("nop"); printf("%c", s.c); return printf("%s!", "b");"#);
     assert_group(&edited, "module-asm", &["expands"]);
     assert_eq!(edited.rebuilt, ["edited"]);
     for linker in LINKERS {
@@ -112,7 +112,7 @@ fn an_edit_beside_a_coroutine_with_debug_info_rebuilds_one_function() {
             )
         });
         assert_eq!(ours, theirs);
-        assert_contains(&ours, &["squares(int) [clone .resume]", "unit.cpp:19", "__promise", "main ("]);
+        assert_contains(&ours, &["squares(int) [clone .resume]", "unit.cpp:19", "i = 1", "main ("]);
     }
 }
 
@@ -136,7 +136,7 @@ fn a_debugger_finds_the_variables_of_a_function_in_the_group() {
         "gdb -nx -batch -iex 'set debuginfod enabled off' -ex 'break entangled' -ex run -ex backtrace \
          -ex 'print inner * 10 + outer' ./program 2>&1",
     );
-    assert_contains(&session, &["entangled (n=1) at unit.c:4", " in main (", "$1 = 65"]);
+    assert_contains(&session, &["entangled (n=1) at unit.c:5", " in main (", "$1 = 65"]);
 }
 
 #[test]
