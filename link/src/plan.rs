@@ -62,7 +62,7 @@ pub struct PlannedPiece {
     pub role: Role,
     /// For each member of the piece's unit, the entry of [`Partition::symbols`] that its placeholder means.
     pub statics: Vec<Option<u32>>,
-    /// For each origin of the piece's unit, an entry of [`Partition::debug`] and one of its legends.
+    /// For each origin of the piece's unit, an entry of [`Partition::debug`] and one of its source maps.
     pub origins: Vec<(u32, u32)>,
     /// The subprogram that each member has in the skeleton of the partition's own input.
     pub callees: Vec<Option<u32>>,

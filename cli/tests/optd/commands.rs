@@ -64,6 +64,34 @@ fn explain_leads_back_to_the_edit() {
 }
 
 #[test]
+fn explain_blames_the_cache_only_if_the_keys_are_the_same() {
+    let sandbox = sandbox();
+    let cause = || sandbox.json(&["explain", "unit.bc", "first"])["rebuilds"][0]["chain"][0].take();
+    let one = "int sink(int); static int helper(int x) { return sink(x) + sink(x + 1); }\n\
+               int first(int x) { return helper(x) + 1; }\n";
+    let two = format!("{one}int second(int x) {{ return helper(x) + 2; }}\n");
+    build_c(&sandbox, one);
+    sandbox.optd(&["stop"]);
+    assert!(build_c(&sandbox, &two).rebuilt("first"));
+    assert_eq!((&cause()["cause"], &cause()["symbol"]), (&"view-changed".into(), &"helper".into()));
+    sandbox.optd(&["invalidate", "--all"]);
+    build_c(&sandbox, &two);
+    assert_eq!(cause()["cause"], "not-cached");
+}
+
+#[test]
+fn explain_says_a_shared_cause_once() {
+    let sandbox = sandbox();
+    for factor in [3, 5] {
+        let callers: String = (0..30).map(|n| format!("int caller{n}(int x) {{ return leaf(x) ^ {n}; }}\n")).collect();
+        build_c(&sandbox, &format!("static int leaf(int x) {{ return x * {factor}; }}\n{callers}"));
+    }
+    let text = sandbox.optd(&["explain", "unit.bc"]);
+    assert_contains(&text, &["30 functions, each of which may inline leaf", "caller0, caller1, ", "and 10 more"]);
+    assert!(text.matches("may inline").count() == 1 && text.lines().count() < 10, "{text}");
+}
+
+#[test]
 fn names_are_demangled_and_cannot_steer_the_terminal() {
     let sandbox = sandbox();
     sandbox.write(
