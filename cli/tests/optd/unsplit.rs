@@ -229,3 +229,19 @@ fn a_library_function_that_the_program_defines_outlives_internalizing() {
     sandbox.build("main.bc", "program.o", &["own.bc", "--export", "main", "--strict"]);
     assert_eq!(output_of(&sandbox, "program.o"), "77");
 }
+
+#[test]
+fn what_is_only_in_the_way_of_pieces_does_not_keep_ir_from_being_split() {
+    let sandbox = sandbox();
+    sandbox.write(
+        "unit.ll",
+        "@variable = global i32 1\n@other = weak alias i32, ptr @variable\n\
+         define i32 @one() {\n  %v = load i32, ptr @variable\n  ret i32 %v\n}\n\
+         define i32 @two() {\n  %v = load i32, ptr @other\n  ret i32 %v\n}\n\
+         define void @key() {\n  store i32 2, ptr @variable\n  ret void\n}\n\
+         @llvm.global_ctors = appending global [1 x { i32, ptr, ptr }] [{ i32, ptr, ptr } { i32 1, ptr @key, ptr @key }]\n",
+    );
+    let groups = |emit| sandbox.json(&["build", "unit.ll", "-o", "out", "--strict", emit])["unsplit"].take();
+    assert_eq!(groups("--emit=obj").as_array().unwrap().len(), 2);
+    assert_eq!(groups("--emit=ll"), serde_json::json!([]));
+}

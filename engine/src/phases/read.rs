@@ -170,11 +170,12 @@ impl Reader<'_> {
 
     /// Sets apart what cannot be built function by function.
     fn divide(self, split: Split, input: &Blob, session: &mut Session<'_>) -> Result<Parts, Stop> {
-        let division = unsplit::find(&split)?;
+        let has_pieces = self.options.emit == Emit::Object && !split.settings.gpu && !self.for_analysis;
+        let division = unsplit::find(&split, has_pieces)?;
         let Some(group) = division.group.as_ref().filter(|_| !self.for_analysis) else {
             return Ok(Parts { split, division, extracted: None });
         };
-        if self.options.emit != Emit::Object || split.settings.gpu {
+        if !has_pieces {
             let cause = group.causes.first().map(|(fallback, _)| fallback.clone());
             return Err(cause.unwrap_or_else(|| split_failed("some functions cannot be split")).into());
         }

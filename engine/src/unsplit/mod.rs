@@ -38,8 +38,9 @@ pub struct Group {
     pub causes: Vec<(Fallback, Vec<u32>)>,
 }
 
-/// Fails if the input must be compiled whole.
-pub fn find(split: &Split) -> Result<Division, Fallback> {
+/// Fails if the input must be compiled whole. Unless the output `has_pieces`, any group means the same, so none is made
+/// for what may never be in the way.
+pub fn find(split: &Split, has_pieces: bool) -> Result<Division, Fallback> {
     let mut causes = Vec::new();
     let assembly = Assembly::read(split, &mut causes)?;
     for (symbol, refusal) in &split.refusals {
@@ -49,8 +50,10 @@ pub fn find(split: &Split) -> Result<Division, Fallback> {
         causes.push(Cause { node: Node::Definition(*symbol), fallback: refusal.clone() });
     }
     let hosts = Hosts::assign(&split.symbols, &mut causes);
-    find_keyed_functions(split, &hosts, &mut causes);
-    aliases::find_ambiguous(&split.symbols, &hosts, &mut causes);
+    if has_pieces {
+        find_keyed_functions(split, &hosts, &mut causes);
+        aliases::find_ambiguous(&split.symbols, &hosts, &mut causes);
+    }
 
     let group = (!causes.is_empty()).then(|| {
         let mut ties = Ties::among(&split.symbols);

@@ -116,7 +116,7 @@ impl Module {
     }
 
     fn group(&self) -> Option<String> {
-        find(&self.0).unwrap().group.map(|group| self.names(&group.definitions))
+        find(&self.0, true).unwrap().group.map(|group| self.names(&group.definitions))
     }
 
     #[track_caller]
@@ -130,7 +130,7 @@ fn plain_ir_has_hosts_and_no_group() {
     let module = (module().function("f", &["g"]).alias("a", "f").alias("b", "a"))
         .define(Kind::Variable, "labels", &[("f", Uses::LABEL)])
         .inline("clock", "rdtsc; call g; call elsewhere");
-    let division = find(&module.0).unwrap();
+    let division = find(&module.0, true).unwrap();
     assert!(division.group.is_none());
     let hosts: Vec<_> = division.hosts.iter().map(|&(guest, host)| module.names(&[guest, host])).collect();
     assert_eq!(hosts, ["a f", "b f", "f labels"]);
@@ -143,7 +143,7 @@ fn top_level_assembly_takes_neither_its_callers_nor_its_callees() {
     let module = (module().function("main", &["fast"]).function("slow", &[]).inline("clock", "rdtsc; ret"))
         .top_level(".text\n.globl fast\n.type fast,@function\nfast: call slow\nret\n.size fast, . - fast");
     module.assert_group("");
-    assert_eq!(module.names(&find(&module.0).unwrap().spelled), "fast slow");
+    assert_eq!(module.names(&find(&module.0, true).unwrap().spelled), "fast slow");
 }
 
 #[test]
@@ -179,7 +179,7 @@ fn names_that_macros_make_up_at_top_level_come_from_llvm() {
     let found = [("entry_1", true), ("helper_1", false)];
     module.0.assembly_symbols = found.map(|(name, is_defined)| AssemblySymbol { name: name.into(), is_defined }).into();
     module.assert_group("jumps");
-    assert_eq!(module.names(&find(&module.0).unwrap().spelled), "helper_1");
+    assert_eq!(module.names(&find(&module.0, true).unwrap().spelled), "helper_1");
 }
 
 #[test]
@@ -247,7 +247,7 @@ fn each_reason_is_given_once_with_its_functions() {
         .inline("second", "b: nop")
         .variable("v", None)
         .refuse("v");
-    let causes = find(&module.0).unwrap().group.unwrap().causes;
+    let causes = find(&module.0, true).unwrap().group.unwrap().causes;
     let causes = causes.iter().map(|(why, functions)| format!("{why} [{}]", module.names(functions)));
     let expected = [
         "module-asm: the module has top-level assembly [expands]",
@@ -282,7 +282,7 @@ fn assembly_that_reaches_every_function_is_refused() {
     let inline = (cases.iter().chain(&statements))
         .map(|&(text, expected)| (base().inline("f", text), Reason::InlineAsm, expected));
     for (module, reason, expected) in top_level.into_iter().chain(inline) {
-        let refusal = find(&module.0).unwrap_err();
+        let refusal = find(&module.0, true).unwrap_err();
         assert!(refusal.reason == reason && refusal.detail.contains(expected), "{expected}: {refusal}");
     }
 }
