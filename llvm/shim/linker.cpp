@@ -12,7 +12,8 @@ namespace optd {
 
 static constexpr StringLiteral PinName = "__optd.pin";
 
-/// The linker leaves behind a discardable definition that nothing uses so far. This adds a variable that uses them.
+/// The linker leaves behind a discardable definition that nothing uses so far, though a later input may, or it may be
+/// exported. This adds a variable that uses them.
 static void pin(Module &M, ArrayRef<Constant *> Definitions) {
   if (Definitions.empty())
     return;
@@ -33,12 +34,6 @@ static void unpin(Module &M) {
 
 /// Returns how many of the modules went in before one failed. Errors go to the context's handler.
 size_t link_in(Module &M, rust::Slice<const Sibling> Consumed) {
-  StringMap<size_t> LastMention;
-  for (size_t Index = 0; Index < Consumed.size(); ++Index)
-    for (const GlobalValue &Global : Consumed[Index].module->global_values())
-      if (!Global.hasLocalLinkage())
-        LastMention[Global.getName()] = Index;
-
   // The linker's messages speak of modules by their identifiers.
   std::string Identifier = M.getModuleIdentifier();
   M.setModuleIdentifier("the one");
@@ -47,14 +42,14 @@ size_t link_in(Module &M, rust::Slice<const Sibling> Consumed) {
   for (; Index < Consumed.size(); ++Index) {
     std::unique_ptr<Module> Next(Consumed[Index].module);
     Next->setModuleIdentifier("the other");
-    SmallVector<Constant *> Awaited;
+    SmallVector<Constant *> Discardable;
     for (GlobalValue &Global : Next->global_values()) {
       bool IsLeftBehind = Global.hasLinkOnceLinkage() || Global.hasAvailableExternallyLinkage();
       bool LosesWithComdat = Global.hasComdat() && M.getComdatSymbolTable().contains(Global.getComdat()->getName());
-      if (IsLeftBehind && !LosesWithComdat && LastMention.lookup(Global.getName()) > Index)
-        Awaited.push_back(&Global);
+      if (IsLeftBehind && !LosesWithComdat)
+        Discardable.push_back(&Global);
     }
-    pin(*Next, Awaited);
+    pin(*Next, Discardable);
     if (Into.linkInModule(std::move(Next)))
       break;
     unpin(M);
@@ -145,9 +140,12 @@ rust::Vec<rust::String> runtime_library_symbols(rust::Str Target) {
   return Symbols;
 }
 
-/// LLVM's pass itself spares what `llvm.used` lists.
+/// What `llvm.used` lists stays visible too.
 void internalize(Module &M, rust::Slice<const Handle> Visible) {
-  DenseSet<const GlobalValue *> Spared;
+  // LLVM's pass spares these only outside comdats.
+  SmallVector<GlobalValue *> Used;
+  collectUsedGlobalVariables(M, Used, /*CompilerUsed=*/false);
+  DenseSet<const GlobalValue *> Spared(Used.begin(), Used.end());
   for (Handle Each : Visible) {
     Spared.insert(Each.global);
     // As in LTO: its users are out of sight, so it must not be dropped for lack of them.
@@ -155,6 +153,11 @@ void internalize(Module &M, rust::Slice<const Handle> Visible) {
       Each.global->setLinkage(GlobalValue::getWeakLinkage(Each.global->hasLinkOnceODRLinkage()));
   }
   internalizeModule(M, [&](const GlobalValue &Global) { return Spared.contains(&Global); });
+
+  // The pass overlooks ifuncs.
+  for (GlobalIFunc &Indirect : M.ifuncs())
+    if (!Spared.contains(&Indirect))
+      Indirect.setLinkage(GlobalValue::InternalLinkage);
 }
 
 } // namespace optd

@@ -18,6 +18,7 @@ mod install;
 mod instrumentation;
 mod interface;
 mod limits;
+mod linking;
 mod load;
 mod lookups;
 mod many_inputs;

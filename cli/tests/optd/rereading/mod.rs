@@ -9,7 +9,9 @@ use std::process::{Child, Stdio};
 
 use fastrand::Rng;
 use optd_harness::{Sandbox, effort, seeds};
-use optd_jobs::{Answer, AnyJob, Blob, Failure, Greeting, Job, Level, Module, Options, Reading, Share, job, wire};
+use optd_jobs::{
+    Answer, AnyJob, Blob, Failure, Greeting, Job, Level, Module, Options, Patch, Reading, Share, job, wire,
+};
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
 use crate::support::{each, emit_ir, sandbox};
@@ -54,14 +56,17 @@ impl Reader {
         Self { sandbox: sandbox(), worker: None, options: Options::default() }
     }
 
+    /// Like the daemon, it gives a job a second, new worker: damaged bitcode can spoil one for the jobs that follow.
     fn run<J: Job>(&mut self, job: J) -> Option<J::Reply> {
-        let socket = &mut self.worker.get_or_insert_with(|| Worker::start(&self.sandbox)).socket;
         let job: AnyJob = job.into();
-        let reply = wire::send(socket, &job).and_then(|()| wire::receive::<Result<Answer, Failure>>(socket));
-        if matches!(reply, Err(_) | Ok(Err(Failure::Crashed(_)))) {
-            self.worker = None;
+        for _ in 0..2 {
+            let socket = &mut self.worker.get_or_insert_with(|| Worker::start(&self.sandbox)).socket;
+            match wire::send(socket, &job).and_then(|()| wire::receive::<Result<Answer, Failure>>(socket)) {
+                Err(_) | Ok(Err(Failure::Crashed(_))) => self.worker = None,
+                Ok(answer) => return Some(answer.ok()?.open().unwrap()),
+            }
         }
-        Some(reply.ok()?.ok()?.open().unwrap())
+        None
     }
 
     fn read(&mut self, input: &[u8]) -> Option<Module> {
@@ -72,11 +77,15 @@ impl Reader {
         }
     }
 
+    fn patch(&mut self, input: &[u8], earlier: &Module) -> Option<Patch> {
+        let (options, earlier) = (self.options.clone(), earlier.split.as_ref().ok()?.blocks.clone()?);
+        self.run(job::Reread { options, input: Blob::new(input.into()), earlier })?
+    }
+
     /// Checks the law. Returns the module and how many functions were kept, unless it has to be read in full.
     #[track_caller]
     fn reread(&mut self, input: &[u8], earlier: &Module) -> Option<(Module, usize)> {
-        let (options, blocks) = (self.options.clone(), earlier.split.as_ref().ok()?.blocks.clone()?);
-        let patch = self.run(job::Reread { options, input: Blob::new(input.into()), earlier: blocks })??;
+        let patch = self.patch(input, earlier)?;
         let kept = patch.kept.len();
         let patched = patch.apply(earlier.split.as_ref().unwrap()).expect("a patch that fits");
         let whole = self.read(input).expect("what can be read again to be readable");
@@ -110,8 +119,10 @@ fn random_edits_are_reread_as_they_are_read() {
         let (mut functions, mut kept) = (0, 0);
         for _ in 0..effort(12, 40) {
             source.edit(&mut random);
+            let input = reader.compile(file, &source.text(), flags);
             let count;
-            (module, count) = reader.reread(&reader.compile(file, &source.text(), flags), &module).unwrap();
+            // The first or last `asm` statement brings or takes a kind of metadata, which means reading in full.
+            (module, count) = reader.reread(&input, &module).unwrap_or_else(|| (reader.read(&input).unwrap(), 0));
             (functions, kept) = (functions + module.functions.len(), kept + count);
         }
         assert!(kept * 2 > functions && kept < functions, "{kept} of {functions} functions were kept");
@@ -190,6 +201,21 @@ fn a_change_to_what_a_body_refers_to_is_noticed() {
     }
 }
 
+#[test]
+fn a_kept_function_stays_refused_and_known_to_assembly() {
+    let text = |more: &str| {
+        format!(
+            "module asm \".globl named\"\n{more}\n@other = global i8 0\ndefine internal void @named() {{ ret void }}\n\
+             define dllexport ptr @refused() {{ ret ptr @other }}\n"
+        )
+    };
+    let mut reader = Reader::new();
+    let earlier = reader.read(&reader.assemble(&text(""))).unwrap();
+    let (module, kept) = reader.reread(&reader.assemble(&text("@first = global i8 0")), &earlier).unwrap();
+    let split = module.split.unwrap();
+    assert_eq!((kept, split.refusals.len(), split.assembly.trim()), (2, 1, ".globl named"));
+}
+
 /// LLVM's reader drops all `!tbaa` once it has met a bad one.
 #[test]
 fn bad_alias_metadata_in_one_function_is_not_kept_from_the_others() {
@@ -208,18 +234,22 @@ fn bad_alias_metadata_in_one_function_is_not_kept_from_the_others() {
     }
 }
 
+/// What LLVM makes of a damaged body can differ from one run to the next, so only damage that changes no fingerprint
+/// is compared.
 #[test]
-fn damaged_bitcode_is_reread_as_it_is_read_or_not_at_all() {
+fn damage_to_a_body_is_noticed() {
     each(&seeds(2, 40), |&seed| {
         let (mut reader, mut random) = (Reader::new(), Rng::with_seed(seed));
         let (file, source) = (["unit.c", "unit.cpp"][seed as usize % 2], Source::new(seed % 2 == 1, &mut random));
-        let sound = reader.compile(file, &source.text(), &[]);
+        let sound = reader.compile(file, &source.text(), &["-D__asm__(...)="]);
         let earlier = reader.read(&sound).unwrap();
         let mut outcomes = [0; 2];
         for _ in 0..effort(150, 2000) {
             let mut damaged = sound.clone();
             damaged[random.usize(..sound.len())] ^= 1 << random.u32(..8);
-            outcomes[usize::from(reader.reread(&damaged, &earlier).is_some())] += 1;
+            let keeps_all = reader.patch(&damaged, &earlier).is_some_and(|it| it.kept.len() == earlier.functions.len());
+            assert!(!keeps_all || reader.reread(&damaged, &earlier).is_some());
+            outcomes[usize::from(keeps_all)] += 1;
         }
         assert!(!outcomes.contains(&0), "{outcomes:?}");
     });
