@@ -28,8 +28,8 @@ impl<'ir> Catalog<'ir> {
         Ok(Some(Self { native, input }))
     }
 
-    pub fn raw(&self) -> *mut shim::Catalog {
-        self.native.as_mut_ptr()
+    pub fn native(&self) -> &UniquePtr<shim::Catalog> {
+        &self.native
     }
 
     pub fn symbols(&self) -> Vec<Handle> {

@@ -124,7 +124,7 @@ impl<'ir> Describer<'ir> {
     }
 
     pub fn definition(&mut self, global: Global<'ir>) -> Result<Option<Definition>, Fallback> {
-        let Some((encoded, mentioned)) = global.encode_body(self.catalog) else { return Ok(None) };
+        let Some((encoded, mentioned)) = global.encode_body(self.catalog.map(Catalog::native)) else { return Ok(None) };
         if encoded.refusal.is_empty() {
             return Ok(Some(self.described(global, encoded, mentioned)));
         }

@@ -3,6 +3,7 @@
 use std::ffi::CString;
 use std::marker::PhantomData;
 
+use cxx::UniquePtr;
 use llvm_sys::comdat::*;
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
@@ -10,7 +11,6 @@ use llvm_sys::{LLVMAttributeFunctionIndex, LLVMLinkage, LLVMUnnamedAddr, LLVMVal
 use optd_jobs::{Binding, Change, Comdat, Kind, Linkage, Visibility};
 use optd_passes::{Constant, Int, Record};
 
-use crate::debug::Catalog;
 use crate::facts;
 use crate::ir::{Ir, borrowed};
 use crate::shim::{self, Encoded, Handle, Traits};
@@ -32,6 +32,24 @@ const LINKAGES: [(Linkage, LLVMLinkage); 11] = [
     (Linkage::ExternalWeak, LLVMLinkage::LLVMExternalWeakLinkage),
     (Linkage::Common, LLVMLinkage::LLVMCommonLinkage),
 ];
+
+impl Ir {
+    /// Variables, functions, aliases and ifuncs, each in the module's order.
+    pub fn globals(&self) -> impl Iterator<Item = Global<'_>> {
+        type First = unsafe extern "C" fn(LLVMModuleRef) -> LLVMValueRef;
+        type Next = unsafe extern "C" fn(LLVMValueRef) -> LLVMValueRef;
+        let lists: [(First, Next); 4] = [
+            (LLVMGetFirstGlobal, LLVMGetNextGlobal),
+            (LLVMGetFirstFunction, LLVMGetNextFunction),
+            (LLVMGetFirstGlobalAlias, LLVMGetNextGlobalAlias),
+            (LLVMGetFirstGlobalIFunc, LLVMGetNextGlobalIFunc),
+        ];
+        // SAFETY: each list holds globals of this module, and `&self` keeps them from being deleted.
+        lists.into_iter().flat_map(move |(first, next)| unsafe {
+            std::iter::successors(Global::new(first(self.raw())), move |global| Global::new(next(global.raw())))
+        })
+    }
+}
 
 impl<'ir> Global<'ir> {
     /// # Safety
@@ -304,8 +322,8 @@ impl<'ir> Global<'ir> {
     }
 
     /// The encoded definition, with the symbols that it mentions. `None` for a declaration.
-    pub fn encode_body(self, catalog: Option<&Catalog<'ir>>) -> Option<(Encoded, Vec<Self>)> {
-        let catalog = catalog.map_or(std::ptr::null_mut(), Catalog::raw);
+    pub fn encode_body(self, catalog: Option<&UniquePtr<shim::Catalog>>) -> Option<(Encoded, Vec<Self>)> {
+        let catalog = catalog.map_or(std::ptr::null_mut(), UniquePtr::as_mut_ptr);
         // SAFETY: the global is live and defined, and nothing else is using the catalog.
         let encoded = self.is_defined().then(|| unsafe { shim::encode_body(self.0.cast(), catalog) })?;
         let mentioned = encoded.mentions.iter().map(|mention| Self(mention.global.cast(), PhantomData)).collect();

@@ -12,7 +12,6 @@ use llvm_sys::core::*;
 use llvm_sys::prelude::*;
 use optd_jobs::{Failure, is_bitcode};
 
-use crate::global::Global;
 use crate::shim::{self, Diagnosis};
 
 /// A module in a context of its own, so that nothing one job interns can reach the next.
@@ -137,12 +136,16 @@ impl Ir {
         }
     }
 
+    pub fn raw(&self) -> LLVMModuleRef {
+        self.module
+    }
+
     pub fn native(&self) -> &shim::Module {
         // SAFETY: the module is live, and `LLVMModuleRef` is an `llvm::Module*`.
         unsafe { &*self.module.cast() }
     }
 
-    /// For shim calls that add to the module or change it but delete no symbol, so that a [`Global`] stays valid.
+    /// For shim calls that add to the module or change it but delete no symbol, so that a [`crate::global::Global`] stays valid.
     #[allow(clippy::mut_from_ref, reason = "the opaque type has no bytes that Rust could alias")]
     pub fn growing(&self) -> Pin<&mut shim::Module> {
         // SAFETY: as in `native`; C++ objects are never moved from here.
@@ -181,22 +184,6 @@ impl Ir {
     pub fn take_diagnostics(&self) -> Result<Vec<String>, Failure> {
         let Diagnostics { errors, warnings } = self.context.diagnostics.take();
         if errors.is_empty() { Ok(warnings) } else { Err(Failure::Llvm(errors.join("\n"))) }
-    }
-
-    /// Variables, functions, aliases and ifuncs, each in the module's order.
-    pub fn globals(&self) -> impl Iterator<Item = Global<'_>> {
-        type First = unsafe extern "C" fn(LLVMModuleRef) -> LLVMValueRef;
-        type Next = unsafe extern "C" fn(LLVMValueRef) -> LLVMValueRef;
-        let lists: [(First, Next); 4] = [
-            (LLVMGetFirstGlobal, LLVMGetNextGlobal),
-            (LLVMGetFirstFunction, LLVMGetNextFunction),
-            (LLVMGetFirstGlobalAlias, LLVMGetNextGlobalAlias),
-            (LLVMGetFirstGlobalIFunc, LLVMGetNextGlobalIFunc),
-        ];
-        // SAFETY: each list holds globals of this module, and `&self` keeps them from being deleted.
-        lists.into_iter().flat_map(move |(first, next)| unsafe {
-            std::iter::successors(Global::new(first(self.module)), move |global| Global::new(next(global.raw())))
-        })
     }
 
     pub fn triple(&self) -> String {

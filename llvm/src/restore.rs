@@ -22,7 +22,7 @@ pub fn build_restored(unit: &Unit, source: &DebugSource) -> Result<Ir, Failure> 
         let replacement = |symbol: usize| *globals.get((*members.get(symbol)?)? as usize)?;
         let none = Handle { global: std::ptr::null_mut() };
         let replacements = (0..symbols.len()).map(|symbol| replacement(symbol).map_or(none, Global::handle)).collect();
-        Restored { catalog: catalog.raw(), symbols, replacements }
+        Restored { catalog: catalog.native().as_mut_ptr(), symbols, replacements }
     });
     let origins: Vec<_> = source.origins.iter().map(|&(input, origin)| InputOrigin { input, origin }).collect();
     if !shim::restore_debug_info(joined.growing(), &restored.collect::<Vec<_>>(), &origins) {
