@@ -546,8 +546,13 @@ SmallVector<MDNode *> inOrderOf(ArrayRef<MDNode *> Noted, NamedMDNode &Settled) 
       return Found;
     return find_if(Noted, [&](const MDNode *Flag) { return Flag->getOperand(1) == Node->getOperand(1); });
   };
-  SmallVector<MDNode *> Nodes(Settled.operands());
-  stable_sort(Nodes, [&](const MDNode *A, const MDNode *B) { return Position(A) < Position(B); });
+  SmallVector<std::pair<ptrdiff_t, unsigned>> Order;
+  for (unsigned Index = 0; Index < Settled.getNumOperands(); ++Index)
+    Order.emplace_back(Position(Settled.getOperand(Index)) - Noted.begin(), Index);
+  sort(Order);
+  SmallVector<MDNode *> Nodes;
+  for (unsigned Index : make_second_range(Order))
+    Nodes.push_back(Settled.getOperand(Index));
   return Nodes;
 }
 
