@@ -23,6 +23,7 @@ fn no_pass_calls_a_library_function_whose_name_the_program_has_taken() {
             "__attribute__((ms_abi)) int own(const char *s) __asm__(\"puts\"); int own(const char *s) { return 0; }",
             greet,
         ),
+        ("__attribute__((used)) static int puts(const char *s) { return 0; }", greet),
         ("int own __asm__(\"puts\") = 4;", greet),
         ("int strlen(void) { return 9; }", measure),
     ];
