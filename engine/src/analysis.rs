@@ -15,7 +15,7 @@ use crate::phases::mode::Mode;
 use crate::phases::read::{self, Reader};
 use crate::program::Program;
 use crate::request::{BuildError, Facts, Input, QueryError};
-use crate::run::batch::Session;
+use crate::run::batch::Executor;
 use crate::run::cancel::{Cancel, Stop};
 
 const EVICTED: &str = "they have left the cache; build it again";
@@ -196,11 +196,11 @@ impl Inquiry<'_> {
     fn run<T>(
         &self,
         inputs: &[Input],
-        mut work: impl FnMut(&mut Session<'_>) -> Result<T, Stop>,
+        mut work: impl FnMut(&mut Executor<'_>) -> Result<T, Stop>,
     ) -> Result<T, QueryError> {
         let bytes = inputs.iter().filter_map(|input| input.bytes.as_ref()).map(Blob::footprint).sum();
-        let work = |session: &mut Session<'_>| work(session).map_err(|stop| build_error(stop, inputs));
-        self.engine.with_session(bytes, self.cancel, &|_| {}, work).map_err(|error| match error {
+        let work = |executor: &mut Executor<'_>| work(executor).map_err(|stop| build_error(stop, inputs));
+        self.engine.with_executor(bytes, self.cancel, &|_| {}, work).map_err(|error| match error {
             BuildError::Failed(Failure::Refused(why)) => self.not_analyzed(&format!("it cannot be split ({why})")),
             other => QueryError::Failed(other.located(&self.question.file)),
         })
@@ -210,15 +210,16 @@ impl Inquiry<'_> {
     fn analyze(&self, built_with: &Configuration, input: &Blob, mut earlier: Trace) -> Result<Fresh, QueryError> {
         let Configuration { options, facts, exports, .. } = built_with;
         let inputs = [Input { name: self.question.file.clone(), digest: input.digest(), bytes: Some(input.clone()) }];
-        let (trace, superseded, analyzed) = self.run(&inputs, |session| {
-            let parts = read::parts(&Reader { options, for_analysis: true }.read(&inputs, &[], session)?)?;
-            let (settings, _) = read::settings(&parts, options, session)?;
+        let (trace, superseded, analyzed) = self.run(&inputs, |executor| {
+            let parts = read::parts(&Reader { options, for_analysis: true }.read(&inputs, &[], executor)?)?;
+            let (settings, _) = read::settings(&parts, options, executor)?;
             let mode = Mode { options: options.clone(), facts: *facts, exports: exports.clone(), is_gpu: settings.gpu };
             let mut program = Program::new(mode, settings);
-            program.build_for_analysis(&inputs, &parts, session)?;
+            program.build_for_analysis(&inputs, &parts, executor)?;
             let (trace, superseded) = record::compare(std::mem::take(&mut earlier), &program);
-            let ran =
-                |function: &&Traced| function.jobs.iter().any(|job| job.stage.step().is_some() && session.ran(job.key));
+            let ran = |function: &&Traced| {
+                function.jobs.iter().any(|job| job.stage.step().is_some() && executor.ran(job.key))
+            };
             let analyzed = trace.functions().filter(ran).count();
             Ok((trace, superseded, analyzed))
         })?;
@@ -250,7 +251,7 @@ impl Inquiry<'_> {
 
     fn answer(&self, options: &Options, mut found: Vec<Findings>, mut analyzed: usize) -> Result<Analyses, QueryError> {
         if self.question.topic != Topic::Records {
-            analyzed = analyzed.max(self.run(&[], |session| findings::add_scops(session, options, &mut found))?);
+            analyzed = analyzed.max(self.run(&[], |executor| findings::add_scops(executor, options, &mut found))?);
         }
         let functions = found.into_iter().map(|findings| findings.report).collect();
         Ok(Analyses { file: self.question.file.clone(), cached: analyzed == 0, analyzed, functions, changes: None })

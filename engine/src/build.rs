@@ -15,7 +15,7 @@ use crate::phases::read::{self, Known, Reader};
 use crate::program::{self, Output, Program};
 use crate::request::{BuildError, Built, Input, Request, Unsplit, bytes_of};
 use crate::resident::{Resident, Residents};
-use crate::run::batch::{Done, Session};
+use crate::run::batch::{Done, Executor};
 use crate::run::cancel::{Stop, split_failed};
 use crate::run::shared::{Sharing, anchors};
 use crate::statistics::Stage;
@@ -56,38 +56,38 @@ pub fn build_error(stop: Stop, inputs: &[Input]) -> BuildError {
 }
 
 impl Build<'_> {
-    pub fn run(&self, resident: &mut Resident, session: &mut Session<'_>) -> Result<Built, BuildError> {
-        let (request, store, begun) = (self.request, session.runner.store, Instant::now());
+    pub fn run(&self, resident: &mut Resident, executor: &mut Executor<'_>) -> Result<Built, BuildError> {
+        let (request, store, begun) = (self.request, executor.runner.store, Instant::now());
         let failed = |stop| build_error(stop, &request.inputs);
-        if session.runner.verifier.rate > 0.0 {
+        if executor.runner.verifier.rate > 0.0 {
             *resident = Resident::default();
         }
-        resident.revalidate(store, session.runner.toolchain, &request.options);
+        resident.revalidate(store, executor.runner.toolchain, &request.options);
         let digests = request.inputs.iter().map(|input| input.digest);
         let is_unchanged = resident.program.is_some() && resident.inputs.iter().map(|input| input.digest).eq(digests);
-        session.timeline.end_phase("recall");
+        executor.timeline.end_phase("recall");
 
         let reader = Reader { options: &request.options, for_analysis: false };
-        let inputs = reader.read(&request.inputs, &resident.inputs, session).map_err(failed)?;
+        let inputs = reader.read(&request.inputs, &resident.inputs, executor).map_err(failed)?;
         resident.inputs = inputs;
-        session.timeline.end_phase("read");
-        session.runner.sharing = self.begin_sharing(&resident.inputs, session);
-        let product = match self.split(resident, session) {
+        executor.timeline.end_phase("read");
+        executor.runner.sharing = self.begin_sharing(&resident.inputs, executor);
+        let product = match self.split(resident, executor) {
             Ok(product) => product,
-            Err(Stop::Failed(Failure::Refused(fallback))) => self.fall_back(fallback, &resident.inputs, session)?,
+            Err(Stop::Failed(Failure::Refused(fallback))) => self.fall_back(fallback, &resident.inputs, executor)?,
             Err(stop @ (Stop::Cancelled | Stop::Unread(_) | Stop::Failed(Failure::Conflict { .. }))) => {
                 return Err(failed(stop));
             }
             // A job can fail because an input is at fault, which only the whole program can show.
-            Err(Stop::Failed(failure)) => self.fall_back(split_failed(failure), &resident.inputs, session)?,
+            Err(Stop::Failed(failure)) => self.fall_back(split_failed(failure), &resident.inputs, executor)?,
         };
         resident.program.take_if(|_| product.fallback.is_some());
 
-        if let Some(sharing) = session.runner.sharing.take() {
+        if let Some(sharing) = executor.runner.sharing.take() {
             sharing.offer(self.remote, resident.program.iter().flat_map(|program| program.keys()).chain(product.key));
         }
         let mut built = self.residents.with_history(&request.file, |kept| {
-            let built = self.record(kept, resident, product, session);
+            let built = self.record(kept, resident, product, executor);
             kept.save_within(store, begun.elapsed());
             built
         });
@@ -97,19 +97,19 @@ impl Build<'_> {
         if let Some(program) = &mut resident.program {
             program.end_build();
         }
-        session.timeline.end_phase("record");
+        executor.timeline.end_phase("record");
         if is_unchanged && built.rebuilt.is_empty() {
-            session.timeline.keep_phases(&["recall", "assemble", "record"]);
+            executor.timeline.keep_phases(&["recall", "assemble", "record"]);
         }
-        built.timeline = session.timeline.take();
+        built.timeline = executor.timeline.take();
         match built.fallback {
             Some(fallback) if request.strict => Err(BuildError::Strict(fallback)),
             _ => Ok(built),
         }
     }
 
-    fn begin_sharing(&self, inputs: &[Known], session: &Session<'_>) -> Option<Sharing> {
-        let (request, runner) = (self.request, &session.runner);
+    fn begin_sharing(&self, inputs: &[Known], executor: &Executor<'_>) -> Option<Sharing> {
+        let (request, runner) = (self.request, &executor.runner);
         let splits = inputs.iter().filter_map(|input| Some(&input.summary.parts.as_ref().ok()?.split));
         let fetcher =
             self.remote.fetcher(|| anchors(runner.toolchain, &request.options, request.contents(), splits))?;
@@ -118,19 +118,19 @@ impl Build<'_> {
         Some(Sharing { fetcher, fetches })
     }
 
-    fn split(&self, resident: &mut Resident, session: &mut Session<'_>) -> Result<Product, Stop> {
+    fn split(&self, resident: &mut Resident, executor: &mut Executor<'_>) -> Result<Product, Stop> {
         let Request { inputs, options, facts, exports, .. } = self.request;
         let parts = read::parts(&resident.inputs)?;
-        let (settings, key) = read::settings(&parts, options, session)?;
+        let (settings, key) = read::settings(&parts, options, executor)?;
         program::check_bytes(inputs, &parts)?;
         let mode = Mode { options: options.clone(), facts: *facts, exports: exports.clone(), is_gpu: settings.gpu };
         let kept = resident.program.take().filter(|kept| (&kept.mode, &kept.graph.settings) == (&mode, &settings));
         let mut program = kept.unwrap_or_else(|| Box::new(Program::new(mode, settings)));
         // Giving up halfway loses the graph, so an edit that another has overtaken gets as long as that would cost.
         let functions: usize = program.graph.slots.values().map(|slot| slot.functions).sum();
-        session.runner.grace = MAX_GRACE.min(COST_OF_FUNCTION * u32::try_from(functions).unwrap_or(u32::MAX));
-        let output = program.build(inputs, &parts, session);
-        session.runner.grace = Duration::ZERO;
+        executor.runner.grace = MAX_GRACE.min(COST_OF_FUNCTION * u32::try_from(functions).unwrap_or(u32::MAX));
+        let output = program.build(inputs, &parts, executor);
+        executor.runner.grace = Duration::ZERO;
         let output = output?;
         resident.program = Some(program);
         Ok(Product { output, key, fallback: None })
@@ -140,13 +140,13 @@ impl Build<'_> {
         &self,
         fallback: Fallback,
         inputs: &[Known],
-        session: &mut Session<'_>,
+        executor: &mut Executor<'_>,
     ) -> Result<Product, BuildError> {
         let request = self.request;
         if request.strict && fallback.reason != Reason::SplitFailed {
             return Err(BuildError::Strict(fallback));
         }
-        session.runner.abandon();
+        executor.runner.abandon();
         let mut compile = || {
             let job = job::Whole {
                 options: request.options.clone(),
@@ -154,16 +154,16 @@ impl Build<'_> {
                 exports: request.exports.clone(),
                 directory: inputs.iter().any(|input| input.summary.includes_files).then(|| request.directory.clone()),
             };
-            let Done { key, reply: Compiled { output, warnings }, .. } = session.run(Stage::Whole, job)?;
-            session.timeline.end_phase("whole");
+            let Done { key, reply: Compiled { output, warnings }, .. } = executor.run(Stage::Whole, job)?;
+            executor.timeline.end_phase("whole");
             Ok((key, Output { bytes: output.bytes().map_err(split_failed)?.into_owned(), warnings }))
         };
         let (key, output) = compile().map_err(|stop| build_error(stop, &request.inputs))?;
         Ok(Product { output, key: Some(key), fallback: Some(fallback) })
     }
 
-    fn record(&self, kept: &mut Kept, resident: &Resident, product: Product, session: &mut Session<'_>) -> Built {
-        let (request, store) = (self.request, session.runner.store);
+    fn record(&self, kept: &mut Kept, resident: &Resident, product: Product, executor: &mut Executor<'_>) -> Built {
+        let (request, store) = (self.request, executor.runner.store);
         let Product { output: Output { bytes: output, warnings: of_jobs }, key, fallback } = product;
         let summaries = || resident.inputs.iter().map(|input| &input.summary);
         let (mut seen, mut names) = (FxHashSet::default(), Vec::new());
@@ -176,11 +176,11 @@ impl Build<'_> {
             }
         };
         let history = kept.get(store, &request.file);
-        let (rebuilt, is_new) = route.map(|route| history.enter(request, route, session)).unwrap_or_default();
+        let (rebuilt, is_new) = route.map(|route| history.enter(request, route, executor)).unwrap_or_default();
         let of_settings = key.filter(|_| fallback.is_none());
         history.trace.summary_keys =
             summaries().flat_map(|summary| summary.keys.iter().copied()).chain(of_settings).collect();
-        let health = session.runner.verifier.conclude(store, |key| {
+        let health = executor.runner.verifier.conclude(store, |key| {
             let owner = history.trace.all().find(|(_, symbol)| symbol.jobs.iter().any(|job| job.key == key));
             owner.map(|(_, symbol)| demangle(&symbol.name).into())
         });

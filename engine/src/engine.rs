@@ -16,7 +16,7 @@ use crate::history::rebuild::Explanation;
 use crate::history::record::History;
 use crate::request::{BuildError, Built, QueryError, Request};
 use crate::resident::{Residency, Residents};
-use crate::run::batch::Session;
+use crate::run::batch::Executor;
 use crate::run::cancel::Cancel;
 use crate::run::pool::{Load, Loan, Pool};
 use crate::run::runner::Runner;
@@ -80,23 +80,23 @@ impl Engine {
         self.pool.known_toolchain()
     }
 
-    /// Runs `work`, which has `bytes` of input to read, with a seat and a session.
-    pub(crate) fn with_session<T>(
+    /// Runs `work`, which has `bytes` of input to read, with a seat and an executor.
+    pub(crate) fn with_executor<T>(
         &self,
         bytes: usize,
         cancel: &Cancel,
         report: &dyn Fn(Progress),
-        mut work: impl FnMut(&mut Session<'_>) -> Result<T, BuildError>,
+        mut work: impl FnMut(&mut Executor<'_>) -> Result<T, BuildError>,
     ) -> Result<T, BuildError> {
         let _seat = self.seats.take(bytes, cancel).ok_or(BuildError::Cancelled)?;
         self.store.recover();
         let mut toolchain = self.toolchain()?;
         loop {
-            let mut session = Session::new(Runner::new(&self.store, &self.pool, toolchain, cancel), report);
-            let result = work(&mut session);
+            let mut executor = Executor::new(Runner::new(&self.store, &self.pool, toolchain, cancel), report);
+            let result = work(&mut executor);
             self.store.commit();
             if !matches!(result, Err(BuildError::Unread(_))) {
-                self.counters.lock().add(&session.counters);
+                self.counters.lock().add(&executor.counters);
             }
             // A build that an upgrade of LLVM has overtaken has either failed or used the old one.
             match (!cancel.is_cancelled()).then(|| self.toolchain()) {
@@ -112,7 +112,7 @@ impl Engine {
         }
         let begun = Instant::now();
         let bytes = request.inputs.iter().filter_map(|input| input.bytes.as_ref()).map(|it| it.footprint()).sum();
-        let result = self.with_session(bytes, cancel, report, |session| self.build_in(session, request));
+        let result = self.with_executor(bytes, cancel, report, |executor| self.build_in(executor, request));
         if let Ok(built) = &result {
             let (rebuilt, fallback) = (built.rebuilt.len(), built.fallback.as_ref().map(ToString::to_string));
             tracing::info!(file = request.file, functions = built.functions, rebuilt, fallback, time = ?begun.elapsed(), "built");
@@ -136,20 +136,20 @@ impl Engine {
         result
     }
 
-    fn build_in(&self, session: &mut Session<'_>, request: &Request) -> Result<Built, BuildError> {
-        session.runner.verifier = Verifier::new(if request.verify { 1.0 } else { *self.verify.lock() });
+    fn build_in(&self, executor: &mut Executor<'_>, request: &Request) -> Result<Built, BuildError> {
+        executor.runner.verifier = Verifier::new(if request.verify { 1.0 } else { *self.verify.lock() });
         let mut resident = self.residents.take(&request.file);
-        let result = Build { request, remote: &self.remote, residents: &self.residents }.run(&mut resident, session);
+        let result = Build { request, remote: &self.remote, residents: &self.residents }.run(&mut resident, executor);
         let health = match &result {
             Ok(built) => built.health.clone(),
-            Err(_) => session.runner.verifier.conclude(&self.store, |_| None),
+            Err(_) => executor.runner.verifier.conclude(&self.store, |_| None),
         };
         for difference in &health.differences {
             tracing::error!(fault = "verify", "{}: {difference}", request.file);
             self.residents.drop_graphs();
         }
-        session.counters.verified += health.verified;
-        session.counters.differences += health.differences.len() as u64;
+        executor.counters.verified += health.verified;
+        executor.counters.differences += health.differences.len() as u64;
         self.residents.keep(&self.store, &request.file, resident);
         result
     }

@@ -23,7 +23,7 @@ use crate::phases::solve::Solution;
 use crate::phases::structurize::Structurized;
 use crate::phases::unsplit::Unsplit;
 use crate::request::{Input, bytes_of};
-use crate::run::batch::Session;
+use crate::run::batch::Executor;
 use crate::run::cancel::{Stop, split_failed};
 use crate::statistics::Stage;
 use crate::summary::Parts;
@@ -88,23 +88,28 @@ impl Program {
         }
     }
 
-    pub fn build(&mut self, inputs: &[Input], parts: &[Arc<Parts>], session: &mut Session<'_>) -> Result<Output, Stop> {
-        let (changes, records) = self.analyze(inputs, parts, session)?;
-        self.optimize(records, session)?;
+    pub fn build(
+        &mut self,
+        inputs: &[Input],
+        parts: &[Arc<Parts>],
+        executor: &mut Executor<'_>,
+    ) -> Result<Output, Stop> {
+        let (changes, records) = self.analyze(inputs, parts, executor)?;
+        self.optimize(records, executor)?;
         let Self { mode, graph, finished, live, data, unsplit, .. } = self;
         let mut warnings = Vec::new();
         let bytes = if mode.is_piecewise() {
-            let mut recompiled = unsplit.update(graph, &changes, mode, session)?;
-            recompiled.extend(data.update(graph, (&changes, live), mode, session)?);
-            session.timeline.end_phase("data");
+            let mut recompiled = unsplit.update(graph, &changes, mode, executor)?;
+            recompiled.extend(data.update(graph, (&changes, live), mode, executor)?);
+            executor.timeline.end_phase("data");
             self.linked.update(graph, (&changes, recompiled), Sources { finished, live, data, unsplit })?
         } else {
-            let joined = join(graph, live, (inputs, mode), session)?;
+            let joined = join(graph, live, (inputs, mode), executor)?;
             self.joined = (!mode.options.emit.is_ir()).then_some(joined.key);
             warnings = joined.reply.warnings;
             joined.reply.output.bytes().map_err(split_failed)?.into_owned()
         };
-        session.timeline.end_phase("assemble");
+        executor.timeline.end_phase("assemble");
         warnings.extend(self.warnings());
         warnings.sort();
         warnings.dedup();
@@ -116,13 +121,13 @@ impl Program {
         &mut self,
         inputs: &[Input],
         parts: &[Arc<Parts>],
-        session: &mut Session<'_>,
+        executor: &mut Executor<'_>,
     ) -> Result<(), Stop> {
-        let (_, records) = self.analyze(inputs, parts, session)?;
+        let (_, records) = self.analyze(inputs, parts, executor)?;
         if self.mode.is_gpu && self.mode.has_default_pipeline() {
-            self.optimize(records, session)
+            self.optimize(records, executor)
         } else {
-            Ok(self.solution.update(&mut self.graph, records, session)?)
+            Ok(self.solution.update(&mut self.graph, records, executor)?)
         }
     }
 
@@ -130,35 +135,35 @@ impl Program {
         &mut self,
         inputs: &[Input],
         parts: &[Arc<Parts>],
-        session: &mut Session<'_>,
+        executor: &mut Executor<'_>,
     ) -> Result<(Changes, Records), Stop> {
         let changes = self.resolver.update(&mut self.graph, inputs, parts, &self.mode)?;
-        session.timeline.end_phase("resolve");
-        let records = self.analyzed.update(&mut self.graph, &self.mode, session)?;
-        session.timeline.end_phase("analyze");
+        executor.timeline.end_phase("resolve");
+        let records = self.analyzed.update(&mut self.graph, &self.mode, executor)?;
+        executor.timeline.end_phase("analyze");
         Ok((changes, records))
     }
 
-    fn optimize(&mut self, records: Records, session: &mut Session<'_>) -> Result<(), Stop> {
+    fn optimize(&mut self, records: Records, executor: &mut Executor<'_>) -> Result<(), Stop> {
         let Self { mode, graph, solution, order, simplified, finished, live, .. } = self;
         if mode.solves() {
-            solution.update(graph, records, session)?;
-            self.concluded.update(graph, solution, mode, session)?;
+            solution.update(graph, records, executor)?;
+            self.concluded.update(graph, solution, mode, executor)?;
         }
         if mode.has_default_pipeline() {
-            session.timeline.end_phase("solve");
+            executor.timeline.end_phase("solve");
             order.update(graph, mode);
-            simplified.update(graph, order, mode, session, |graph, session, unit| {
-                finished.prefetch(graph, order, mode, session, unit);
+            simplified.update(graph, order, mode, executor, |graph, executor, unit| {
+                finished.prefetch(graph, order, mode, executor, unit);
             })?;
-            self.devirtualized.update(graph, (order, simplified), mode, session)?;
+            self.devirtualized.update(graph, (order, simplified), mode, executor)?;
         }
-        finished.update(graph, order, mode, session)?;
-        live.update(graph, (order, finished), mode, session)?;
+        finished.update(graph, order, mode, executor)?;
+        live.update(graph, (order, finished), mode, executor)?;
         if mode.options.structurize && mode.is_gpu {
-            self.structurized.update(graph, live, mode, session)?;
+            self.structurized.update(graph, live, mode, executor)?;
         }
-        session.timeline.end_phase("optimize");
+        executor.timeline.end_phase("optimize");
         Ok(())
     }
 

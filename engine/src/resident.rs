@@ -13,8 +13,10 @@ use crate::history::kept::Kept;
 use crate::phases::read::Known;
 use crate::program::Program;
 
-/// A compiler launcher brings thousands of small programs, which gain little from staying.
-const MAX_PROGRAMS: usize = 32;
+/// A compiler launcher brings thousands of small programs. They gain little from staying, so only the latest few do, and
+/// in the room that the others leave.
+const SMALL_BYTES: usize = 8 << 20;
+const MAX_SMALL: usize = 32;
 /// Nothing counts the allocator's own overhead, or the many small strings. This much is added for them, in percent.
 const UNCOUNTED: usize = 15;
 
@@ -85,10 +87,20 @@ impl State {
 
     /// Takes out what is over the limit. A program that is too large by itself does not push out the others.
     fn overflow(&mut self) -> Vec<Entry> {
-        let (mut room, mut places, mut evicted) = (self.limit, MAX_PROGRAMS, Vec::new());
-        for mut entry in std::mem::take(&mut self.entries) {
-            if places > 0 && entry.bytes > 0 && entry.bytes as u64 <= room {
-                (room, places) = (room - entry.bytes as u64, places - 1);
+        let (mut room, mut places, mut stays) = (self.limit, MAX_SMALL, vec![false; self.entries.len()]);
+        for is_small in [false, true] {
+            for (entry, stays) in
+                self.entries.iter().zip(&mut stays).filter(|(it, _)| (it.bytes < SMALL_BYTES) == is_small)
+            {
+                *stays = places > 0 && (1..=room).contains(&(entry.bytes as u64));
+                if *stays {
+                    (room, places) = (room - entry.bytes as u64, places - usize::from(is_small));
+                }
+            }
+        }
+        let mut evicted = Vec::new();
+        for (mut entry, stays) in std::mem::take(&mut self.entries).into_iter().zip(stays) {
+            if stays {
                 self.entries.push_back(entry);
             } else if Arc::strong_count(&entry.history) > 1 {
                 // Someone is about to write to this history, so it has to stay the only one.
@@ -135,10 +147,18 @@ impl Residents {
 
     pub fn keep(&self, store: &Store, file: &str, resident: Resident) {
         let bytes = resident.footprint() + self.with_history(file, |history| history.footprint());
+        let bytes = bytes + bytes / 100 * UNCOUNTED;
         let mut state = self.0.lock();
+        if bytes >= SMALL_BYTES && (1..bytes as u64).contains(&state.limit) {
+            let needed = bytes.div_ceil(1 << 20);
+            tracing::warn!(
+                fault = "graph",
+                "{file}: each build starts anew, since its graph takes {needed} MiB; raise graph_memory"
+            );
+        }
         let entry = state.entry(file);
         let replaced = entry.resident.replace(resident);
-        entry.bytes = bytes + bytes / 100 * UNCOUNTED;
+        entry.bytes = bytes;
         let position = state.entries.iter().position(|entry| entry.file == file).unwrap_or_default();
         state.entries.make_contiguous()[..=position].rotate_right(1);
         drop(state);
@@ -156,8 +176,9 @@ impl Residents {
 
     /// For when a result that the graphs may hold has turned out to be wrong.
     pub fn drop_graphs(&self) {
-        let residents: Vec<_> = self.0.lock().entries.iter_mut().map(|entry| entry.resident.take()).collect();
-        drop(residents);
+        for entry in &mut self.0.lock().entries {
+            (entry.resident, entry.bytes) = (None, 0);
+        }
     }
 
     pub fn for_each_history(&self, action: impl Fn(&mut Kept)) {
@@ -165,5 +186,27 @@ impl Residents {
         for history in histories {
             action(&mut history.lock());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The sizes of the programs that stay, given the most recent first.
+    fn staying(limit: usize, sizes: &[usize]) -> Vec<usize> {
+        let entry = |&bytes| Entry { file: String::new(), resident: None, history: Arc::default(), bytes };
+        let mut state = State { entries: sizes.iter().map(entry).collect(), limit: limit as u64 };
+        state.overflow();
+        state.entries.iter().map(|entry| entry.bytes).collect()
+    }
+
+    #[test]
+    fn the_least_recent_go_but_not_for_small_programs_or_for_one_that_cannot_stay() {
+        let large = SMALL_BYTES;
+        assert_eq!(staying(5 * large, &[2 * large, 3 * large, large]), [2 * large, 3 * large]);
+        assert_eq!(staying(5 * large, &[6 * large, 3 * large]), [3 * large]);
+        assert_eq!(staying(large + 150, &[100, 100, large]), [100, large]);
+        assert_eq!(staying(2 * large, &[&[1; 100][..], &[large]].concat()), [&[1; MAX_SMALL][..], &[large]].concat());
     }
 }

@@ -170,11 +170,16 @@ impl Declaration {
     /// That of an id which stands for no symbol.
     pub fn absent() -> Self {
         let (linkage, visibility) = (Linkage::External, Visibility::Default);
+        let binding = Binding { linkage, visibility, dso_local: false, constant: false, unnamed_address: 0 };
+        Self::bare(Kind::Variable, Blob::new(Vec::new()), binding)
+    }
+
+    fn bare(kind: Kind, header: Blob, binding: Binding) -> Self {
         Self {
             global_name: None,
-            kind: Kind::Variable,
-            header: Blob::new(Vec::new()),
-            binding: Binding { linkage, visibility, dso_local: false, constant: false, unnamed_address: 0 },
+            kind,
+            header,
+            binding,
             comdat: None,
             defined: Defined::Elsewhere,
             interposable: false,
@@ -203,10 +208,6 @@ impl Declaration {
         let (binding, is_defined) = (symbol.binding, symbol.definition.is_some());
         Self {
             global_name: (!binding.linkage.is_local()).then(|| symbol.name.clone()),
-            kind: symbol.kind,
-            header: symbol.header.clone(),
-            binding,
-            comdat: None,
             defined: if is_defined { Defined::Split } else { Defined::Elsewhere },
             interposable: symbol.interposable,
             exact: symbol.exact,
@@ -216,16 +217,7 @@ impl Declaration {
             has_section: !symbol.sections.is_empty(),
             scalar: symbol.scalar.clone().map(Box::new),
             is_emitted: is_defined && binding.linkage != Linkage::AvailableExternally,
-            is_root: false,
-            pinned: false,
-            only_called_by_group: false,
-            spelled: false,
-            retained: false,
-            localized: false,
-            beside_spelled_statics: false,
-            host: None,
-            guests: Box::default(),
-            next_in_comdat: None,
+            ..Self::bare(symbol.kind, symbol.header.clone(), binding)
         }
     }
 

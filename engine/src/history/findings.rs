@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::revision::Revision;
 use super::trace::{Trace, Traced};
 use crate::graph::SymbolId;
-use crate::run::batch::{Batch, Session};
+use crate::run::batch::{Batch, Executor};
 use crate::run::cancel::{Stop, split_failed};
 use crate::run::outcome::Outcome;
 use crate::statistics::Stage;
@@ -93,7 +93,7 @@ pub struct Findings {
 }
 
 /// Gives each report its static control parts. Returns for how many functions Polly had to run.
-pub fn add_scops(session: &mut Session<'_>, options: &Options, all: &mut [Findings]) -> Result<usize, Stop> {
+pub fn add_scops(executor: &mut Executor<'_>, options: &Options, all: &mut [Findings]) -> Result<usize, Stop> {
     let mut running = Batch::new(Stage::Scops);
     for (index, findings) in all.iter_mut().enumerate() {
         let Some(surroundings) = &findings.analyzed.surroundings else {
@@ -102,14 +102,14 @@ pub fn add_scops(session: &mut Session<'_>, options: &Options, all: &mut [Findin
         };
         let unit: Unit = surroundings.bytes().and_then(|bytes| wire::decode(&bytes)).map_err(split_failed)?;
         let job = job::Scops { options: options.clone(), unit: findings.analyzed.clone().into_unit(unit) };
-        running.start(session, 0, index, session.keyed(job));
+        running.start(executor, 0, index, executor.keyed(job));
     }
     let mut ran = 0;
-    while let Some((index, done)) = running.next(session)? {
+    while let Some((index, done)) = running.next(executor)? {
         let (mut done, findings) = (done?, &mut all[index]);
         done.reply.rename_symbols(|text| findings.statics.named_in(text));
         findings.report.scops = Some(done.reply);
-        ran += usize::from(session.ran(done.key));
+        ran += usize::from(executor.ran(done.key));
     }
     Ok(ran)
 }

@@ -17,7 +17,7 @@ use super::tracing;
 use crate::graph::{SymbolId, fingerprint};
 use crate::program::Program;
 use crate::request::{Facts, QueryError, Request};
-use crate::run::batch::Session;
+use crate::run::batch::Executor;
 use crate::statistics::Stage;
 
 const ALL_STEPS: [Step; 3] = [Step::Analyze, Step::Simplify, Step::Finish];
@@ -78,8 +78,8 @@ pub fn compare(mut earlier: Trace, program: &Program) -> (Trace, Vec<Analyzed>) 
 }
 
 /// The steps for which LLVM has run.
-fn steps_run(function: &Traced, session: &Session<'_>) -> Vec<Step> {
-    let stages = function.jobs.iter().filter(|job| session.ran(job.key)).map(|job| job.stage);
+fn steps_run(function: &Traced, executor: &Executor<'_>) -> Vec<Step> {
+    let stages = function.jobs.iter().filter(|job| executor.ran(job.key)).map(|job| job.stage);
     let mut steps: Vec<Step> = stages.clone().filter_map(Stage::step).collect();
     steps.extend(stages.filter(|&stage| stage == Stage::Unsplit).flat_map(|_| ALL_STEPS));
     steps.dedup();
@@ -88,9 +88,9 @@ fn steps_run(function: &Traced, session: &Session<'_>) -> Vec<Step> {
 
 impl History {
     /// Returns the functions for which LLVM has run, sorted, and whether there is anything new to save.
-    pub fn enter(&mut self, request: &Request, route: Route<'_>, session: &mut Session<'_>) -> (Vec<Name>, bool) {
+    pub fn enter(&mut self, request: &Request, route: Route<'_>, executor: &mut Executor<'_>) -> (Vec<Name>, bool) {
         let (options, facts, exports) = (request.options.clone(), request.facts, request.exports.clone());
-        let built_with = Configuration { toolchain: session.runner.toolchain, options, facts, exports };
+        let built_with = Configuration { toolchain: executor.runner.toolchain, options, facts, exports };
         let overall = self.overall_cause(&built_with, route);
         let is_same_version = self.builds > 0 && (self.contents, &self.built_with) == (request.contents(), &built_with);
         let (revision, fallback, solver) = match route {
@@ -103,8 +103,8 @@ impl History {
 
         let trace = &self.trace;
         let steps = |function| match route {
-            Route::Split(_) => steps_run(function, session),
-            Route::Whole { key, .. } => ALL_STEPS.into_iter().filter(|_| session.ran(key)).collect(),
+            Route::Split(_) => steps_run(function, executor),
+            Route::Whole { key, .. } => ALL_STEPS.into_iter().filter(|_| executor.ran(key)).collect(),
         };
         let ran = revision.functions(trace).map(|(id, function)| (id, steps(function)));
         let ran: FxHashMap<SymbolId, Vec<Step>> = ran.filter(|(_, steps)| !steps.is_empty()).collect();
@@ -125,7 +125,7 @@ impl History {
         let ripple = Ripple::new(trace, &revision, solver);
         let avoided;
         (avoided, self.spared) = ripple.spared(|id| ran.contains_key(&id));
-        session.counters.solver.rebuilds_avoided += avoided;
+        executor.counters.solver.rebuilds_avoided += avoided;
 
         let time = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_secs());
         let (invalidated, leads) = (self.invalidated.iter().collect(), FxHashMap::default());

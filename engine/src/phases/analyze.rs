@@ -8,7 +8,7 @@ use super::mode::Mode;
 use super::results::Bodies;
 use crate::graph::{Form, Graph, SymbolId};
 use crate::plan::compose::{Composer, Purpose};
-use crate::run::batch::Session;
+use crate::run::batch::Executor;
 use crate::run::cancel::Stop;
 use crate::statistics::Stage;
 
@@ -24,10 +24,10 @@ impl Default for Analyzed {
 }
 
 impl Analyzed {
-    pub fn update(&mut self, graph: &mut Graph, mode: &Mode, session: &mut Session<'_>) -> Result<Records, Stop> {
+    pub fn update(&mut self, graph: &mut Graph, mode: &Mode, executor: &mut Executor<'_>) -> Result<Records, Stop> {
         // The user's passes may fold a constant's value. The early ones get a key that does not depend on it.
         let purpose = if mode.has_default_pipeline() { Purpose::Analysis } else { Purpose::Optimization };
-        self.0.update(graph, None, session, |view, function| {
+        self.0.update(graph, None, executor, |view, function| {
             if view.birth(function) != Form::Input {
                 return Ok(None);
             }
@@ -38,13 +38,13 @@ impl Analyzed {
 
         let mut records = Records::new();
         for (function, analysis) in std::mem::take(&mut self.0.results.analyses) {
-            let ran = self.0.task(function).is_some_and(|task| session.ran(task.key));
+            let ran = self.0.task(function).is_some_and(|task| executor.ran(task.key));
             if let Some(analysis) = analysis.as_ref().filter(|_| ran) {
-                session.counters.solver.analysis_seconds += analysis.microseconds as f64 / 1e6;
+                executor.counters.solver.analysis_seconds += analysis.microseconds as f64 / 1e6;
             }
             records.push((function, analysis.map(|analysis| analysis.record)));
         }
-        session.counters.solver.records_reused = session.counters.steps.get(&Stage::Analyze).map_or(0, |it| it.hits);
+        executor.counters.solver.records_reused = executor.counters.steps.get(&Stage::Analyze).map_or(0, |it| it.hits);
         Ok(records)
     }
 }

@@ -14,7 +14,7 @@ use crate::graph::{Facets, Form, Graph, SymbolId};
 use crate::plan::compose::{Composer, Purpose};
 use crate::plan::imports;
 use crate::request::Facts;
-use crate::run::batch::Session;
+use crate::run::batch::Executor;
 use crate::run::cancel::Stop;
 use crate::statistics::Stage;
 
@@ -32,9 +32,9 @@ impl Concluded {
         graph: &mut Graph,
         solution: &Solution,
         mode: &Mode,
-        session: &mut Session<'_>,
+        executor: &mut Executor<'_>,
     ) -> Result<(), Stop> {
-        self.0.update(graph, None, session, |view, function| {
+        self.0.update(graph, None, executor, |view, function| {
             view.read(function, Facets::JOBS);
             let Some(solved) = solution.solver.function(solver_id(function)) else { return Ok(None) };
             let (mentioned, change) = if mode.facts == Facts::Checked {

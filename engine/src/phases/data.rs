@@ -9,7 +9,7 @@ use super::mode::Mode;
 use super::resolve::Changes;
 use crate::graph::{Declaration, Defined, Facets, Form, Graph, InputId, SymbolId, View};
 use crate::plan::compose::{Composer, Purpose};
-use crate::run::batch::Session;
+use crate::run::batch::Executor;
 use crate::run::cancel::Stop;
 use crate::statistics::Stage;
 
@@ -79,11 +79,11 @@ impl Data {
         graph: &Graph,
         (changes, live): (&Changes, &Live),
         mode: &Mode,
-        session: &mut Session<'_>,
+        executor: &mut Executor<'_>,
     ) -> Result<Vec<InputId>, Stop> {
         let arrivals = graph.changed(Facets::DECLARATION | Facets::HOME | Facets::LIVENESS).into_iter();
         let homes = arrivals.filter(|&id| is_data(graph.declaration(id))).filter_map(|id| graph.home(id));
-        self.0.update(graph, homes.chain(changes.reshaped.iter().copied()).collect(), session, |view, input| {
+        self.0.update(graph, homes.chain(changes.reshaped.iter().copied()).collect(), executor, |view, input| {
             let mut variables = graph.residents(input);
             variables.retain(|&id| is_data(graph.declaration(id)) && live.is_emitted(graph, id));
             let mut notes = Some(graph.slots[&input].parts.split.notes.clone());

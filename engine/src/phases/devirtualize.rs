@@ -13,7 +13,7 @@ use crate::graph::{Facets, Form, Graph};
 use crate::plan::callees::{import_callees, late_callees};
 use crate::plan::compose::{Composer, Purpose};
 use crate::plan::imports::Rule;
-use crate::run::batch::Session;
+use crate::run::batch::Executor;
 use crate::run::cancel::Stop;
 use crate::statistics::Stage;
 
@@ -31,9 +31,9 @@ impl Devirtualized {
         graph: &mut Graph,
         (order, simplified): (&Order, &Simplified),
         mode: &Mode,
-        session: &mut Session<'_>,
+        executor: &mut Executor<'_>,
     ) -> Result<(), Stop> {
-        self.0.update(graph, order.trusted_census(mode), session, |view, function| {
+        self.0.update(graph, order.trusted_census(mode), executor, |view, function| {
             view.read(function, Facets::JOBS | Facets::ORDER);
             let Some(task) = simplified.0.task(function).filter(|_| view.declaration(function).is_emitted) else {
                 return Ok(None);

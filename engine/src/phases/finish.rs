@@ -11,7 +11,7 @@ use crate::graph::{Census, Facets, Form, Graph, SymbolId, View};
 use crate::plan::callees::late_callees;
 use crate::plan::compose::{Composer, Manifest, Purpose};
 use crate::plan::imports;
-use crate::run::batch::Session;
+use crate::run::batch::Executor;
 use crate::run::cancel::{Stop, split_failed};
 use crate::statistics::Stage;
 
@@ -78,7 +78,7 @@ impl Finished {
         graph: &mut Graph,
         order: &Order,
         mode: &Mode,
-        session: &mut Session<'_>,
+        executor: &mut Executor<'_>,
     ) -> Result<(), Stop> {
         reach::recount(&mut self.wanted, graph, (Form::Devirtualized.facet(), Facets::LIVENESS), |graph, id| {
             // The late passes can still fold a load from a constant that is not emitted.
@@ -99,13 +99,13 @@ impl Finished {
             Ok(is_due)
         };
         if mode.is_piecewise() {
-            self.code.update(graph, census, session, |view, function| {
+            self.code.update(graph, census, executor, |view, function| {
                 let plan =
                     || plan_code(view, mode, (function, Form::Devirtualized), is_only_called(view, wanted, function));
                 is_due(view, function)?.then(plan).transpose()
             })
         } else if mode.has_default_pipeline() {
-            self.bodies.update(graph, census, session, |view, function| {
+            self.bodies.update(graph, census, executor, |view, function| {
                 is_due(view, function)?.then(|| plan_body(view, mode, function)).transpose()
             })
         } else {
@@ -114,7 +114,7 @@ impl Finished {
     }
 
     /// Starts on the code of a function that has just been simplified from `unit`, if that is likely to be wanted.
-    pub fn prefetch(&self, graph: &Graph, order: &Order, mode: &Mode, session: &mut Session<'_>, unit: &Manifest) {
+    pub fn prefetch(&self, graph: &Graph, order: &Order, mode: &Mode, executor: &mut Executor<'_>, unit: &Manifest) {
         let (view, function) = (View::new(graph, order.trusted_census(mode)), unit.members[0].symbol);
         let (declaration, usage) = (view.declaration(function), order.census.usage(function));
         let is_inlined_away = usage.has_one_call || imports::is_small(&view, function, Form::Simplified);
@@ -124,7 +124,7 @@ impl Finished {
             let only_called = is_only_called(&view, if was_wanted { &self.wanted } else { &order.census }, function);
             if let Ok(Planned { job, urgency, .. }) = plan_code(&view, mode, (function, Form::Simplified), only_called)
             {
-                session.prefetch(Stage::Finish, urgency, job);
+                executor.prefetch(Stage::Finish, urgency, job);
             }
         }
     }

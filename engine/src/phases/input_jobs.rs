@@ -7,7 +7,7 @@ use super::jobs::{Tally, named_failure, with_names};
 use super::results::piece_footprint;
 use crate::graph::{Graph, InputId, Readers, View};
 use crate::plan::compose::Manifest;
-use crate::run::batch::{Batch, Done, Session};
+use crate::run::batch::{Batch, Done, Executor};
 use crate::run::cancel::Stop;
 use crate::statistics::Stage;
 
@@ -59,7 +59,7 @@ impl InputJobs {
         &mut self,
         graph: &Graph,
         mut stale: Vec<InputId>,
-        session: &mut Session<'_>,
+        executor: &mut Executor<'_>,
         plan: impl Fn(&View<'_>, InputId) -> Result<Vec<(J, Manifest)>, Fallback>,
     ) -> Result<Vec<InputId>, Stop> {
         stale.extend(self.readers.of(graph.log()).into_iter().map(InputId));
@@ -77,16 +77,16 @@ impl InputJobs {
             let planned = if graph.slots.contains_key(&input) { plan(&view, input)? } else { Vec::new() };
             self.readers.set(input.0, view.into_reads());
             for (index, (job, manifest)) in planned.into_iter().enumerate() {
-                let keyed = session.keyed(job);
+                let keyed = executor.keyed(job);
                 match earlier.remove(&keyed.key) {
                     Some(done) => ended.push((input, index, Compiled { done, manifest })),
-                    None => running.start(session, 0, (input, index, manifest), keyed),
+                    None => running.start(executor, 0, (input, index, manifest), keyed),
                 }
             }
         }
 
         let mut fetched = Tally::default();
-        while let Some(((input, index, manifest), done)) = running.next(session)? {
+        while let Some(((input, index, manifest), done)) = running.next(executor)? {
             let done = done.map_err(|failure| named_failure(failure, graph, &manifest))?;
             fetched.add(done.microseconds);
             ended.push((input, index, Compiled { done, manifest }));
@@ -97,7 +97,7 @@ impl InputJobs {
             self.bytes += piece.footprint();
             self.pieces.entry(input).or_default().push(piece);
         }
-        self.all.count_kept(fetched, self.stage, session);
+        self.all.count_kept(fetched, self.stage, executor);
         Ok(stale)
     }
 }

@@ -6,7 +6,7 @@ use optd_jobs::{Digest, Failure, Fallback, Job, Kind, Reply, replace_placeholder
 
 use crate::graph::{Census, Facets, Graph, Place, SymbolId, SymbolReaders, Table, View};
 use crate::plan::compose::Manifest;
-use crate::run::batch::{Batch, Done, Session};
+use crate::run::batch::{Batch, Done, Executor};
 use crate::run::cancel::Stop;
 use crate::statistics::{Progress, Stage};
 
@@ -56,10 +56,10 @@ impl Tally {
     }
 
     /// Counts those that are not among `fetched` as hits, which they would have been had anyone asked the store.
-    pub fn count_kept(self, fetched: Self, stage: Stage, session: &mut Session<'_>) {
+    pub fn count_kept(self, fetched: Self, stage: Stage, executor: &mut Executor<'_>) {
         if self.jobs > fetched.jobs {
             let microseconds = self.microseconds.saturating_sub(fetched.microseconds);
-            session.counters.count(stage, false, self.jobs - fetched.jobs, microseconds);
+            executor.counters.count(stage, false, self.jobs - fetched.jobs, microseconds);
         }
     }
 }
@@ -129,7 +129,7 @@ impl<R: Results> Jobs<R> {
         &mut self,
         graph: &mut Graph,
         census: Option<&Census>,
-        session: &mut Session<'_>,
+        executor: &mut Executor<'_>,
         plan: impl Fn(&View<'_>, SymbolId) -> Result<Option<Planned<J>>, Fallback>,
     ) -> Result<(), Stop> {
         let mut stale = self.readers.of(graph.log());
@@ -141,15 +141,15 @@ impl<R: Results> Jobs<R> {
             while !running.is_full()
                 && let Some(id) = stale.next()
             {
-                progress.done += u32::from(!self.begin(graph, census, session, &mut running, id, &plan)?);
+                progress.done += u32::from(!self.begin(graph, census, executor, &mut running, id, &plan)?);
             }
-            if self.collect(graph, session, &mut running)?.is_none() {
-                self.end(session);
+            if self.collect(graph, executor, &mut running)?.is_none() {
+                self.end(executor);
                 return Ok(());
             }
             progress.done += 1;
             if self.stage == Stage::Analyze {
-                (session.report)(progress);
+                (executor.report)(progress);
             }
         }
     }
@@ -159,7 +159,7 @@ impl<R: Results> Jobs<R> {
         &mut self,
         graph: &mut Graph,
         census: Option<&Census>,
-        session: &mut Session<'_>,
+        executor: &mut Executor<'_>,
         running: &mut Running<R>,
         id: SymbolId,
         plan: impl Fn(&View<'_>, SymbolId) -> Result<Option<Planned<J>>, Fallback>,
@@ -174,7 +174,7 @@ impl<R: Results> Jobs<R> {
             }
             return Ok(false);
         };
-        let keyed = session.keyed(job);
+        let keyed = executor.keyed(job);
         let is_current = self.task(id).is_some_and(|task| {
             let mut lookups = task.lookups.iter();
             (task.key, &task.manifest) == (keyed.key, &manifest)
@@ -182,7 +182,7 @@ impl<R: Results> Jobs<R> {
         });
         self.readers.set(id, view.into_reads());
         if !is_current {
-            running.start(session, urgency, manifest, keyed);
+            running.start(executor, urgency, manifest, keyed);
         }
         Ok(!is_current)
     }
@@ -191,13 +191,13 @@ impl<R: Results> Jobs<R> {
     pub fn collect(
         &mut self,
         graph: &mut Graph,
-        session: &mut Session<'_>,
+        executor: &mut Executor<'_>,
         running: &mut Running<R>,
     ) -> Result<Option<SymbolId>, Stop> {
-        let Some((manifest, done)) = running.next(session)? else { return Ok(None) };
+        let Some((manifest, done)) = running.next(executor)? else { return Ok(None) };
         let Done { key, reply, microseconds } = done.map_err(|failure| named_failure(failure, graph, &manifest))?;
         let function = manifest.members[0].symbol;
-        session.timeline.name_job(key, graph.name(function));
+        executor.timeline.name_job(key, graph.name(function));
         self.forget(function);
         if let warnings @ [_, ..] = R::warnings(&reply) {
             self.warnings.insert(function, warnings.iter().map(|text| with_names(text, graph, &manifest)).collect());
@@ -217,8 +217,8 @@ impl<R: Results> Jobs<R> {
     }
 
     /// The phase is over.
-    pub fn end(&mut self, session: &mut Session<'_>) {
-        self.all.count_kept(std::mem::take(&mut self.fetched), self.stage, session);
+    pub fn end(&mut self, executor: &mut Executor<'_>) {
+        self.all.count_kept(std::mem::take(&mut self.fetched), self.stage, executor);
     }
 
     fn forget(&mut self, function: SymbolId) -> Option<Box<Task>> {

@@ -9,7 +9,7 @@ use super::mode::Mode;
 use crate::graph::{Form, Graph, InputId, Origin, Place, SymbolId, View};
 use crate::plan::compose::{Composer, Manifest, Purpose};
 use crate::request::{Input, bytes_of};
-use crate::run::batch::{Done, Session};
+use crate::run::batch::{Done, Executor};
 use crate::run::cancel::{Stop, split_failed};
 use crate::statistics::Stage;
 
@@ -17,7 +17,7 @@ pub fn join(
     graph: &Graph,
     live: &Live,
     (inputs, mode): (&[Input], &Mode),
-    session: &mut Session<'_>,
+    executor: &mut Executor<'_>,
 ) -> Result<Done<Compiled>, Stop> {
     let mut subjects = Vec::new();
     for &input in &graph.order {
@@ -32,7 +32,7 @@ pub fn join(
     unit.notes = graph.order.iter().map(|input| graph.slots[input].parts.split.notes.clone()).collect();
     name_statics(graph, &mut unit, &manifest);
     let debug = debug_source(graph, inputs, &manifest)?;
-    session.run(Stage::Join, job::Join { options: mode.options.clone(), unit, debug })
+    executor.run(Stage::Join, job::Join { options: mode.options.clone(), unit, debug })
 }
 
 /// Gives the statics their names back. Where several symbols have one, all but the first get a number, as in `llvm-link`.

@@ -10,7 +10,7 @@ use super::reach;
 use super::results::Pieces;
 use crate::graph::{Census, Edge, Facets, Form, Graph, SymbolId};
 use crate::plan::compose::Manifest;
-use crate::run::batch::Session;
+use crate::run::batch::Executor;
 use crate::run::cancel::{Stop, split_failed};
 use crate::statistics::Stage;
 
@@ -51,7 +51,7 @@ impl Live {
         graph: &mut Graph,
         (order, finished): (&Order, &Finished),
         mode: &Mode,
-        session: &mut Session<'_>,
+        executor: &mut Executor<'_>,
     ) -> Result<(), Stop> {
         reach::recount(
             &mut self.census,
@@ -75,7 +75,7 @@ impl Live {
         if !(graph.settings.landing_pads && mode.is_piecewise()) {
             return Ok(());
         }
-        self.without_landing_pads.update(graph, order.trusted_census(mode), session, |view, function| {
+        self.without_landing_pads.update(graph, order.trusted_census(mode), executor, |view, function| {
             let only_called = is_only_called(view, &self.census, function);
             let is_due =
                 self.census.is_reachable(function) && only_called != is_only_called(view, &finished.wanted, function);

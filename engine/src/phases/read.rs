@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::plan::matching::match_inputs;
 use crate::request::{Input, bytes_of};
-use crate::run::batch::{Batch, Session};
+use crate::run::batch::{Batch, Executor};
 use crate::run::cancel::{Stop, split_failed};
 use crate::statistics::{Progress, Stage};
 use crate::summary::{Parts, Summary, compact};
@@ -45,20 +45,20 @@ struct Unread<'u> {
 
 impl Reader<'_> {
     /// `earlier` are the inputs of the last build with the same options.
-    pub fn read(self, inputs: &[Input], earlier: &[Known], session: &mut Session<'_>) -> Result<Vec<Known>, Stop> {
+    pub fn read(self, inputs: &[Input], earlier: &[Known], executor: &mut Executor<'_>) -> Result<Vec<Known>, Stop> {
         let mut summaries: FxHashMap<Digest, Arc<Summary>> = FxHashMap::default();
         let in_memory: FxHashMap<Digest, &Arc<Summary>> = earlier.iter().map(|it| (it.digest, &it.summary)).collect();
         let (mut missing, mut seen) = (Vec::new(), FxHashSet::default());
         for (input, position) in inputs.iter().zip(0..).filter(|(input, _)| seen.insert(input.digest)) {
-            let stored = || Summary::load(session.runner.store, self.key(input.digest, session)).map(Arc::new);
-            let is_trusted = session.runner.verifier.rate == 0.0;
+            let stored = || Summary::load(executor.runner.store, self.key(input.digest, executor)).map(Arc::new);
+            let is_trusted = executor.runner.verifier.rate == 0.0;
             match in_memory.get(&input.digest).copied().cloned().or_else(|| is_trusted.then(stored)?) {
                 Some(summary) => _ = summaries.insert(input.digest, summary),
                 None => missing.push(position),
             }
         }
         if !summaries.is_empty() {
-            session.counters.count(Stage::Read, false, summaries.len() as u64, 0);
+            executor.counters.count(Stage::Read, false, summaries.len() as u64, 0);
         }
 
         if !missing.is_empty() {
@@ -71,11 +71,11 @@ impl Reader<'_> {
                 Unread { position, bytes, earlier, module: None, has_crashed: false }
             });
             let mut unread: Vec<Unread<'_>> = unread.collect();
-            (session.report)(Progress { stage: Stage::Read, done: 0, total: 0 });
-            self.reread(&mut unread, session)?;
-            self.read_in_full(&mut unread, session)?;
+            (executor.report)(Progress { stage: Stage::Read, done: 0, total: 0 });
+            self.reread(&mut unread, executor)?;
+            self.read_in_full(&mut unread, executor)?;
             for input in unread {
-                summaries.insert(inputs[input.position as usize].digest, Arc::new(self.summarize(input, session)?));
+                summaries.insert(inputs[input.position as usize].digest, Arc::new(self.summarize(input, executor)?));
             }
         }
         let known = |Input { name, digest, .. }: &Input| Known {
@@ -87,29 +87,29 @@ impl Reader<'_> {
     }
 
     /// The source digest is in it because the engine has a part in a summary.
-    fn key(self, input: Digest, session: &Session<'_>) -> Digest {
-        Digest::of(&(optd_jobs::SOURCE, session.runner.toolchain, self.options, self.for_analysis, input))
+    fn key(self, input: Digest, executor: &Executor<'_>) -> Digest {
+        Digest::of(&(optd_jobs::SOURCE, executor.runner.toolchain, self.options, self.for_analysis, input))
     }
 
     /// Where an earlier version is at hand, only the bodies that differ from it need to be parsed.
-    fn reread(self, inputs: &mut [Unread<'_>], session: &mut Session<'_>) -> Result<(), Stop> {
+    fn reread(self, inputs: &mut [Unread<'_>], executor: &mut Executor<'_>) -> Result<(), Stop> {
         let mut running = Batch::new(Stage::Reread);
         for (index, input) in inputs.iter().enumerate() {
             if let Some(earlier) = input.earlier.and_then(|it| it.blocks.clone()) {
                 let job = job::Reread { options: self.options.clone(), input: input.bytes.clone(), earlier };
-                running.start(session, u64::MAX, index, session.keyed(job));
+                running.start(executor, u64::MAX, index, executor.keyed(job));
             }
         }
-        while let Some((index, done)) = running.next(session)? {
+        while let Some((index, done)) = running.next(executor)? {
             let patch = done.ok().and_then(|done| done.reply).zip(inputs[index].earlier);
             inputs[index].module = patch.and_then(|(patch, earlier)| patch.apply(earlier));
         }
         Ok(())
     }
 
-    fn read_in_full(self, inputs: &mut [Unread<'_>], session: &mut Session<'_>) -> Result<(), Stop> {
+    fn read_in_full(self, inputs: &mut [Unread<'_>], executor: &mut Executor<'_>) -> Result<(), Stop> {
         let left = inputs.iter().filter(|input| input.module.is_none()).count();
-        let most_shares = (session.runner.max_workers() / left.max(1)).clamp(1, MAX_SHARES);
+        let most_shares = (executor.runner.max_workers() / left.max(1)).clamp(1, MAX_SHARES);
         let (mut running, mut shares) = (Batch::new(Stage::Read), FxHashMap::default());
         for (index, input) in inputs.iter().enumerate().filter(|(_, input)| input.module.is_none()) {
             let divisible = input.bytes.bytes().ok().filter(|bytes| is_bitcode(bytes) && !self.for_analysis);
@@ -118,10 +118,10 @@ impl Reader<'_> {
             for share in (0..count).map(|index| Share { index, count }) {
                 let (options, bytes) = (self.options.clone(), input.bytes.clone());
                 let job = job::Read { options, input: bytes, for_analysis: self.for_analysis, share };
-                running.start(session, input.bytes.footprint() as u64, (index, share.index), session.keyed(job));
+                running.start(executor, input.bytes.footprint() as u64, (index, share.index), executor.keyed(job));
             }
         }
-        while let Some(((index, share), done)) = running.next(session)? {
+        while let Some(((index, share), done)) = running.next(executor)? {
             let input = &mut inputs[index];
             match done.map(|done| done.reply) {
                 Ok(Reading::Whole(module)) => _ = input.module.get_or_insert(module),
@@ -143,14 +143,14 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn summarize(self, input: Unread<'_>, session: &mut Session<'_>) -> Result<Summary, Stop> {
+    fn summarize(self, input: Unread<'_>, executor: &mut Executor<'_>) -> Result<Summary, Stop> {
         let Unread { bytes, module, mut has_crashed, .. } = input;
         let Module { functions, warnings, includes_files, split } =
             module.unwrap_or_else(|| unknown("no worker read it"));
         let mut footprint = size_of_val(&*functions);
         let parts = split.map_err(Stop::from).and_then(|mut split| {
             footprint += compact(&mut split);
-            self.divide(split, &bytes, session)
+            self.divide(split, &bytes, executor)
         });
         let parts = match parts {
             Ok(parts) => Ok(Arc::new(parts)),
@@ -163,13 +163,13 @@ impl Reader<'_> {
         };
         let mut summary = Summary { functions, warnings, includes_files, parts, keys: Vec::new(), footprint };
         if !has_crashed {
-            summary.save(session.runner.store, self.key(bytes.digest(), session));
+            summary.save(executor.runner.store, self.key(bytes.digest(), executor));
         }
         Ok(summary)
     }
 
     /// Sets apart what cannot be built function by function.
-    fn divide(self, split: Split, input: &Blob, session: &mut Session<'_>) -> Result<Parts, Stop> {
+    fn divide(self, split: Split, input: &Blob, executor: &mut Executor<'_>) -> Result<Parts, Stop> {
         let has_pieces = self.options.emit == Emit::Object && !split.settings.gpu && !self.for_analysis;
         let division = unsplit::find(&split, has_pieces)?;
         let Some(group) = division.group.as_ref().filter(|_| !self.for_analysis) else {
@@ -181,7 +181,7 @@ impl Reader<'_> {
         }
         let (definitions, spelled) = (group.definitions.clone(), division.spelled.clone());
         let job = job::Extract { options: self.options.clone(), input: input.clone(), definitions, spelled };
-        Ok(Parts { extracted: Some(session.run(Stage::Extract, job)?.reply), split, division })
+        Ok(Parts { extracted: Some(executor.run(Stage::Extract, job)?.reply), split, division })
     }
 }
 
@@ -220,7 +220,7 @@ pub fn parts(inputs: &[Known]) -> Result<Vec<Arc<Parts>>, Fallback> {
 pub fn settings(
     parts: &[Arc<Parts>],
     options: &Options,
-    session: &mut Session<'_>,
+    executor: &mut Executor<'_>,
 ) -> Result<(Settings, Option<Digest>), Stop> {
     let mut seen = FxHashSet::default();
     let all = parts.iter().map(|parts| &parts.split.settings).zip(0..);
@@ -229,7 +229,7 @@ pub fn settings(
         return Ok((only.clone(), None));
     }
     let job = job::MergeSettings { options: options.clone(), settings: settings.into_iter().cloned().collect() };
-    match session.run(Stage::Settings, job) {
+    match executor.run(Stage::Settings, job) {
         Ok(done) => Ok((done.reply, Some(done.key))),
         Err(Stop::Failed(Failure::Conflict { inputs, message })) => {
             let inputs = inputs.map(|index| positions.get(index as usize).copied().unwrap_or_default());

@@ -11,7 +11,7 @@ use crate::plan::callees::import_callees;
 use crate::plan::compose::{Composer, Manifest, Purpose};
 use crate::plan::imports::Rule;
 use crate::plan::schedule::{Layers, Schedule};
-use crate::run::batch::{Batch, Session};
+use crate::run::batch::{Batch, Executor};
 use crate::run::cancel::Stop;
 use crate::statistics::{Progress, Stage};
 
@@ -50,8 +50,8 @@ impl Simplified {
         graph: &mut Graph,
         order: &Order,
         mode: &Mode,
-        session: &mut Session<'_>,
-        on_result: impl Fn(&Graph, &mut Session<'_>, &Manifest),
+        executor: &mut Executor<'_>,
+        on_result: impl Fn(&Graph, &mut Executor<'_>, &Manifest),
     ) -> Result<(), Stop> {
         let jobs = &mut self.0;
         let (mut schedule, mut running) = (Schedule::new(order), Batch::new(Stage::Simplify));
@@ -75,21 +75,21 @@ impl Simplified {
                 // Code generation for the function at the head of the chain takes about as long again.
                 let urgency = 2 * urgencies.get(&function).copied().unwrap_or_else(|| size(graph, function));
                 let plan = |view: &View<'_>, function| plan(view, order, mode, function, urgency);
-                if !jobs.begin(graph, order.trusted_census(mode), session, &mut running, function, plan)? {
+                if !jobs.begin(graph, order.trusted_census(mode), executor, &mut running, function, plan)? {
                     catch_up(&mut schedule, jobs, graph);
                     schedule.finish(function);
                 }
             }
-            let Some(function) = jobs.collect(graph, session, &mut running)? else { break };
+            let Some(function) = jobs.collect(graph, executor, &mut running)? else { break };
             catch_up(&mut schedule, jobs, graph);
             schedule.finish(function);
             let (done, total) = schedule.progress();
-            (session.report)(Progress { stage: Stage::Simplify, done, total });
-            if let Some(task) = jobs.task(function).filter(|task| session.ran(task.key)) {
-                on_result(graph, session, &task.manifest);
+            (executor.report)(Progress { stage: Stage::Simplify, done, total });
+            if let Some(task) = jobs.task(function).filter(|task| executor.ran(task.key)) {
+                on_result(graph, executor, &task.manifest);
             }
         }
-        jobs.end(session);
+        jobs.end(executor);
         Ok(())
     }
 }

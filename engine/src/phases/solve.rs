@@ -11,7 +11,7 @@ use super::analyze::Records;
 use super::namesakes::Namesakes;
 use super::reach;
 use crate::graph::{Census, Facets, Form, Graph, Place, SymbolId, Table, View};
-use crate::run::batch::Session;
+use crate::run::batch::Executor;
 use crate::run::cancel::split_failed;
 
 #[derive(Default)]
@@ -28,7 +28,7 @@ pub fn solver_id(id: SymbolId) -> optd_passes::SymbolId {
 }
 
 impl Solution {
-    pub fn update(&mut self, graph: &mut Graph, records: Records, session: &mut Session<'_>) -> Result<(), Fallback> {
+    pub fn update(&mut self, graph: &mut Graph, records: Records, executor: &mut Executor<'_>) -> Result<(), Fallback> {
         let begun = Instant::now();
         for (function, encoded) in records {
             if self.record_digest(function) != encoded.as_ref().map(Blob::digest) {
@@ -68,7 +68,7 @@ impl Solution {
         for function in update.changed {
             graph.note(SymbolId(function.0), Facets::JOBS);
         }
-        let counters = &mut session.counters.solver;
+        let counters = &mut executor.counters.solver;
         counters.expressions_forgotten += update.counters.expressions_forgotten;
         counters.expressions_kept += update.counters.expressions_kept;
         counters.solve_seconds += begun.elapsed().as_secs_f64();

@@ -9,7 +9,7 @@ use super::mode::Mode;
 use super::results::Bodies;
 use crate::graph::{Facets, Form, Graph};
 use crate::plan::compose::{Composer, Purpose};
-use crate::run::batch::Session;
+use crate::run::batch::Executor;
 use crate::run::cancel::Stop;
 use crate::statistics::Stage;
 
@@ -27,9 +27,9 @@ impl Structurized {
         graph: &mut Graph,
         live: &Live,
         mode: &Mode,
-        session: &mut Session<'_>,
+        executor: &mut Executor<'_>,
     ) -> Result<(), Stop> {
-        self.0.update(graph, None, session, |view, function| {
+        self.0.update(graph, None, executor, |view, function| {
             let is_emitted = live.is_emitted(view.read(function, Facets::LIVENESS), function);
             if !is_emitted || view.at(function, Form::Finished).is_none_or(|version| version.is_uniform) {
                 return Ok(None);

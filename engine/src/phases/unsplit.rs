@@ -7,7 +7,7 @@ use super::mode::Mode;
 use super::resolve::Changes;
 use crate::graph::{Defined, Graph, InputId, View};
 use crate::plan::compose::{Manifest, Role, Shown, shared_between_pieces};
-use crate::run::batch::Session;
+use crate::run::batch::Executor;
 use crate::run::cancel::Stop;
 use crate::statistics::Stage;
 
@@ -57,9 +57,9 @@ impl Unsplit {
         graph: &Graph,
         changes: &Changes,
         mode: &Mode,
-        session: &mut Session<'_>,
+        executor: &mut Executor<'_>,
     ) -> Result<Vec<InputId>, Stop> {
-        self.0.update(graph, changes.reread.clone(), session, |view, input| {
+        self.0.update(graph, changes.reread.clone(), executor, |view, input| {
             Ok(plan(view, mode, input).into_iter().collect())
         })
     }

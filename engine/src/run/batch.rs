@@ -18,7 +18,7 @@ use crate::timeline::Timeline;
 const WINDOW: usize = 4096;
 
 /// What a phase needs in order to run jobs and to say what it did.
-pub struct Session<'a> {
+pub struct Executor<'a> {
     pub runner: Runner<'a>,
     pub report: &'a dyn Fn(Progress),
     pub counters: Counters,
@@ -40,7 +40,7 @@ pub struct Done<R> {
     pub microseconds: u64,
 }
 
-impl<'a> Session<'a> {
+impl<'a> Executor<'a> {
     pub fn new(runner: Runner<'a>, report: &'a dyn Fn(Progress)) -> Self {
         Self { runner, report, counters: Counters::default(), timeline: Timeline::default(), ran: FxHashSet::default() }
     }
@@ -86,55 +86,55 @@ impl<T, R: Reply> Batch<T, R> {
         self.ready.len() + self.waiting.len() >= WINDOW
     }
 
-    pub fn start(&mut self, session: &mut Session<'_>, urgency: u64, tag: T, Keyed { key, job, .. }: Keyed<R>) {
+    pub fn start(&mut self, executor: &mut Executor<'_>, urgency: u64, tag: T, Keyed { key, job, .. }: Keyed<R>) {
         if let Some(tags) = self.waiting.get_mut(&key) {
             return tags.push(tag);
         }
-        match session.runner.request(self.stage, urgency, key, job) {
+        match executor.runner.request(self.stage, urgency, key, job) {
             Found::Stored(outcome) => {
-                let done = self.open(session, key, &outcome, false);
+                let done = self.open(executor, key, &outcome, false);
                 self.ready.push_back((tag, done));
             }
-            Found::Finished(finished) => self.deliver(session, finished, vec![tag]),
+            Found::Finished(finished) => self.deliver(executor, finished, vec![tag]),
             Found::Pending => _ = self.waiting.insert(key, vec![tag]),
         }
     }
 
     fn open(
         &self,
-        session: &mut Session<'_>,
+        executor: &mut Executor<'_>,
         key: Digest,
         outcome: &Outcome,
         missed: bool,
     ) -> Result<Done<R>, Failure> {
-        session.counters.count(self.stage, missed, 1, outcome.microseconds);
+        executor.counters.count(self.stage, missed, 1, outcome.microseconds);
         let reply = outcome.answer.open().map_err(|error| {
-            session.runner.store.remove(&key.0);
+            executor.runner.store.remove(&key.0);
             Failure::Crashed(format!("the result of a job cannot be read: {error}"))
         })?;
         Ok(Done { key, reply, microseconds: outcome.microseconds })
     }
 
     /// Results go before hits: whatever waits on one is the build's critical path.
-    fn deliver(&mut self, session: &mut Session<'_>, Finished { key, result, ran, ended }: Finished, tags: Vec<T>) {
+    fn deliver(&mut self, executor: &mut Executor<'_>, Finished { key, result, ran, ended }: Finished, tags: Vec<T>) {
         if let Ok(outcome) = &result {
-            session.ran.extend(ran.then_some(key));
-            session.timeline.add_job(key, self.stage, ended, Duration::from_micros(outcome.microseconds));
+            executor.ran.extend(ran.then_some(key));
+            executor.timeline.add_job(key, self.stage, ended, Duration::from_micros(outcome.microseconds));
         }
         for (index, tag) in tags.into_iter().enumerate() {
             let done =
-                result.as_ref().map_err(Failure::clone).and_then(|it| self.open(session, key, it, ran && index == 0));
+                result.as_ref().map_err(Failure::clone).and_then(|it| self.open(executor, key, it, ran && index == 0));
             self.ready.push_front((tag, done));
         }
     }
 
     /// The next job to end, in no fixed order. `None` once all have.
     #[allow(clippy::type_complexity, reason = "the inner result is the job's, the outer one the build's")]
-    pub fn next(&mut self, session: &mut Session<'_>) -> Result<Option<(T, Result<Done<R>, Failure>)>, Stop> {
+    pub fn next(&mut self, executor: &mut Executor<'_>) -> Result<Option<(T, Result<Done<R>, Failure>)>, Stop> {
         let wait = self.ready.is_empty() && !self.waiting.is_empty();
-        if let Some(finished) = session.runner.receive(wait, |key| self.waiting.contains_key(&key))? {
+        if let Some(finished) = executor.runner.receive(wait, |key| self.waiting.contains_key(&key))? {
             let tags = self.waiting.remove(&finished.key).unwrap_or_default();
-            self.deliver(session, finished, tags);
+            self.deliver(executor, finished, tags);
         }
         Ok(self.ready.pop_front())
     }
