@@ -10,7 +10,7 @@ use crate::edits::{KINDS, Kind};
 use crate::measure::{MIB, Report, instructions, quantile, text_size, timed};
 use crate::project::{LANES, Project, Workload};
 
-const PHASES: [&str; 8] = ["recall", "read", "analyze", "solve", "optimize", "data", "assemble", "record"];
+const PHASES: [&str; 9] = ["recall", "read", "resolve", "analyze", "solve", "optimize", "data", "assemble", "record"];
 
 /// One unit's bitcode after an edit to one function.
 pub struct Version {
