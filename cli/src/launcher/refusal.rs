@@ -40,6 +40,9 @@ pub enum Reason {
     DaemonVersion,
     NoCache,
     Disabled,
+    Linker,
+    LinkFailed,
+    Unsplittable,
 }
 
 impl Reason {
@@ -50,7 +53,8 @@ impl Reason {
     /// Whether the same compiler and options would be refused again, whatever the files.
     pub fn follows_from_options(self) -> bool {
         use Reason::*;
-        !matches!(self, Stream | Driver | FrontEndCrash | BackEndDiagnostic | Output | Daemon | DaemonVersion | NoCache)
+        let follows_from_files = matches!(self, Stream | Driver | FrontEndCrash | BackEndDiagnostic | Output);
+        !follows_from_files && !matches!(self, Daemon | DaemonVersion | NoCache | Linker | LinkFailed | Unsplittable)
     }
 
     /// What the user can do about it. `None` for the commands that every build has and that leave optd nothing to do.
@@ -58,7 +62,7 @@ impl Reason {
         Some(match self {
             Self::Link | Self::Preprocess | Self::Query | Self::NotAnObject | Self::Language => return None,
             Self::Unoptimized => "optd saves the optimizer's time, so it needs -O1 or higher (CMake: a Release build)",
-            Self::Lto => "with LTO the linker does the optimizing; build without -flto while you edit",
+            Self::Lto => "optd cannot do this part of LTO, such as whole-program devirtualization; drop it while you edit",
             Self::Sanitizer | Self::Coverage | Self::Profile => "optd does not instrument code or read profiles",
             Self::SideFile => "optd writes only the object and the dependency file; drop the option while you edit",
             Self::Option => "optd cannot honour what this option tells LLVM; drop it while you edit",
@@ -75,6 +79,9 @@ impl Reason {
             Self::DaemonVersion => "run `optd stop`; the next compile starts the right daemon",
             Self::NoCache => "make the folder writable, or set OPTD_DIR",
             Self::Disabled => "unset OPTD_DISABLE",
+            Self::Linker => "link with lld, GNU ld, gold or mold, and name bitcode on the command line, not in a script",
+            Self::LinkFailed => "a link that fails is run again without optd, to be sure that optd is not the cause",
+            Self::Unsplittable => "compile the file that the detail names without -flto",
         })
     }
 }
