@@ -6,6 +6,7 @@
 mod arguments;
 mod commands;
 mod launcher;
+mod meter;
 mod response_files;
 mod terminal;
 

@@ -55,7 +55,7 @@ fn greet(mut socket: &UnixStream, patience: Duration) -> std::result::Result<Req
         && let Some((name, size)) = build.attached.take()
     {
         let bytes = Blob::new(transfer::receive(&mut socket, size)?);
-        build.request.inputs.push(Input { name, digest: bytes.digest(), bytes: Some(bytes) });
+        build.request.inputs.push(Input::new(name, bytes));
     }
     Ok(request)
 }

@@ -209,11 +209,12 @@ impl Inquiry<'_> {
     /// Analyzes the file as it is now, in a graph that is not kept.
     fn analyze(&self, built_with: &Configuration, input: &Blob, mut earlier: Trace) -> Result<Fresh, QueryError> {
         let Configuration { options, facts, exports, .. } = built_with;
-        let inputs = [Input { name: self.question.file.clone(), digest: input.digest(), bytes: Some(input.clone()) }];
+        let inputs = [Input::new(self.question.file.clone(), input.clone())];
         let (trace, superseded, analyzed) = self.run(&inputs, |executor| {
             let parts = read::parts(&Reader { options, for_analysis: true }.read(&inputs, &[], executor)?)?;
             let (settings, _) = read::settings(&parts, options, executor)?;
-            let mode = Mode { options: options.clone(), facts: *facts, exports: exports.clone(), is_gpu: settings.gpu };
+            let (options, exports) = (options.clone(), exports.clone());
+            let mode = Mode { options, facts: *facts, exports, is_link: false, is_gpu: settings.gpu };
             let mut program = Program::new(mode, settings);
             program.build_for_analysis(&inputs, &parts, executor)?;
             let (trace, superseded) = record::compare(std::mem::take(&mut earlier), &program);

@@ -123,7 +123,8 @@ impl Build<'_> {
         let parts = read::parts(&resident.inputs)?;
         let (settings, key) = read::settings(&parts, options, executor)?;
         program::check_bytes(inputs, &parts)?;
-        let mode = Mode { options: options.clone(), facts: *facts, exports: exports.clone(), is_gpu: settings.gpu };
+        let (options, exports, is_link) = (options.clone(), exports.clone(), self.request.is_link());
+        let mode = Mode { options, facts: *facts, exports, is_link, is_gpu: settings.gpu };
         let kept = resident.program.take().filter(|kept| (&kept.mode, &kept.graph.settings) == (&mode, &settings));
         let mut program = kept.unwrap_or_else(|| Box::new(Program::new(mode, settings)));
         // Giving up halfway loses the graph, so an edit that another has overtaken gets as long as that would cost.
@@ -143,7 +144,7 @@ impl Build<'_> {
         executor: &mut Executor<'_>,
     ) -> Result<Product, BuildError> {
         let request = self.request;
-        if request.strict && fallback.reason != Reason::SplitFailed {
+        if request.is_link() || request.strict && fallback.reason != Reason::SplitFailed {
             return Err(BuildError::Strict(fallback));
         }
         executor.runner.abandon();
@@ -156,7 +157,7 @@ impl Build<'_> {
             };
             let Done { key, reply: Compiled { output, warnings }, .. } = executor.run(Stage::Whole, job)?;
             executor.timeline.end_phase("whole");
-            Ok((key, Output { bytes: output.bytes().map_err(split_failed)?.into_owned(), warnings }))
+            Ok((key, Output { files: vec![output.bytes().map_err(split_failed)?.into_owned()], warnings }))
         };
         let (key, output) = compile().map_err(|stop| build_error(stop, &request.inputs))?;
         Ok(Product { output, key: Some(key), fallback: Some(fallback) })
@@ -164,7 +165,7 @@ impl Build<'_> {
 
     fn record(&self, kept: &mut Kept, resident: &Resident, product: Product, executor: &mut Executor<'_>) -> Built {
         let (request, store) = (self.request, executor.runner.store);
-        let Product { output: Output { bytes: output, warnings: of_jobs }, key, fallback } = product;
+        let Product { output: Output { mut files, warnings: of_jobs }, key, fallback } = product;
         let summaries = || resident.inputs.iter().map(|input| &input.summary);
         let (mut seen, mut names) = (FxHashSet::default(), Vec::new());
         let route = match (&resident.program, fallback.as_ref().zip(key)) {
@@ -189,11 +190,14 @@ impl Build<'_> {
         }
 
         let mut seen = FxHashSet::default();
-        let warnings = summaries().flat_map(|summary| &summary.warnings).chain(&of_jobs).filter(|&it| seen.insert(it));
+        // Those of reading are advice on how to write IR for `optd build`.
+        let of_reading = summaries().flat_map(|summary| &summary.warnings).filter(|_| !request.is_link());
+        let warnings = of_reading.chain(&of_jobs).filter(|&it| seen.insert(it));
         let graph = resident.program.as_ref().map(|program| &program.graph);
         Built {
             timeline: Vec::new(),
-            output,
+            object_sizes: files.iter().map(Vec::len).collect(),
+            output: if files.len() == 1 { files.swap_remove(0) } else { files.concat() },
             functions: graph.map_or(names.len(), |graph| graph.slots.values().map(|slot| slot.functions).sum()),
             rebuilt,
             unsplit: graph.map(unsplit_groups).unwrap_or_default(),

@@ -30,6 +30,7 @@ mod statistics;
 mod summary;
 mod timeline;
 mod unsplit;
+mod verdicts;
 
 pub use optd_store::Store;
 
@@ -46,3 +47,4 @@ pub use crate::run::worker::{Limits, RAISE_LIMITS};
 pub use crate::stamp::Stamp;
 pub use crate::statistics::{Counters, Progress, SolverCounters, Stage, StageCounters};
 pub use crate::timeline::{Activity, Span};
+pub use crate::verdicts::{Verdict, Verdicts};

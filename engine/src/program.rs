@@ -52,7 +52,8 @@ pub struct Program {
 }
 
 pub struct Output {
-    pub bytes: Vec<u8>,
+    /// One, or in a link one for each input.
+    pub files: Vec<Vec<u8>>,
     pub warnings: Vec<String>,
 }
 
@@ -98,22 +99,23 @@ impl Program {
         self.optimize(records, executor)?;
         let Self { mode, graph, finished, live, data, unsplit, .. } = self;
         let mut warnings = Vec::new();
-        let bytes = if mode.is_piecewise() {
+        let files = if mode.is_piecewise() {
             let mut recompiled = unsplit.update(graph, &changes, mode, executor)?;
             recompiled.extend(data.update(graph, (&changes, live), mode, executor)?);
             executor.timeline.end_phase("data");
-            self.linked.update(graph, (&changes, recompiled), Sources { finished, live, data, unsplit })?
+            self.linked.update(graph, (&changes, recompiled), Sources { finished, live, data, unsplit })?;
+            self.linked.write(graph, mode)?
         } else {
             let joined = join(graph, live, (inputs, mode), executor)?;
             self.joined = (!mode.options.emit.is_ir()).then_some(joined.key);
             warnings = joined.reply.warnings;
-            joined.reply.output.bytes().map_err(split_failed)?.into_owned()
+            vec![joined.reply.output.bytes().map_err(split_failed)?.into_owned()]
         };
         executor.timeline.end_phase("assemble");
         warnings.extend(self.warnings());
         warnings.sort();
         warnings.dedup();
-        Ok(Output { bytes, warnings })
+        Ok(Output { files, warnings })
     }
 
     /// Goes no further than solving, except on a GPU: what diverges there shows only once callees are inlined.

@@ -4,6 +4,7 @@ use bincode::{Decode, Encode};
 use optd_jobs::{Blob, Digest, Failure, Fallback, Name, Options};
 
 use crate::timeline::Span;
+use crate::verdicts::Verdicts;
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Input {
@@ -12,6 +13,14 @@ pub struct Input {
     pub digest: Digest,
     /// Needed only if nothing with this digest has been read yet. See [`BuildError::Unread`].
     pub bytes: Option<Blob>,
+    /// In a link, all inputs have them. They take the place of `llvm-link`'s rules and of [`Request::exports`].
+    pub verdicts: Option<Verdicts>,
+}
+
+impl Input {
+    pub fn new(name: String, bytes: Blob) -> Self {
+        Self { name, digest: bytes.digest(), bytes: Some(bytes), verdicts: None }
+    }
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -47,6 +56,8 @@ pub enum Facts {
 pub struct Built {
     pub timeline: Vec<Span>,
     pub output: Vec<u8>,
+    /// The output of a link is one object for each input, end to end, and these are their sizes.
+    pub object_sizes: Vec<usize>,
     /// How many functions the program defines.
     pub functions: usize,
     /// Those for which LLVM ran, sorted.
@@ -109,12 +120,17 @@ pub enum QueryError {
 }
 
 impl Request {
-    /// Covers the bytes of all inputs. For a single one it is that input's digest.
+    /// Covers the bytes of all inputs, and the verdicts on them. For a single file it is that file's digest.
     pub(crate) fn contents(&self) -> Digest {
         match &self.inputs[..] {
-            [only] => only.digest,
-            all => Digest::of(&all.iter().map(|input| input.digest).collect::<Vec<_>>()),
+            [Input { digest, verdicts: None, .. }] => *digest,
+            all => Digest::of(&all.iter().map(|input| (input.digest, &input.verdicts)).collect::<Vec<_>>()),
         }
+    }
+
+    /// A link is never compiled whole, since the linker's own LTO does that.
+    pub(crate) fn is_link(&self) -> bool {
+        self.inputs.iter().any(|input| input.verdicts.is_some())
     }
 }
 

@@ -6,6 +6,7 @@
 //!
 //! Plain data only. May depend on `optd-passes`; never on LLVM, the store or the file system.
 
+pub mod bitstream;
 mod blob;
 mod blocks;
 mod debug;

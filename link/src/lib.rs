@@ -59,7 +59,8 @@ pub fn write(partitions: &[&Merged]) -> Result<Vec<u8>, Fallback> {
 
 /// One object for each list of partitions. Linked in this order, they do what the one object of [`write`] does.
 ///
-/// A local symbol that another object refers to becomes a hidden global, with a suffix that makes its name unique.
+/// A local symbol that another object refers to becomes a hidden global, with a suffix that makes its name unique
+/// unless it is [internalized](Scope::Internalized).
 pub fn write_apart(objects: &[&[&Merged]]) -> Result<Vec<Vec<u8>>, Fallback> {
     output::write(objects)
 }

@@ -69,7 +69,7 @@ pub struct Symbol {
     pub needed: bool,
     pub address_significant: bool,
     pub reach: Reach,
-    /// Resolved as a global, and written as a local.
+    /// A global of the inputs that is written as a local.
     pub is_localized: bool,
     pub expected: Expected,
     /// The local symbol that code refers to in its place.

@@ -36,7 +36,7 @@ impl<'a> Names<'a> {
                 binding: if is_static { elf::STB_LOCAL } else { elf::STB_GLOBAL },
                 address_significant: planned.address_significant,
                 reach: if is_static { Reach::Static(planned.id) } else { Reach::Name(NameDigest::of(name)) },
-                is_localized: planned.scope == Scope::Localized,
+                is_localized: matches!(planned.scope, Scope::Localized | Scope::Internalized),
                 expected: if is_outside { Expected::Declared } else { Expected::Defined },
                 ..Symbol::default()
             });

@@ -37,6 +37,8 @@ pub struct PlannedSymbol {
 pub enum Scope {
     /// Local. Pieces know it by a placeholder, and several statics may have one name.
     Static,
+    /// A static that was a global, so that no other global has its name.
+    Internalized,
     /// A static that the assembly of its own input also spells by name.
     SpelledStatic,
     /// Pieces know it by name as if it were global, and it becomes local in the object if the partition that defines
@@ -91,6 +93,6 @@ pub struct DescribedInput {
 
 impl Scope {
     pub fn is_static(self) -> bool {
-        matches!(self, Self::Static | Self::SpelledStatic)
+        matches!(self, Self::Static | Self::Internalized | Self::SpelledStatic)
     }
 }

@@ -4,9 +4,8 @@ use std::io::Write;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use optd_daemon::client::{Client, Files};
 use optd_daemon::inputs::{Inputs, Known};
 use optd_daemon::instance::Instance;
@@ -14,15 +13,13 @@ use optd_daemon::protocol::{self, Request, Response};
 use optd_daemon::text::PathText;
 use optd_daemon::transfer::Attachment;
 use optd_daemon::{Context, Error, Result, files};
-use optd_engine::{BuildError, Built, Facts, Progress};
+use optd_engine::{BuildError, Built, Facts};
 use optd_jobs::Failure;
 use serde_json::json;
 
 use crate::arguments::{Build, Solver};
+use crate::meter::Meter;
 use crate::terminal;
-
-/// A build that ends sooner shows no progress.
-const QUIET_TIME: Duration = Duration::from_secs(1);
 
 pub fn build(instance: &Instance, arguments: &Build) -> Result<ExitCode> {
     let begun = Instant::now();
@@ -90,7 +87,7 @@ fn build_and_write(
     }
     let output = files::resolve(or_device(&arguments.output, "/dev/stdout"));
     let paths: Vec<PathBuf> = arguments.inputs.iter().map(|path| or_device(path, "/dev/stdin").into()).collect();
-    let mut meter = Meter { begun: Instant::now(), name: subject(arguments), bar: None };
+    let mut meter = Meter::new(subject(arguments));
     let mut send = |request, input: Option<&Attachment>, known: Option<Known>| {
         let attached = input.map(|input| (input.path.shown(), input.size));
         let build = protocol::Build { request, attached, known: known.map(|known| (output.spelled(), known)) };
@@ -155,38 +152,5 @@ fn request(arguments: &Build, only_file: Option<&Path>, output: &Path) -> optd_e
             Solver::Check => Facts::Checked,
         },
         verify: arguments.verify,
-    }
-}
-
-/// A progress bar on standard error, if that is a terminal.
-struct Meter {
-    begun: Instant,
-    name: String,
-    bar: Option<ProgressBar>,
-}
-
-impl Meter {
-    fn show(&mut self, progress: Option<Progress>) {
-        let Some(Progress { stage, done, total }) = progress.filter(|_| self.begun.elapsed() > QUIET_TIME) else {
-            return;
-        };
-        let new_bar =
-            || ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()).with_elapsed(self.begun.elapsed());
-        let bar = self.bar.get_or_insert_with(new_bar);
-        let template = if total == 0 { "{msg} {elapsed}" } else { "{msg} {bar:24} {pos}/{len} functions {elapsed}" };
-        bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()));
-        bar.update(|state| {
-            state.set_len(total.into());
-            state.set_pos(done.into());
-        });
-        bar.set_message(format!("{}: {stage}", self.name));
-    }
-}
-
-impl Drop for Meter {
-    fn drop(&mut self) {
-        if let Some(bar) = &self.bar {
-            bar.finish_and_clear();
-        }
     }
 }

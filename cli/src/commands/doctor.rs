@@ -150,7 +150,8 @@ fn examine_launcher(findings: &mut Findings, instance: &Instance, totals: &Total
     }
     let (hits, commands) = (totals.per_function, count(totals.commands(), "command"));
     if hits > 0 {
-        say!("{GOOD}ok  {GOOD:#}  optd-cc compiled {hits} of {commands} by function");
+        let links = (totals.links > 0).then(|| format!(", among them {} with LTO", count(totals.links, "link")));
+        say!("{GOOD}ok  {GOOD:#}  optd-cc compiled {hits} of {commands} by function{}", links.unwrap_or_default());
     } else {
         note(format!("optd-cc compiled none of {commands} by function; see {}", Journal::of(instance).log.shown()));
     }

@@ -178,6 +178,12 @@ fn print_launcher(Launcher { totals, log }: &Launcher<'_>) {
     let line = |commands: u64, text: String| say!("{commands:>9}  {text}");
     let reused = totals.functions.saturating_sub(totals.rebuilt);
     line(totals.per_function, format!("by function, with {reused} of {} reused", count(totals.functions, "function")));
+    if totals.links > 0 {
+        line(
+            totals.links,
+            format!("of those {} with LTO", if totals.links == 1 { "was a link" } else { "were links" }),
+        );
+    }
     for (reason, commands) in &totals.whole {
         line(*commands, format!("in one piece: {WARY}{}{WARY:#}", harmless(reason)));
     }

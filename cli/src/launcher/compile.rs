@@ -4,6 +4,7 @@
 //! what cancels the daemon's work.
 
 use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
 use std::process::{Command, Output};
 use std::time::Instant;
 
@@ -20,11 +21,27 @@ use super::memory::Memory;
 use super::plan::Plan;
 use super::refusal::{Reason, Refusal};
 
-/// A compile that needs nothing more from the real compiler.
+/// A command that needs nothing more from the real compiler.
 pub struct Finished {
     pub diagnostics: Vec<u8>,
-    /// `None` if the source has errors.
+    /// `None` if the source has errors, or if there is a `refusal`.
     pub built: Option<Built>,
+    pub succeeded: bool,
+    /// Why the real compiler has already run the command.
+    pub refusal: Option<Refusal>,
+}
+
+impl Finished {
+    /// `subject` is the source or the program.
+    pub fn built(instance: &Instance, memory: &Memory, subject: &Path, built: Built, mut diagnostics: Vec<u8>) -> Self {
+        // autoconf can take a warning for a failed check.
+        let is_check = subject.file_stem().is_some_and(|stem| stem == "conftest");
+        if let Some(problem) = built.health.problem.as_ref().filter(|it| !is_check && is_news(instance, memory, it)) {
+            let problem = crate::terminal::harmless(problem);
+            diagnostics.extend(format!("optd-cc: warning: the cache is keeping nothing: {problem}\n").bytes());
+        }
+        Self { diagnostics, built: Some(built), succeeded: true, refusal: None }
+    }
 }
 
 pub fn run_front_end(instance: &Instance, memory: &Memory, command: &mut Command) -> Result<Output, Refusal> {
@@ -43,19 +60,18 @@ pub fn finish(instance: &Instance, memory: &Memory, plan: Plan, front_end: Outpu
             if object.is_file() {
                 _ = std::fs::remove_file(&object);
             }
-            return Ok(Finished { diagnostics, built: None });
+            return Ok(Finished { diagnostics, built: None, succeeded: false, refusal: None });
         }
         // The driver is the one that writes a crash report.
         _ => return Err(Reason::FrontEndCrash.because(front_end.status)),
     }
 
-    let bitcode = Blob::new(front_end.stdout);
     let request = optd_engine::Request {
         // One source can be built into several objects, each with a history of its own.
         file: files::identify(&object),
         aliases: vec![files::identify(&source)],
         directory: std::env::current_dir().unwrap_or_else(|_| "/".into()).into_os_string().into_vec(),
-        inputs: vec![Input { name: source.shown(), digest: bitcode.digest(), bytes: Some(bitcode) }],
+        inputs: vec![Input::new(source.shown(), Blob::new(front_end.stdout))],
         exports: None,
         options,
         strict: false,
@@ -73,13 +89,7 @@ pub fn finish(instance: &Instance, memory: &Memory, plan: Plan, front_end: Outpu
     }
     files::replace(&object, &built.output)
         .map_err(|error| Reason::Output.because(format!("{}: {error}", object.display())))?;
-    // autoconf can take a warning for a failed check.
-    let is_check = source.file_stem().is_some_and(|stem| stem == "conftest");
-    if let Some(problem) = built.health.problem.as_ref().filter(|it| !is_check && is_news(instance, memory, it)) {
-        let problem = crate::terminal::harmless(problem);
-        diagnostics.extend(format!("optd-cc: warning: the cache is keeping nothing: {problem}\n").bytes());
-    }
-    Ok(Finished { diagnostics, built: Some(built) })
+    Ok(Finished::built(instance, memory, &source, built, diagnostics))
 }
 
 /// Keeps a build from repeating a problem for every file.
@@ -92,7 +102,7 @@ fn is_news(instance: &Instance, memory: &Memory, problem: &str) -> bool {
     is_new
 }
 
-fn connect(instance: &Instance, memory: &Memory) -> Result<Client, Refusal> {
+pub fn connect(instance: &Instance, memory: &Memory) -> Result<Client, Refusal> {
     // Finding out that a daemon hangs takes too long to repeat for every file. A new daemon has a new socket.
     let hung_daemon = ("hung daemon", Stamp::of(&instance.socket));
     if let Some(refusal) = memory.recall(&hung_daemon) {

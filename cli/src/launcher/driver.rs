@@ -3,16 +3,9 @@
 //! By then response files, config files, environment variables, defaults and `-march=native` are all resolved.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, IsTerminal, Read};
-use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
-use std::process::Stdio;
 
-use rustix::fs::{Mode, OFlags};
-use rustix::pty::{self, OpenptFlags};
-use rustix::termios::{self, OptionalActions};
-
+use super::capture::capture;
 use super::compiler::Compiler;
 use super::record;
 use super::refusal::{Reason, Refusal};
@@ -47,6 +40,14 @@ pub struct Answer {
     pub job: Vec<OsString>,
 }
 
+/// The same for a command of any number of steps.
+pub struct Jobs {
+    version: String,
+    pub diagnostics: Vec<u8>,
+    read_config: bool,
+    pub jobs: Vec<Vec<OsString>>,
+}
+
 pub fn check_environment() -> Result<(), Refusal> {
     let set = REPORT_VARIABLES.into_iter().find(|name| std::env::var_os(name).is_some());
     set.map_or(Ok(()), |name| Err(Reason::SideFile.because(name)))
@@ -54,8 +55,18 @@ pub fn check_environment() -> Result<(), Refusal> {
 
 /// The job shows the question, until [`record::take`] has taken that out.
 pub fn ask(compiler: &Compiler, arguments: &[OsString]) -> Result<Answer, Refusal> {
-    let (succeeded, text) =
-        run(compiler, arguments).map_err(|error| Reason::Driver.because(format!("cannot run {compiler}: {error}")))?;
+    let Jobs { version, diagnostics, read_config, jobs } = jobs(compiler, &record::QUESTION, arguments)?;
+    match <[_; 1]>::try_from(jobs) {
+        Ok([job]) => Ok(Answer { version, diagnostics, read_config, job }),
+        Err(jobs) if jobs.is_empty() => Err(Reason::Driver.because("there is nothing to compile")),
+        Err(jobs) => Err(Reason::SeveralJobs.because(format!("the command takes {} steps", jobs.len()))),
+    }
+}
+
+pub fn jobs(compiler: &Compiler, question: &[&str], arguments: &[OsString]) -> Result<Jobs, Refusal> {
+    let answer = capture(compiler.command().args(question).args(arguments))
+        .map_err(|error| Reason::Driver.because(format!("cannot run {compiler}: {error}")))?;
+    let (succeeded, text) = (answer.status.success(), answer.stderr);
     let is_job = |line: &&[u8]| line.starts_with(b" \"");
     let lines = || text.split_inclusive(|&byte| byte == b'\n');
 
@@ -74,58 +85,14 @@ pub fn ask(compiler: &Compiler, arguments: &[OsString]) -> Result<Answer, Refusa
         return Err(Reason::Driver.because(String::from_utf8_lossy(&complaint).lines().next().unwrap_or_default()));
     }
     let version = version.ok_or_else(|| Reason::NotClang.because(compiler))?;
-    match lines().filter(is_job).count() {
-        0 => return Err(Reason::Driver.because("there is nothing to compile")),
-        1 => {}
-        jobs => return Err(Reason::SeveralJobs.because(format!("the command takes {jobs} steps"))),
-    }
-    // The job goes on to the end, since an argument can hold a line break.
-    let job = lines().skip_while(|line| !is_job(line)).collect::<Vec<_>>().concat();
-    let job = split_job(&job).ok_or_else(|| Reason::Driver.because("its answer to -### is garbled"))?;
+    // A job goes on until the next, since an argument can hold a line break.
+    let of_jobs: Vec<&[u8]> = lines().skip_while(|line| !is_job(line)).collect();
+    let jobs = of_jobs.chunk_by(|_, next| !is_job(next)).map(|job| split_job(&job.concat())).collect::<Option<_>>();
+    let jobs = jobs.ok_or_else(|| Reason::Driver.because("its answer to -### is garbled"))?;
     let read_config = lines().any(|line| line.starts_with(CONFIG_FILE.as_bytes()));
-    Ok(Answer { version, diagnostics, read_config, job })
+    Ok(Jobs { version, diagnostics, read_config, jobs })
 }
 
 pub fn split_job(line: &[u8]) -> Option<Vec<OsString>> {
     Some(shlex::bytes::split(line)?.into_iter().map(OsString::from_vec).collect())
-}
-
-/// Whether the driver succeeded, and its standard error.
-fn run(compiler: &Compiler, arguments: &[OsString]) -> io::Result<(bool, Vec<u8>)> {
-    let (reader, writer) = if io::stderr().is_terminal() {
-        terminal_like_ours()?
-    } else {
-        io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))?
-    };
-    // LLVM takes the width of standard error from standard output.
-    let stdout = if io::stdout().is_terminal() { writer.try_clone()?.into() } else { Stdio::null() };
-    let mut driver = compiler
-        .command()
-        .args(record::QUESTION)
-        .args(arguments)
-        .stdin(Stdio::null())
-        .stdout(stdout)
-        .stderr(writer)
-        .spawn()?;
-    let mut text = Vec::new();
-    let read = File::from(reader).read_to_end(&mut text);
-    let succeeded = driver.wait()?.success();
-    match read {
-        // A terminal ends with EIO where a pipe ends with nothing.
-        Err(error) if error.raw_os_error() != Some(rustix::io::Errno::IO.raw_os_error()) => Err(error),
-        _ => Ok((succeeded, text)),
-    }
-}
-
-/// The driver chooses colours and line width by looking at its standard error, so it has to see a terminal too.
-fn terminal_like_ours() -> io::Result<(OwnedFd, OwnedFd)> {
-    let reader = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
-    pty::unlockpt(&reader)?;
-    let name = pty::ptsname(&reader, Vec::new())?;
-    let writer = rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?;
-    let mut settings = termios::tcgetattr(&writer)?;
-    settings.make_raw();
-    termios::tcsetattr(&writer, OptionalActions::Now, &settings)?;
-    termios::tcsetwinsize(&writer, termios::tcgetwinsize(io::stderr())?)?;
-    Ok((reader, writer))
 }

@@ -31,6 +31,8 @@ pub struct Entry {
     time: String,
     file: Option<String>,
     output: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    link: bool,
     #[serde(flatten)]
     outcome: Outcome,
     /// Until the real compiler took over, if it did.
@@ -66,7 +68,8 @@ impl Entry {
     ) -> Self {
         let brief =
             |detail: &str| detail.lines().next().unwrap_or_default().chars().take(MAX_DETAIL).collect::<String>();
-        let outcome = match result.as_ref().map(|finished| &finished.built) {
+        let built = result.as_ref().and_then(|finished| finished.refusal.as_ref().map_or(Ok(&finished.built), Err));
+        let outcome = match built {
             Err(refusal) => Outcome::RealCompiler(refusal.reason.because(brief(&refusal.detail))),
             Ok(None) => Outcome::SourceError,
             Ok(Some(built)) => match &built.fallback {
@@ -87,12 +90,17 @@ impl Entry {
         let exact =
             |word: &str| given.iter().find(|it| it.to_string_lossy() == word).map_or(word.into(), PathBuf::from);
         let file = arguments.subject().map(exact);
-        let implied = || Some(PathBuf::from(file.as_ref()?.file_name()?).with_extension("o"));
+        let link = arguments.triage().is_err_and(|refusal| refusal.reason == Reason::Link);
+        let implied = || match link {
+            true => Some("a.out".into()),
+            false => Some(PathBuf::from(file.as_ref()?.file_name()?).with_extension("o")),
+        };
         let output = if arguments.has("-o") { arguments.output().map(PathBuf::from) } else { implied() };
         Self {
             time: humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string(),
             file: file.map(|file| files::identify(&file)),
             output: output.map(|output| files::identify(&output)),
+            link,
             outcome,
             milliseconds: elapsed.as_millis(),
         }
@@ -103,7 +111,9 @@ impl Entry {
 #[serde(default)]
 pub struct Totals {
     pub per_function: u64,
-    /// The functions in those compiles, and how many of them LLVM ran for.
+    /// How many of those were links.
+    pub links: u64,
+    /// The functions in those commands, and how many of them LLVM ran for.
     pub functions: u64,
     pub rebuilt: u64,
     /// Compiles in one piece, by the engine's reason.
@@ -115,10 +125,11 @@ pub struct Totals {
 }
 
 impl Totals {
-    fn add(&mut self, outcome: &Outcome) {
-        match outcome {
+    fn add(&mut self, entry: &Entry) {
+        match &entry.outcome {
             Outcome::PerFunction { functions, rebuilt, .. } => {
                 self.per_function += 1;
+                self.links += u64::from(entry.link);
                 self.functions += *functions as u64;
                 self.rebuilt += *rebuilt as u64;
             }
@@ -159,7 +170,7 @@ impl Journal {
         _ = self.append(entry);
         _ = locked.and_then(|file| {
             let mut totals = Totals::read(&file);
-            totals.add(&entry.outcome);
+            totals.add(entry);
             let json = serde_json::to_vec(&totals)?;
             file.write_all_at(&json, 0)?;
             file.set_len(json.len() as u64)

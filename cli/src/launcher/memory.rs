@@ -32,10 +32,15 @@ impl Memory {
     }
 
     pub fn recall<T: DeserializeOwned>(&self, question: &impl Hash) -> Option<T> {
+        let age = self.slot(question).0.metadata().ok()?.modified().ok()?.elapsed().ok()?;
+        (age < LIFETIME).then(|| self.recall_however_old(question)).flatten()
+    }
+
+    /// For an answer that is checked wherever it is used.
+    pub fn recall_however_old<T: DeserializeOwned>(&self, question: &impl Hash) -> Option<T> {
         let (path, digest) = self.slot(question);
-        let age = path.metadata().ok()?.modified().ok()?.elapsed().ok()?;
         let (asked, answer): (String, T) = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
-        (asked == digest && age < LIFETIME).then_some(answer)
+        (asked == digest).then_some(answer)
     }
 
     /// A failure only means that the question will be asked again.

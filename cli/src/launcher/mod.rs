@@ -1,14 +1,16 @@
-//! `optd-cc`: stands in front of clang, runs its front end, and has the daemon do the rest.
+//! `optd-cc`: stands in front of clang, runs its front end or its linker, and has the daemon do the rest.
 //!
 //! Nothing is printed and no object is written until a compile is known to have worked. Any step can therefore give
 //! up with a [`Refusal`], and the real compiler then gets the command as it came.
 
 mod allowed;
+mod capture;
 mod compile;
 mod compiler;
 mod direct;
 mod driver;
 pub mod journal;
+mod link;
 mod memory;
 mod plan;
 mod record;
@@ -36,7 +38,7 @@ use crate::terminal::say;
 const USAGE: &str = "\
 Usage: optd-cc COMPILER [ARGUMENT]...
 
-Compiles as COMPILER does, but optimizes only the functions that changed.
+Compiles and links as COMPILER does, but optimizes only the functions that changed.
 
   make CC=\"optd-cc clang-22\"
   cmake -DCMAKE_C_COMPILER_LAUNCHER=optd-cc -DCMAKE_CXX_COMPILER_LAUNCHER=optd-cc
@@ -76,9 +78,9 @@ fn run(compiler: &Compiler, given: &[OsString]) -> ExitCode {
     let result = attempt(&instance, compiler, given, &arguments);
     Journal::of(&instance).record(&Entry::new(given, &arguments, &result, begun.elapsed()));
     match result {
-        Ok(Finished { diagnostics, built }) => {
+        Ok(Finished { diagnostics, succeeded, .. }) => {
             _ = std::io::stderr().write_all(&diagnostics);
-            if built.is_some() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+            if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
         }
         Err(_) => compiler.take_over(given),
     }
@@ -94,7 +96,10 @@ fn attempt(
     if is_disabled() {
         return Err(Reason::Disabled.because("OPTD_DISABLE is set"));
     }
-    arguments.triage()?;
+    match arguments.triage() {
+        Err(Refusal { reason: Reason::Link, .. }) => return link::attempt(instance, compiler, given),
+        other => other?,
+    }
     driver::check_environment()?;
     if compiler.is_gcc() {
         return Err(Reason::NotClang.because(compiler));

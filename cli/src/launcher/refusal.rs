@@ -62,7 +62,9 @@ impl Reason {
         Some(match self {
             Self::Link | Self::Preprocess | Self::Query | Self::NotAnObject | Self::Language => return None,
             Self::Unoptimized => "optd saves the optimizer's time, so it needs -O1 or higher (CMake: a Release build)",
-            Self::Lto => "optd cannot do this part of LTO, such as whole-program devirtualization; drop it while you edit",
+            Self::Lto => {
+                "optd cannot do this part of LTO, such as whole-program devirtualization; drop it while you edit"
+            }
             Self::Sanitizer | Self::Coverage | Self::Profile => "optd does not instrument code or read profiles",
             Self::SideFile => "optd writes only the object and the dependency file; drop the option while you edit",
             Self::Option => "optd cannot honour what this option tells LLVM; drop it while you edit",
@@ -79,7 +81,9 @@ impl Reason {
             Self::DaemonVersion => "run `optd stop`; the next compile starts the right daemon",
             Self::NoCache => "make the folder writable, or set OPTD_DIR",
             Self::Disabled => "unset OPTD_DISABLE",
-            Self::Linker => "link with lld, GNU ld, gold or mold, and name bitcode on the command line, not in a script",
+            Self::Linker => {
+                "link with lld, GNU ld, gold or mold, and name bitcode on the command line, not in a script"
+            }
             Self::LinkFailed => "a link that fails is run again without optd, to be sure that optd is not the cause",
             Self::Unsplittable => "compile the file that the detail names without -flto",
         })

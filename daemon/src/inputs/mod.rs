@@ -213,7 +213,8 @@ impl<'a> Reader<'a> {
                 Some(Blob::new(whole.bytes().ok()?[extent.offset as usize..][..extent.size as usize].into()))
             }
         };
-        self.found.modules.push(Input { name, digest: extent.digest, bytes: file.bytes.as_ref().and_then(cut) });
+        let bytes = file.bytes.as_ref().and_then(cut);
+        self.found.modules.push(Input { name, digest: extent.digest, bytes, verdicts: None });
         self.found.places.push((file.index, extent));
     }
 

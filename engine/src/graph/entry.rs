@@ -154,6 +154,8 @@ pub struct Declaration {
     pub spelled: bool,
     /// Listed in `llvm.used`.
     pub retained: bool,
+    /// A global of the inputs that has been made a static.
+    pub internalized: bool,
     /// Internalized, but known to the pieces by its name, since assembly or a code generator may refer to that.
     pub localized: bool,
     /// Assembly in its input names one of that input's statics, and would mean something else in another.
@@ -195,6 +197,7 @@ impl Declaration {
             only_called_by_group: false,
             spelled: false,
             retained: false,
+            internalized: false,
             localized: false,
             beside_spelled_statics: false,
             host: None,

@@ -11,6 +11,7 @@ use super::entry::{Declaration, Form, Place, Version};
 use super::facets::Facets;
 use super::ids::{InputId, SymbolId, Table};
 use crate::summary::Parts;
+use crate::verdicts::Verdicts;
 
 /// Enough to notice a change when explaining one, but not to be a key.
 pub fn fingerprint(value: impl Hash) -> u32 {
@@ -20,6 +21,7 @@ pub fn fingerprint(value: impl Hash) -> u32 {
 pub struct Slot {
     pub name: String,
     pub digest: Digest,
+    pub verdicts: Option<Verdicts>,
     pub parts: Arc<Parts>,
     /// The program's symbol for each of the input's.
     pub ids: Arc<[SymbolId]>,

@@ -1,4 +1,4 @@
-//! Has [`optd_link`] merge the pieces of each input whose pieces have changed, and write the object.
+//! Has [`optd_link`] merge the pieces of each input whose pieces have changed, and write the objects.
 
 use optd_jobs::{Blob, DebugInfo, Fallback, Kind, Linkage, Name, Piece, Reason, Uses, Visibility};
 use optd_link::{DescribedInput, Home, Merged, Partition, PlannedPiece, PlannedSymbol, Role, Scope};
@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::data::Data;
 use super::finish::Finished;
 use super::live::{Live, piece_edges};
+use super::mode::Mode;
 use super::resolve::Changes;
 use super::unsplit::Unsplit;
 use crate::graph::{Facets, Graph, InputId, Origin, Place, Readers, SymbolId, View};
@@ -42,7 +43,7 @@ impl Linked {
         graph: &Graph,
         (changes, recompiled): (&Changes, Vec<InputId>),
         sources: Sources<'_>,
-    ) -> Result<Vec<u8>, Fallback> {
+    ) -> Result<(), Fallback> {
         let shown = Facets::DECLARATION | Facets::NAME | Facets::HOME | Facets::LIVENESS | Facets::CODE;
         let mut stale: FxHashSet<InputId> = changes.reread.iter().copied().collect();
         let borrowers = self.partitions.iter().filter(|(_, (_, lenders))| lenders.iter().any(|it| stale.contains(it)));
@@ -64,7 +65,14 @@ impl Linked {
             }
             self.readers.set(input.0, view.into_reads());
         }
-        optd_link::write(&graph.order.iter().map(|input| &self.partitions[input].0).collect::<Vec<_>>())
+        Ok(())
+    }
+
+    /// A linker gets an object for each input, so that it can say which file something is in.
+    pub fn write(&self, graph: &Graph, mode: &Mode) -> Result<Vec<Vec<u8>>, Fallback> {
+        let partitions: Vec<&Merged> = graph.order.iter().map(|input| &self.partitions[input].0).collect();
+        let per_object = if mode.is_link { 1 } else { partitions.len().max(1) };
+        optd_link::write_apart(&partitions.chunks(per_object).collect::<Vec<_>>())
     }
 
     fn expand(&mut self, partition: &mut Partition, earlier: &mut FxHashSet<Blob>) -> Result<(), Fallback> {
@@ -148,6 +156,7 @@ impl<'p> Planner<'p> {
             name: object_name(graph, id),
             scope: match (declaration.is_local(), declaration.spelled, declaration.localized) {
                 (true, true, _) => Scope::SpelledStatic,
+                (true, false, _) if declaration.internalized => Scope::Internalized,
                 (true, false, _) => Scope::Static,
                 (false, _, true) => Scope::Localized,
                 (false, _, false) => Scope::Global,

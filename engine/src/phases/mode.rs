@@ -10,6 +10,8 @@ pub struct Mode {
     pub options: Options,
     pub facts: Facts,
     pub exports: Option<Vec<Name>>,
+    /// Whether a linker has resolved the symbols, and wants an object for each input.
+    pub is_link: bool,
     pub is_gpu: bool,
 }
 

@@ -239,7 +239,9 @@ impl<'a> Resolution<'a> {
         }
         let mut taken = FxHashSet::default();
         for (entry, symbol) in (0..).zip(&self.symbols).filter(|(_, symbol)| symbol.is_promoted) {
-            let mut name = [self.own_name(symbol), format!(".optd.{}", symbol.partition).as_bytes()].concat();
+            let is_internalized = symbol.chosen.is_localized && !symbol.chosen.reach.is_by_name();
+            let suffix = if is_internalized { String::new() } else { format!(".optd.{}", symbol.partition) };
+            let mut name = [self.own_name(symbol), suffix.as_bytes()].concat();
             while directory.global(NameDigest::of(&name)).is_some() || !taken.insert(name.clone()) {
                 name.extend_from_slice(b".1");
             }

@@ -7,8 +7,8 @@ use optd_jobs::Digest;
 
 use super::codes::{block, instruction, metadata, symtab, uselist};
 use super::entries::{Entries, Shape};
-use super::stream::{Block, BlockInfo, Item, Record};
 use super::tables::{Identity, Link, Table, Tables, Transcript};
+use optd_jobs::bitstream::{Block, BlockInfo, Item, Record};
 
 /// Bits of a call's second operand.
 const CALL_HAS_FAST_MATH: u64 = 1 << 17;

@@ -3,8 +3,8 @@
 use optd_jobs::Digest;
 
 use super::codes::{attribute, constant, metadata, types};
-use super::stream::{Bits, Block, Record};
 use super::tables::{Draft, Entry, Identity, Table, Tables};
+use optd_jobs::bitstream::{Bits, Block, Record};
 
 /// What it takes to step through a call's operands.
 pub enum Shape {

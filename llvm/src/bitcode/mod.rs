@@ -11,7 +11,6 @@ mod body;
 mod codes;
 mod entries;
 mod module;
-mod stream;
 mod tables;
 
 pub use module::{Scan, scan};

@@ -5,8 +5,8 @@ use optd_jobs::{Block as Body, Digest};
 use super::body::{self, Function};
 use super::codes::{block, metadata, module, symtab};
 use super::entries::Entries;
-use super::stream::{Block, BlockInfo, Item, Record};
 use super::tables::{Draft, Identity, Table, Transcript};
+use optd_jobs::bitstream::{Block, BlockInfo, Item, Record};
 
 /// The version of the module block whose names are in a string table.
 const VERSION: u64 = 2;

@@ -7,7 +7,7 @@ use optd_jobs::{Binding, Linkage, Visibility};
 pub struct Candidate {
     pub binding: Binding,
     pub is_defined: bool,
-    /// It is in a comdat that an earlier input has too.
+    /// The linker has chosen another, or it is in a comdat that an earlier input has too.
     pub is_discarded: bool,
     /// The size of a variable, and its alignment.
     pub layout: (u64, u64),

@@ -8,6 +8,7 @@ use super::marks::{Mark, Marks};
 use super::table::{Resolution, SymbolTable};
 use crate::graph::{Declaration, Defined, Form, Graph, InputId, Origin, Place, Slot, SymbolId, Version, fingerprint};
 use crate::phases::mode::Mode;
+use crate::verdicts::Verdict;
 
 /// For an alias that can stand for nothing else: its target, which its users use instead. `globalopt` does the same.
 pub type Redirects = FxHashMap<SymbolId, SymbolId>;
@@ -96,6 +97,29 @@ impl Scope<'_> {
         self.declarer.table.resolutions[self.id(index)].filter(|it| it.prevailing == (self.input, index))
     }
 
+    /// Whether the output gets this input's definition.
+    fn prevails(&self, index: u32) -> bool {
+        self.resolution(index).is_some_and(|resolution| !resolution.has_lost())
+    }
+
+    /// Whether all that is not exported is internalized.
+    fn internalizes(&self) -> bool {
+        self.declarer.exports.is_some() || self.declarer.mode.is_link
+    }
+
+    fn is_exported(&self, index: u32) -> bool {
+        let symbol = self.symbol(index);
+        if let Some(exports) = self.declarer.exports {
+            return exports.contains(&symbol.name);
+        }
+        // A call that code generation adds can make the linker load more objects, which may use a library name too.
+        self.declarer.table.resolutions[self.id(index)].is_none_or(|Resolution { verdict, marks, .. }| {
+            verdict.is_none_or(|verdict| verdict.intersects(Verdict::VISIBLE | Verdict::REDEFINED))
+                || symbol.is_library
+                || marks.contains(Mark::IN_ASSEMBLY)
+        })
+    }
+
     fn id(&self, index: u32) -> SymbolId {
         self.slot.ids[index as usize]
     }
@@ -116,43 +140,51 @@ impl Scope<'_> {
     }
 
     /// Whether a comdat must stay one although all else is internalized. As in LLVM, its members stay visible together.
-    fn keeps_comdat(&self, members: &[u32], exports: &FxHashSet<Name>) -> bool {
+    fn keeps_comdat(&self, members: &[u32]) -> bool {
         let guests = members.iter().flat_map(|member| self.marks.guests.get(member)).flatten();
         let mut globals =
             members.iter().chain(guests).filter(|&&it| !self.symbol(it).binding.linkage.is_local()).peekable();
         globals.peek().is_none()
-            || globals.any(|&it| exports.contains(&self.symbol(it).name) || self.marks.of(it).contains(Mark::RETAINED))
+            || globals.any(|&it| self.is_exported(it) || self.marks.of(it).contains(Mark::RETAINED))
     }
 
     fn declaration(&self, symbol: &Symbol, index: u32, resolution: Resolution) -> Result<Declaration, Fallback> {
-        let Resolution { binding, marks, .. } = resolution;
-        let mode = self.declarer.mode;
+        let Resolution { mut binding, marks, verdict, .. } = resolution;
+        let (mode, verdict) = (self.declarer.mode, verdict.unwrap_or_default());
+        binding.dso_local |= verdict.contains(Verdict::FINAL);
         let mut declaration = Declaration { binding, ..Declaration::of(symbol) };
         if symbol.definition.is_none() {
             return Ok(declaration);
         }
+        if resolution.has_lost() {
+            let stands_alone = !self.marks.hosts.contains_key(&index) && !self.marks.guests.contains_key(&index);
+            let is_shown = stands_alone && !self.is_unsplit(index) && !verdict.contains(Verdict::REDEFINED);
+            return Ok(overridden(declaration, is_shown));
+        }
+        if verdict.contains(Verdict::REDEFINED) {
+            distrust(&mut declaration);
+            declaration.binding.linkage = Linkage::WeakAny;
+        }
         if let Some(&host) = self.marks.hosts.get(&index) {
-            match self.resolution(host) {
-                Some(_) => declaration.host = Some(self.id(host)),
+            match self.prevails(host) {
+                true => declaration.host = Some(self.id(host)),
                 // Nothing should be left that uses it.
-                None if declaration.is_local() => {
+                false if declaration.is_local() => {
                     return Ok(Declaration { defined: Defined::Elsewhere, is_emitted: false, ..declaration });
                 }
-                None => {
+                false => {
                     let detail = format!("@{} belongs to a definition that another input overrides", symbol.name);
                     return Err(Fallback::new(Reason::UnknownIr, detail));
                 }
             }
         }
-        let guests = self.marks.guests.get(&index).into_iter().flatten().filter(|&&it| self.resolution(it).is_some());
+        let guests = self.marks.guests.get(&index).into_iter().flatten().filter(|&&it| self.prevails(it));
         declaration.guests = guests.map(|&guest| self.id(guest)).collect();
 
-        let exports = self.declarer.exports;
-        let members =
-            self.comdat_members(index).filter(|it| exports.is_none_or(|exports| self.keeps_comdat(it, exports)));
+        let members = self.comdat_members(index).filter(|it| !self.internalizes() || self.keeps_comdat(it));
         if let Some((members, comdat)) = members.zip(symbol.comdat.as_ref()) {
             let (before, after) = members.split_at(members.partition_point(|&member| member <= index));
-            let next = after.iter().chain(before).find(|&&member| self.resolution(member).is_some());
+            let next = after.iter().chain(before).find(|&&member| self.prevails(member));
             declaration.next_in_comdat = next.filter(|&&next| next != index).map(|&next| self.id(next));
             declaration.comdat = Some(Box::new(comdat.clone()));
         }
@@ -165,9 +197,9 @@ impl Scope<'_> {
         if self.is_unsplit(index) {
             declaration.defined = Defined::Unsplit;
         }
-        if let Some(exports) = exports.filter(|_| declaration.is_emitted && !declaration.is_local()) {
-            if exports.contains(&symbol.name) {
-                declaration.binding.linkage = indispensable(binding.linkage);
+        if self.internalizes() && declaration.is_emitted && !declaration.is_local() {
+            if self.is_exported(index) {
+                declaration.binding.linkage = indispensable(declaration.binding.linkage);
             } else if !(declaration.retained || members.is_some() || symbol.name.starts_with("llvm.")) {
                 internalize(&mut declaration, symbol.is_library || marks.contains(Mark::IN_ASSEMBLY));
             }
@@ -183,11 +215,31 @@ impl Scope<'_> {
     }
 }
 
+/// What is left of a definition when the linker takes a native one. An equivalent body can still be inlined.
+fn overridden(mut declaration: Declaration, may_be_shown: bool) -> Declaration {
+    use Linkage::{AvailableExternally, External, LinkOnceOdr, WeakOdr};
+    if may_be_shown && matches!(declaration.binding.linkage, LinkOnceOdr | WeakOdr | AvailableExternally) {
+        declaration.binding.linkage = AvailableExternally;
+    } else {
+        distrust(&mut declaration);
+        (declaration.defined, declaration.binding.linkage) = (Defined::Elsewhere, External);
+        declaration.binding.constant = false;
+    }
+    Declaration { is_emitted: false, ..declaration }
+}
+
+/// Forgets all that follows from a definition, since the name may come to mean another.
+fn distrust(declaration: &mut Declaration) {
+    (declaration.interposable, declaration.exact) = (true, false);
+    (declaration.plain_data, declaration.sized, declaration.scalar) = (false, false, None);
+}
+
 /// A symbol that something may come to refer to by name keeps that, and becomes local only in the object.
 fn internalize(declaration: &mut Declaration, is_named: bool) {
     let (linkage, visibility) =
         if is_named { (Linkage::External, Visibility::Hidden) } else { (Linkage::Internal, Visibility::Default) };
     declaration.binding = Binding { linkage, visibility, dso_local: true, ..declaration.binding };
     declaration.global_name.take_if(|_| !is_named);
-    (declaration.localized, declaration.interposable, declaration.exact) = (is_named, false, true);
+    (declaration.internalized, declaration.localized) = (!is_named, is_named);
+    (declaration.interposable, declaration.exact) = (false, true);
 }

@@ -4,6 +4,7 @@ use optd_jobs::{Kind, Name, Symbol, Uses};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::summary::Parts;
+use crate::verdicts::{Verdict, Verdicts};
 
 bitflags::bitflags! {
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -24,6 +25,8 @@ bitflags::bitflags! {
 #[derive(Default)]
 pub struct Marks {
     by_symbol: Vec<Mark>,
+    /// Empty outside a link.
+    verdicts: Vec<Option<Verdict>>,
     pub hosts: FxHashMap<u32, u32>,
     pub guests: FxHashMap<u32, Vec<u32>>,
     /// The members of each comdat, in ascending order.
@@ -40,9 +43,10 @@ fn only_called<'m>(symbols: &[Symbol], members: &'m [u32]) -> impl Iterator<Item
 }
 
 impl Marks {
-    pub fn new(parts: &Parts) -> Self {
+    pub fn new(parts: &Parts, verdicts: Option<&Verdicts>) -> Self {
         let Parts { split, division, extracted } = parts;
         let mut marks = Self { by_symbol: vec![Mark::empty(); split.symbols.len()], ..Self::default() };
+        marks.verdicts = verdicts.map(|it| it.on(split.symbols.iter().map(|symbol| &*symbol.name))).unwrap_or_default();
         for (symbol, index) in split.symbols.iter().zip(0..) {
             if let Some(comdat) = symbol.comdat.as_ref().filter(|_| symbol.definition.is_some()) {
                 marks.comdats.entry(comdat.name.clone()).or_default().push(index);
@@ -80,6 +84,11 @@ impl Marks {
 
     pub fn of(&self, symbol: u32) -> Mark {
         self.by_symbol[symbol as usize]
+    }
+
+    /// `None` outside a link, and for what a linker does not see: statics and LLVM's own symbols.
+    pub fn verdict(&self, symbol: u32) -> Option<Verdict> {
+        self.verdicts.get(symbol as usize).copied().flatten()
     }
 
     /// The comdat that goes with a symbol, which for a guest is its host's.

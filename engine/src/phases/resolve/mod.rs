@@ -1,4 +1,5 @@
-//! Makes one program of the inputs' summaries, as `llvm-link` and then `internalize` would of their modules.
+//! Makes one program of the inputs' summaries, as `llvm-link` and then `internalize` would of their modules, or in a link
+//! as LLVM's LTO would by the linker's verdicts.
 
 mod choice;
 mod declare;
@@ -21,7 +22,7 @@ use crate::summary::Parts;
 /// What has become of the inputs. What has become of their symbols is in the graph's log.
 #[derive(Default)]
 pub struct Changes {
-    /// Those that have come, have gone or have other contents.
+    /// Those that have come, have gone, or have other contents or verdicts.
     pub reread: Vec<InputId>,
     /// Those of them that do not have the same symbols in the same order, and the same notes.
     pub reshaped: Vec<InputId>,
@@ -93,13 +94,14 @@ impl Resolver {
                 InputId(self.next_input - 1)
             });
             graph.order.push(id);
-            if let Some(slot) = graph.slots.get_mut(&id).filter(|slot| slot.digest == input.digest) {
+            let is_same = |slot: &&mut Slot| (slot.digest, &slot.verdicts) == (input.digest, &input.verdicts);
+            if let Some(slot) = graph.slots.get_mut(&id).filter(is_same) {
                 slot.name.clone_from(&input.name);
                 (slot.position, slot.parts) = (position, parts.clone());
                 continue;
             }
             let before = self.table.withdraw(graph, id);
-            let ids = self.table.enter(graph, id, parts, before.as_ref());
+            let ids = self.table.enter(graph, id, (parts, input.verdicts.as_ref()), before.as_ref());
             changes.reread.push(id);
             if before.is_none_or(|before| before.ids != ids || before.parts.split.notes != parts.split.notes) {
                 changes.reshaped.push(id);
@@ -107,7 +109,8 @@ impl Resolver {
             let statics = parts.split.symbols.iter().filter(|it| it.binding.linkage == optd_jobs::Linkage::Internal);
             let statics = statics.map(|symbol| symbol.name.clone()).collect();
             let (name, digest, parts) = (input.name.clone(), input.digest, parts.clone());
-            graph.slots.insert(id, Slot { name, digest, parts, ids, position, statics, functions: 0 });
+            let verdicts = input.verdicts.clone();
+            graph.slots.insert(id, Slot { name, digest, verdicts, parts, ids, position, statics, functions: 0 });
         }
         changes
     }

@@ -11,6 +11,7 @@ use super::marks::{Mark, Marks};
 use crate::graph::{Graph, InputId, Slot, SymbolId, Table};
 use crate::names::demangle;
 use crate::summary::Parts;
+use crate::verdicts::{Verdict, Verdicts};
 
 /// An input, and a symbol's number there.
 pub type Mention = (InputId, u32);
@@ -21,6 +22,15 @@ pub struct Resolution {
     pub binding: Binding,
     /// Those of all inputs.
     pub marks: Mark,
+    /// The linker's, on all inputs. If none of them prevails, [`Self::prevailing`] is only the best that they have.
+    pub verdict: Option<Verdict>,
+}
+
+impl Resolution {
+    /// Whether the linker takes the definition from elsewhere, if there is one.
+    pub fn has_lost(&self) -> bool {
+        self.verdict.is_some_and(|verdict| !verdict.contains(Verdict::PREVAILING))
+    }
 }
 
 /// What tells the symbols that belong to one input apart: a name or a literal's contents, and how many came before with
@@ -96,7 +106,7 @@ impl SymbolTable {
         &mut self,
         graph: &mut Graph,
         input: InputId,
-        parts: &Parts,
+        (parts, verdicts): (&Parts, Option<&Verdicts>),
         earlier: Option<&Slot>,
     ) -> Arc<[SymbolId]> {
         let symbols = &parts.split.symbols;
@@ -119,7 +129,7 @@ impl SymbolTable {
         self.mention_count += ids.len();
         self.stale_symbols.extend(ids.iter());
 
-        let marks = Marks::new(parts);
+        let marks = Marks::new(parts, verdicts);
         for comdat in marks.comdats.keys() {
             self.claims.entry(comdat.clone()).or_default().push(input);
             self.stale_comdats.insert(comdat.clone());
@@ -136,10 +146,16 @@ impl SymbolTable {
         &self.mentions[id]
     }
 
-    /// Whether a definition is in a comdat that an earlier input has too.
+    /// Whether the linker has chosen another definition, or else whether an earlier input has this one's comdat too.
     pub fn is_discarded(&self, graph: &Graph, (input, index): Mention) -> bool {
-        let comdat = self.marks[&input].comdat(&graph.slots[&input].parts.split.symbols, index);
-        comdat.is_some_and(|it| it.deduplicate && self.winners.get(&it.name).is_some_and(|&winner| winner != input))
+        let marks = &self.marks[&input];
+        let comdat = marks.comdat(&graph.slots[&input].parts.split.symbols, index).filter(|it| it.deduplicate);
+        // A static shares the fate of its comdat.
+        let members = comdat.and_then(|comdat| marks.comdats.get(&comdat.name)).into_iter().flatten();
+        match [&index].into_iter().chain(members).find_map(|&member| marks.verdict(member)) {
+            Some(verdict) => !verdict.contains(Verdict::PREVAILING),
+            None => comdat.is_some_and(|it| self.winners.get(&it.name).is_some_and(|&winner| winner != input)),
+        }
     }
 
     /// Resolves all that the inputs which have come and gone bear on, once every slot has its position. Symbols that
@@ -190,7 +206,7 @@ impl SymbolTable {
         let mentions = &self.mentions[id];
         let Some(name) = mentions.first().map(|&first| &symbol(first).name) else { return Ok(None) };
 
-        let mut marks = Mark::empty();
+        let (mut marks, mut verdict) = (Mark::empty(), None);
         marks.set(Mark::IN_ASSEMBLY, self.words.contains_key(name) && graph.global(name) == Some(id));
         candidates.clear();
         for &mention in mentions {
@@ -198,10 +214,12 @@ impl SymbolTable {
             let (is_defined, layout) = (definition.is_some(), (*bytes, *alignment));
             let is_discarded = is_defined && self.is_discarded(graph, mention);
             candidates.push(Candidate { binding: *binding, is_defined, is_discarded, layout });
-            marks |= self.marks[&mention.0].of(mention.1);
+            let of_input = &self.marks[&mention.0];
+            marks |= of_input.of(mention.1);
+            verdict = verdict.into_iter().chain(of_input.verdict(mention.1)).reduce(Verdict::union);
         }
         match choice::choose(candidates) {
-            Ok((chosen, binding)) => Ok(Some(Resolution { prevailing: mentions[chosen], binding, marks })),
+            Ok((chosen, binding)) => Ok(Some(Resolution { prevailing: mentions[chosen], binding, marks, verdict })),
             Err(Clash::Duplicate(both)) => Err(Failure::Conflict {
                 inputs: both.map(|candidate| position(&mentions[candidate])),
                 message: format!("both define {}; remove one definition, or make it static or weak", demangle(name)),
