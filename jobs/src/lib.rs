@@ -37,7 +37,7 @@ pub use module::{
     AssemblySymbol, Binding, Comdat, Definition, InlineAssembly, Inlining, Kind, Linkage, Module, Name, Reference,
     Settings, Split, Symbol, Syntax, Uses, Visibility, is_bitcode,
 };
-pub use options::{Emit, Gvn, Level, Options, Relocation};
+pub use options::{Emit, Gvn, Level, Lto, Options, Relocation};
 pub use patch::Patch;
 pub use polly::polly_option;
 pub use reply::{Analysis, Answer, Compiled, Extracted, Greeting, Optimized, Piece, Reading, Reply};

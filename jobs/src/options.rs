@@ -35,6 +35,10 @@ pub struct Options {
     pub polly_options: Vec<String>,
     /// A pipeline in `opt`'s syntax, to run instead of the level's.
     pub passes: Option<String>,
+    /// Optimize only as far as `clang -flto -c` does, and write [`Emit::Bitcode`] for the linker's LTO. Only the
+    /// launcher sets it, so it is in no watch's JSON, which older releases must be able to read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prelink: Option<Lto>,
 }
 
 /// Declares an enum that the command line, the config file and JSON all spell the same way.
@@ -82,6 +86,10 @@ spelled! {
 
 spelled! {
     Relocation { Pic = "pic", Static = "static" }
+}
+
+spelled! {
+    Lto { Full = "full", Thin = "thin" }
 }
 
 impl Level {

@@ -22,12 +22,17 @@ struct OpenPassManager : ModulePassManager {
 
 ModulePassManager defaultPipeline(const Machine &Host, Builder &Passes) {
   using Level = OptimizationLevel;
+  const Level BySpeed[] = {Level::O0, Level::O1, Level::O2, Level::O3};
+  Level Chosen = Host.Size == 2 ? Level::Oz : Host.Size == 1 ? Level::Os : BySpeed[Host.Speed];
+  // clang tracks no assignments under LTO.
+  if (Host.PreparesFor == Prelink::Full)
+    return Passes.buildLTOPreLinkDefaultPipeline(Chosen);
+  if (Host.PreparesFor == Prelink::Thin)
+    return Passes.buildThinLTOPreLinkDefaultPipeline(Chosen);
   if (Host.Speed == 0)
     return Passes.buildO0DefaultPipeline(Level::O0);
   Passes.registerPipelineStartEPCallback(
       [](ModulePassManager &Start, Level) { Start.addPass(AssignmentTrackingPass()); });
-  const Level BySpeed[] = {Level::O0, Level::O1, Level::O2, Level::O3};
-  Level Chosen = Host.Size == 2 ? Level::Oz : Host.Size == 1 ? Level::Os : BySpeed[Host.Speed];
   return Passes.buildPerModuleDefaultPipeline(Chosen);
 }
 

@@ -22,6 +22,7 @@ struct Restored;
 struct Sibling;
 struct Span;
 struct Traits;
+enum class Prelink : uint8_t;
 
 using Bytes = rust::Slice<const uint8_t>;
 using Names = rust::Slice<const rust::String>;
@@ -84,6 +85,9 @@ void keep_fullest_compile_unit(llvm::Module &M);
 rust::Vec<rust::String> runtime_library_symbols(rust::Str Triple);
 void internalize(llvm::Module &M, rust::Slice<const Handle> Visible);
 
+void forget_lto_kind(llvm::Module &M);
+void write_for_lto(llvm::Module &M, bool Thin, rust::Vec<uint8_t> &Bitcode);
+
 Encoded survey_body(llvm::GlobalValue *Global);
 rust::Vec<AssemblySymbol> assembly_symbols(const llvm::Module &M);
 
@@ -112,6 +116,7 @@ struct Machine {
   bool VectorizeLoops, VectorizeSLP, UnrollLoops;
   /// Passes get no target, as in opt when a module names none.
   bool Targetless;
+  Prelink PreparesFor;
   /// In opt's syntax. Empty for the default one.
   std::string Pipeline;
 };

@@ -15,6 +15,7 @@ mod input;
 mod instrumentation;
 mod ir;
 mod linker;
+mod lto;
 mod machine;
 mod nesting;
 mod pipeline;

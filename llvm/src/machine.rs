@@ -5,14 +5,14 @@ use std::rc::Rc;
 
 use cxx::UniquePtr;
 use llvm_sys::target_machine::LLVMGetDefaultTargetTriple;
-use optd_jobs::{Emit, Failure, Fallback, Level, Options, Relocation, Step};
+use optd_jobs::{Emit, Failure, Fallback, Level, Lto, Options, Relocation, Step};
 use optd_passes::{Polyhedral, Uniformity};
 use rustc_hash::FxHashMap;
 
 use crate::global::Global;
 use crate::ir::{Ir, take_message};
 use crate::pipeline::{self, Fate};
-use crate::shim::{self, Handle, MachineOptions};
+use crate::shim::{self, Handle, MachineOptions, Prelink};
 use crate::{findings, flags};
 
 /// `llvm::CodeModel::Kernel`, which cannot be position-independent.
@@ -23,6 +23,7 @@ pub struct Machine {
     /// The top-level passes of its pipeline, as LLVM prints them.
     passes: Vec<String>,
     pub is_gpu: bool,
+    prelink: Prelink,
     fates: Result<Vec<Fate>, Fallback>,
 }
 
@@ -123,6 +124,11 @@ fn machine_options(ir: &Ir, options: &Options) -> MachineOptions {
         fuse_floating_point: options.fuse_floating_point,
         tls_descriptors: options.tls_descriptors,
         targetless,
+        prelink: match options.prelink {
+            None => Prelink::None,
+            Some(Lto::Full) => Prelink::Full,
+            Some(Lto::Thin) => Prelink::Thin,
+        },
         pipeline: options.passes.clone().unwrap_or_default(),
         triple,
     }
@@ -145,7 +151,7 @@ impl Machine {
             )));
         }
         let classify = if options.pipeline.is_empty() { pipeline::classify } else { pipeline::classify_given };
-        Ok(Self { native, fates: classify(&passes), passes, is_gpu: is_gpu(&options.triple) })
+        Ok(Self { native, fates: classify(&passes), passes, is_gpu: is_gpu(&options.triple), prelink: options.prelink })
     }
 
     pub fn native(&self) -> &shim::Machine {
@@ -185,6 +191,11 @@ impl Machine {
         if selected.contains(&true) {
             self.run(ir, &selected, &[], &[]);
         }
+    }
+
+    /// Runs on a joined module the module passes with which a pre-link pipeline ends.
+    pub fn end_prelink(&self, ir: &mut Ir) {
+        self.run(ir, &pipeline::prelink_ending(&self.passes), &[], &[]);
     }
 
     /// `None` unless it is a function with a body, on a GPU.
@@ -227,6 +238,10 @@ impl Machine {
             shim::emit_code(&self.native, module, shadowed, as_text, &mut code)
         };
         match emit {
+            Emit::Bitcode if self.prelink != Prelink::None => {
+                shim::write_for_lto(ir.growing(), self.prelink == Prelink::Thin, &mut code);
+                Ok(code)
+            }
             Emit::Bitcode => Ok(ir.to_bitcode()),
             Emit::Text => Ok(ir.to_text()),
             _ if generate(ir) => Ok(code),

@@ -19,6 +19,21 @@ pub const SKIPPED_CLASSES: [&str; 2] = ["ArgumentPromotionPass", "OpenMPOptCGSCC
 
 pub const GPU_ATTRIBUTOR: &str = "amdgpu-attributor";
 
+/// The first pass after the inliner.
+const AFTER_INLINING: &str = "deadargelim";
+
+/// These settle what a linker reads in the symbol table, such as which symbols are left and whose address matters. They
+/// take little time, so they run on the joined module after every edit.
+const PRELINK_ENDING: [&str; 7] = [
+    AFTER_INLINING,
+    "globalopt",
+    "globaldce",
+    "rpo-function-attrs",
+    "constmerge",
+    "canonicalize-aliases",
+    "name-anon-globals",
+];
+
 const REPORTERS: [&str; 4] = ["aa-eval", "helloworld", "lint", "pa-eval"];
 
 const CALL_GRAPH_PASSES: [&str; 7] =
@@ -28,6 +43,8 @@ const CALL_GRAPH_PASSES: [&str; 7] =
 pub fn classify(passes: &[String]) -> Result<Vec<Fate>, Fallback> {
     let mut step = Step::Analyze;
     let mut fates = Vec::with_capacity(passes.len());
+    // ThinLTO leaves coroutines whole until the link.
+    let lowers_coroutines = passes.iter().any(|pass| ends_coroutines(name(pass)));
     for pass in passes {
         let first = name(pass);
         if matches!(first, "ipsccp" | "always-inline") {
@@ -39,11 +56,21 @@ pub fn classify(passes: &[String]) -> Result<Vec<Fate>, Fallback> {
             Some((fate, rest)) if rest.iter().all(|other| other == fate) => fates.push(*fate),
             _ => return Err(unknown(pass)),
         }
-        if matches!(first, "coro-cleanup" | "coro-cond") {
+        if ends_coroutines(first) || first == AFTER_INLINING && !lowers_coroutines {
             step = Step::Finish;
         }
     }
     Ok(fates)
+}
+
+fn ends_coroutines(pass: &str) -> bool {
+    matches!(pass, "coro-cleanup" | "coro-cond")
+}
+
+/// Which top-level passes of a pre-link pipeline run on the joined module.
+pub fn prelink_ending(passes: &[String]) -> Vec<bool> {
+    let start = passes.iter().position(|pass| name(pass) == AFTER_INLINING).unwrap_or(0);
+    passes.iter().enumerate().map(|(index, pass)| index >= start && PRELINK_ENDING.contains(&name(pass))).collect()
 }
 
 /// The fate of each top-level pass of a pipeline that the user gave. It takes the place of the early passes.
@@ -88,6 +115,8 @@ fn fate(pass: &str, step: Step) -> Result<Fate, Fallback> {
         GPU_ATTRIBUTOR => Ok(Fate::Runs(step)),
         // It numbers the module's format strings. The code generator runs it too.
         "amdgpu-printf-runtime-binding" => Ok(Fate::Replaced),
+        // They run on the joined module.
+        "canonicalize-aliases" | "name-anon-globals" => Ok(Fate::Replaced),
         // At the end they tidy what the late passes made. Before that, the engine decides what is live.
         "globaldce" | "constmerge" | "rel-lookup-table-converter" if step == Step::Finish => Ok(Fate::Runs(step)),
         // Reading infers attributes. The engine solves across calls, finds the statics that are never written,
@@ -143,6 +172,13 @@ mod tests {
         let fates = classified(&["function(sroa)", "ipsccp", inliner, "deadargelim", "coro-cleanup", "function(licm)"]);
         let [analyze, simplify, finish] = [Step::Analyze, Step::Simplify, Step::Finish].map(Fate::Runs);
         assert_eq!(fates.unwrap(), [analyze, Fate::Replaced, simplify, Fate::Dropped, simplify, finish]);
+    }
+
+    #[test]
+    fn a_prelink_pipeline_ends_on_the_joined_module() {
+        let thin = ["ipsccp", "globalopt", "cgscc(inline)", "deadargelim", "globaldce", "name-anon-globals"];
+        assert_eq!(classified(&thin).unwrap()[4], Fate::Runs(Step::Finish));
+        assert_eq!(prelink_ending(&thin.map(String::from)), [false, false, false, true, true, true]);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use crate::input::{self, Verify};
 use crate::ir::Ir;
 use crate::machine::Machines;
 use crate::unit::expand;
-use crate::{linker, shim};
+use crate::{linker, lto, shim};
 
 pub fn link(machines: &mut Machines, options: &Options, inputs: &[Blob]) -> Result<Ir, Failure> {
     linker::link(inputs.len(), |context, position| {
@@ -19,6 +19,7 @@ pub fn link(machines: &mut Machines, options: &Options, inputs: &[Blob]) -> Resu
             }
             other => other,
         })?;
+        lto::forget_kind(&ir, options);
         // What must agree is the data layout that each is compiled with, which is its machine's.
         if inputs.len() > 1 {
             machines.for_module(&ir, options)?;

@@ -11,7 +11,7 @@ use crate::input::{self, Verify};
 use crate::instrumentation::Expected;
 use crate::ir::Ir;
 use crate::machine::{Machine, Machines, acts_as_opt, is_gpu};
-use crate::{bitcode, blocks, flags, shim};
+use crate::{bitcode, blocks, flags, lto, shim};
 
 const ALL_OPTNONE: &str = "every function is marked optnone, so nothing gets optimized; \
     write the IR with `clang -O2 -Xclang -disable-llvm-passes -emit-llvm -c`";
@@ -67,7 +67,7 @@ pub fn reread(machines: &mut Machines, options: &Options, input: &[u8], earlier:
 
 fn load_lazily(input: &[u8]) -> Option<Ir> {
     // What a type test is for shows only in the bodies.
-    input::load_lazily(input).filter(|ir| !shim::checks_types(ir.native()))
+    input::load_lazily(input).filter(|ir| !ir.globals().any(lto::is_type_test))
 }
 
 /// The encoder refuses that. It is then dropped from the whole module, which takes the verifier.
@@ -89,6 +89,7 @@ fn describe(
     for_analysis: bool,
     selection: Option<Selection<'_>>,
 ) -> Result<Module, Failure> {
+    lto::forget_kind(ir, options);
     let machine = machines.for_module(ir, options)?;
     let mut warnings = ir.take_diagnostics()?;
 
@@ -128,7 +129,7 @@ fn check_suitable(ir: &Ir, options: &Options) -> Result<(), Fallback> {
     if ir.has_flag("ProfileSummary") || ir.has_flag("CSProfileSummary") {
         return Err(Fallback::new(Reason::Profile, "the module carries a profile"));
     }
-    Ok(())
+    if acts_as_opt(options) { Ok(()) } else { lto::check_tests_no_types(ir) }
 }
 
 fn split(ir: &Ir, machine: &Machine, options: &Options, selection: Option<Selection<'_>>) -> Result<Split, Fallback> {
@@ -148,7 +149,7 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, selection: Option<Select
     let mut shadowed = shim::shadowed_library_functions(ir.native());
     shadowed.sort_unstable();
 
-    let catalog = Catalog::open(ir, options.level != Level::O0)?;
+    let catalog = Catalog::open(ir, options.level != Level::O0 && options.prelink.is_none())?;
     let mut describer = Describer::of_module(ir.globals(), catalog.as_ref());
     let (symbols, refusals) = (describer.symbols(selection)?, describer.refusals);
     let is_assembled = options.emit == Emit::Object && shim::is_splittable_target(&ir.triple());
@@ -162,7 +163,8 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, selection: Option<Select
         |encoded| blob(encoded).map_err(|what| Fallback::new(Reason::UnknownIr, format!("the module has {what}")));
     let executable = ir.integer_flag("PIE Level").is_some_and(|level| level > 0);
     let syntax = if shim::is_x86(&ir.triple()) { Syntax::X86 } else { Syntax::AArch64 };
-    let (assembly, assembly_symbols) = take_assembly(ir);
+    // Before LTO it is only passed on, as one of the notes.
+    let (assembly, assembly_symbols) = if options.prelink.is_some() { Default::default() } else { take_assembly(ir) };
     Ok(Split {
         settings: Settings {
             encoded: module_blob(shim::encode_settings(ir.native()))?,

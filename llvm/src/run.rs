@@ -10,6 +10,7 @@ use crate::global::Global;
 use crate::input::{self, Verify};
 use crate::instrumentation::{Expected, When};
 use crate::ir::Ir;
+use crate::lto;
 use crate::machine::Machines;
 use crate::restore::build_restored;
 use crate::unit::{self, expand, refused};
@@ -71,13 +72,13 @@ fn conclude(job::Conclude { unit, change, addresses }: &job::Conclude) -> Ran<Op
 fn join(machines: &mut Machines, job::Join { options, unit, debug }: &job::Join) -> Ran<Compiled> {
     let mut ir = debug.as_ref().map_or_else(|| unit::build(unit), |source| build_restored(unit, source))?;
     ir.verify().map_err(refused)?;
-    let machine = if options.emit.is_ir() {
-        machines.for_module(&ir, options)?
-    } else {
-        let machine = Machines::unshared(&ir, options)?;
+    let machine =
+        if options.emit.is_ir() { machines.for_module(&ir, options)? } else { Machines::unshared(&ir, options)? };
+    if options.prelink.is_some() {
+        machine.end_prelink(&mut ir);
+    } else if !options.emit.is_ir() {
         machine.run_joined(&mut ir);
-        machine
-    };
+    }
     let output = machine.emit(&mut ir, options.emit)?;
     compiled(&output, Vec::new(), ir)
 }
@@ -97,6 +98,9 @@ fn whole(machines: &mut Machines, job::Whole { options, inputs, exports, directo
     expected.add(When::AfterOptimizing, &mut ir)?;
     if options.passes.is_some() {
         ir.verify().map_err(broken_by_passes)?;
+    }
+    if !options.emit.is_ir() {
+        lto::check_code_can_be_generated(&ir)?;
     }
     let functions = ir.globals().filter(|_| options.structurize);
     let warnings = functions.filter_map(|function| machine.structurize(function)).collect();

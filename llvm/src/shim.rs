@@ -112,6 +112,14 @@ mod bridge {
         column: u32,
     }
 
+    /// The kind of LTO that a pipeline prepares for.
+    #[derive(Debug, Hash)]
+    enum Prelink {
+        None,
+        Full,
+        Thin,
+    }
+
     #[derive(Clone, Debug, PartialEq, Eq, Hash)]
     struct MachineOptions {
         triple: String,
@@ -133,6 +141,7 @@ mod bridge {
         fuse_floating_point: bool,
         tls_descriptors: bool,
         targetless: bool,
+        prelink: Prelink,
         pipeline: String,
     }
 
@@ -281,6 +290,10 @@ mod bridge {
         fn keep_fullest_compile_unit(module: Pin<&mut Module>);
         fn runtime_library_symbols(triple: &str) -> Vec<String>;
         fn internalize(module: Pin<&mut Module>, visible: &[Handle]);
+
+        // lto.cpp
+        fn forget_lto_kind(module: Pin<&mut Module>);
+        fn write_for_lto(module: Pin<&mut Module>, thin: bool, bitcode: &mut Vec<u8>);
 
         // survey.cpp and extract.cpp
         unsafe fn survey_body(global: *mut GlobalValue) -> Encoded;

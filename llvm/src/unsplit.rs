@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::global::Global;
 use crate::input::{self, Verify};
 use crate::ir::Ir;
+use crate::lto;
 use crate::machine::Machines;
 use crate::shim::{self, Extraction, Handle};
 use crate::unit::{expand, refused};
@@ -16,6 +17,7 @@ use crate::unit::{expand, refused};
 pub fn extract(machines: &mut Machines, job: &job::Extract) -> Result<(Extracted, Ir), Failure> {
     let (options, bytes) = (&job.options, expand(&job.input)?);
     let mut ir = input::load_lazily(&bytes).map_or_else(|| input::load(&bytes, Verify::AllButBodies), Ok)?;
+    lto::forget_kind(&ir, options);
     machines.for_module(&ir, options)?;
     let inlines = options.passes.is_none();
     let optimizes = inlines && options.level != Level::O0;

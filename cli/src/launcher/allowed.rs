@@ -42,6 +42,7 @@ const ALONE: &[&str] = &[
     "-pic-is-pie", "-fvisibility=*", "-fvisibility-inlines-hidden", "-fsemantic-interposition",
     "-fhalf-no-semantic-interposition", "-fdirect-access-external-data", "-fno-direct-access-external-data", "-fno-plt",
     "-fcommon", "-ftls-model=*", "-mconstructor-aliases", "-mcmodel=*", "-mlarge-data-threshold=*", "-fno-ident", "-Qn",
+    "-flto-unit", "-fno-lto-unit",
     // Frames and hardening.
     "-mframe-pointer=*", "-funwind-tables=*", "-disable-red-zone", "-mstackrealign", "-fno-optimize-sibling-calls",
     "-fno-jump-tables", "-no-implicit-float", "-mprefer-vector-width=*", "-fwarn-stack-size=*",

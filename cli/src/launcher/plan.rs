@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use optd_jobs::{Gvn, Level, Options, Relocation, polly_option};
+use optd_jobs::{Emit, Gvn, Level, Lto, Options, Relocation, polly_option};
 
 use super::allowed;
 use super::driver::Answer;
@@ -57,7 +57,7 @@ impl Plan {
     }
 }
 
-/// `-flto` and its like bring other options with them, which would make poor explanations.
+/// `-fsanitize` and its like bring other options with them, which would make poor explanations.
 fn root_cause(flags: &[OsString], refusal: Refusal) -> Refusal {
     let named = |flag: &OsString| Some(refusal::family(flag.to_str()?)?.because(flag.display()));
     flags.iter().find_map(named).filter(|_| refusal.reason == Reason::Option).unwrap_or(refusal)
@@ -73,14 +73,17 @@ pub fn is_stream(path: &Path) -> bool {
 fn read_options(flags: &[OsString]) -> Result<Options, Refusal> {
     let off = Some(false);
     let mut options = Options { level: Level::O0, vectorize_loops: off, vectorize_slp: off, ..Options::default() };
-    let (mut emits_object, mut address_table, mut features) = (false, false, Vec::new());
+    let (mut emit, mut address_table, mut features) = (None, false, Vec::new());
 
     let mut flags = flags.iter().map(|flag| flag.to_string_lossy());
     while let Some(flag) = flags.next() {
         let mut value = || flags.next().unwrap_or_default().into_owned();
         let unsupported = |value: &str| Err(Reason::Option.because(format!("{flag} {value}")));
         match &*flag {
-            "-emit-obj" => emits_object = true,
+            "-emit-obj" => emit = Some(Emit::Object),
+            "-emit-llvm-bc" => emit = Some(Emit::Bitcode),
+            "-flto=full" => options.prelink = Some(Lto::Full),
+            "-flto=thin" => options.prelink = Some(Lto::Thin),
             "-faddrsig" => address_table = true,
             "-triple" => check_target(&value())?,
             "-target-cpu" => options.cpu = Some(value()),
@@ -123,13 +126,15 @@ fn read_options(flags: &[OsString]) -> Result<Options, Refusal> {
         }
     }
 
-    if !emits_object {
-        return Err(Reason::NotAnObject.because("the command writes no object"));
-    }
+    options.emit = match (emit, options.prelink) {
+        (Some(emit @ Emit::Object), None) | (Some(emit @ Emit::Bitcode), Some(_)) => emit,
+        (Some(Emit::Object), Some(_)) => return Err(Reason::Lto.because("-flto with -emit-obj")),
+        _ => return Err(Reason::NotAnObject.because("the command writes no object")),
+    };
     if options.level == Level::O0 {
         return Err(Reason::Unoptimized.because("-O0"));
     }
-    if !address_table {
+    if !address_table && options.prelink.is_none() {
         return Err(Reason::Option.because("-fno-addrsig"));
     }
     // clang ignores these in silence at such levels, where optd would warn.

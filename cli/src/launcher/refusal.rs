@@ -98,8 +98,19 @@ impl fmt::Display for Reason {
 
 /// Families of options that optd leaves alone, as the driver or the front end spells them.
 const FAMILIES: [(Reason, &[&str]); 5] = [
-    (Reason::Lto, &["-flto"]),
     (Reason::Sanitizer, &["-fsanitize"]),
+    (
+        Reason::Lto,
+        &[
+            "-fwhole-program-vtables",
+            "-fvirtual-function-elimination",
+            "-ffat-lto-objects",
+            "-funified-lto",
+            "-fsplit-lto-unit",
+            "-fthinlto-index",
+            "-fthin-link-bitcode",
+        ],
+    ),
     (Reason::Coverage, &["--coverage", "-coverage", "-fcoverage-mapping", "-fprofile-arcs", "-ftest-coverage"]),
     (Reason::Profile, &["-fprofile-", "-fcs-profile-", "-fauto-profile", "-fmemory-profile"]),
     (

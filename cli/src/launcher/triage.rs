@@ -145,8 +145,8 @@ mod tests {
         let reason = |line| arguments(line).triage().err().map(|refusal| refusal.reason);
         assert_eq!(reason("-O0 -O2 -c a.c"), None);
         assert_eq!(reason("-O2 -O0 -c a.c"), Some(Reason::Unoptimized));
-        assert_eq!(reason("-O2 -c a.c -flto=thin"), Some(Reason::Lto));
-        assert_eq!(reason("-O2 -c a.c -flto=thin -fno-lto"), None);
+        assert_eq!(reason("-O2 -c a.c -flto -funified-lto"), Some(Reason::Lto));
+        assert_eq!(reason("-O2 -c a.c -flto -funified-lto -fno-unified-lto"), None);
     }
 
     #[test]

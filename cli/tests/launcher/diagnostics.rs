@@ -80,7 +80,7 @@ fn status_and_doctor_explain_a_build_that_never_hits() {
     let project = Project::new();
     assert!(project.doctor().contains("optd-cc has counted no command"));
     assert_eq!(
-        ["", "-O2 -flto", "-O2 -flto"].map(|flags| project.cc(&format!("{flags} -c a.c"))),
+        ["", "-O2 -flto -funified-lto", "-O2 -flto -funified-lto"].map(|flags| project.cc(&format!("{flags} -c a.c"))),
         ["unoptimized", "lto", "lto"]
     );
     let status = project.status();
@@ -88,7 +88,7 @@ fn status_and_doctor_explain_a_build_that_never_hits() {
     assert_eq!(status["launcher"]["real_compiler"], serde_json::json!({ "unoptimized": 1, "lto": 2 }));
     assert!(project.shell("optd status || true").contains("2  to the real compiler: lto"));
     let doctor = project.doctor();
-    assert!(doctor.contains("none of 3 commands") && doctor.contains("because of lto (-flto)"), "{doctor}");
+    assert!(doctor.contains("none of 3 commands") && doctor.contains("because of lto (-funified-lto)"), "{doctor}");
 
     project.try_optd(&["status", "--zero"]);
     assert_eq!(project.status()["launcher"]["real_compiler"], serde_json::json!({}));

@@ -8,6 +8,7 @@ mod direct;
 mod files;
 mod modes;
 mod options;
+mod prelink;
 mod programs;
 mod projects;
 mod records;

@@ -222,7 +222,7 @@ fn explain_says_when_the_last_compile_went_to_the_real_compiler() {
     assert_fails(sandbox.try_optd(&["explain", "a.o"]), 1, &["real compiler because of unoptimized"]);
     sandbox.shell("optd-cc clang-22 -O2 -c a.c; optd-cc clang-22 -E a.c; optd-cc clang-22 a.o -o program");
     assert!(reason("a.c").is_null() && reason("a.o").is_null());
-    sandbox.shell("optd-cc clang-22 -O2 -flto -c a.c -o a.o");
+    sandbox.shell("optd-cc clang-22 -O2 -flto -funified-lto -c a.c -o a.o");
     assert_eq!([reason("a.c"), reason("a.o")], ["lto"; 2]);
     for command in ["explain", "analyze"] {
         assert_contains(&sandbox.shell(&format!("optd {command} a.c 2>&1")), &["real compiler because of lto"]);

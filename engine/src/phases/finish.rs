@@ -1,13 +1,13 @@
 //! LLVM's late passes, and for an object its code generator, over the functions that the simplified code still needs.
 
-use optd_jobs::{Fallback, Kind, Step, job};
+use optd_jobs::{Fallback, Kind, Linkage, Lto, Step, job};
 
 use super::jobs::{Jobs, Planned};
 use super::mode::Mode;
 use super::order::Order;
 use super::reach;
 use super::results::{Bodies, Pieces};
-use crate::graph::{Census, Facets, Form, Graph, SymbolId, View};
+use crate::graph::{Census, Declaration, Facets, Form, Graph, SymbolId, View};
 use crate::plan::callees::late_callees;
 use crate::plan::compose::{Composer, Manifest, Purpose};
 use crate::plan::imports;
@@ -42,6 +42,12 @@ pub fn is_only_called(view: &View<'_>, census: &Census, function: SymbolId) -> b
         let declaration = view.declaration(function);
         declaration.only_called_by_group || declaration.is_sealed() && !census.usage(function).address_taken
     }
+}
+
+/// Whether the output defines a symbol that it uses. The linker's LTO can still inline an `available_externally` body.
+pub fn is_output(declaration: &Declaration, mode: &Mode) -> bool {
+    let is_copy = declaration.is_defined() && declaration.binding.linkage == Linkage::AvailableExternally;
+    declaration.is_emitted || is_copy && mode.options.prelink.is_some()
 }
 
 fn urgency(view: &View<'_>, function: SymbolId, form: Form) -> u64 {
@@ -82,13 +88,13 @@ impl Finished {
     ) -> Result<(), Stop> {
         reach::recount(&mut self.wanted, graph, (Form::Devirtualized.facet(), Facets::LIVENESS), |graph, id| {
             // The late passes can still fold a load from a constant that is not emitted.
-            let counts = graph.declaration(id).is_emitted || graph.declaration(id).kind == Kind::Variable;
+            let counts = is_output(graph.declaration(id), mode) || graph.declaration(id).kind == Kind::Variable;
             if counts { reach::references(graph, id, Form::Devirtualized) } else { Vec::new() }
         });
         let (wanted, census) = (&self.wanted, order.trusted_census(mode));
         let is_due = |view: &View<'_>, function| {
             view.read(function, Facets::LIVENESS | Facets::ORDER);
-            let is_due = wanted.is_reachable(function) && view.declaration(function).is_emitted;
+            let is_due = wanted.is_reachable(function) && is_output(view.declaration(function), mode);
             // The solver has not seen its calls.
             if is_due && mode.has_default_pipeline() && view.birth(function) <= Form::Solved && !order.has(function) {
                 return Err(split_failed(format!(
@@ -105,8 +111,10 @@ impl Finished {
                 is_due(view, function)?.then(plan).transpose()
             })
         } else if mode.has_default_pipeline() {
+            // ThinLTO leaves the late passes to the link.
+            let has_late_passes = mode.options.prelink != Some(Lto::Thin);
             self.bodies.update(graph, census, executor, |view, function| {
-                is_due(view, function)?.then(|| plan_body(view, mode, function)).transpose()
+                (is_due(view, function)? && has_late_passes).then(|| plan_body(view, mode, function)).transpose()
             })
         } else {
             Ok(())

@@ -3,6 +3,7 @@
 use optd_jobs::{Compiled, DebugInfo, DebugSource, Name, Unit, job};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::finish::is_output;
 use super::link::check_made_up_names;
 use super::live::Live;
 use super::mode::Mode;
@@ -21,7 +22,8 @@ pub fn join(
 ) -> Result<Done<Compiled>, Stop> {
     let mut subjects = Vec::new();
     for &input in &graph.order {
-        let emitted = graph.residents(input).into_iter().filter(|&id| live.is_emitted(graph, id));
+        let is_wanted = |&id: &SymbolId| live.census.is_reachable(id) && is_output(graph.declaration(id), mode);
+        let emitted = graph.residents(input).into_iter().filter(is_wanted);
         let first = subjects.len();
         subjects.extend(emitted);
         let versions = subjects[first..].iter().filter_map(|&id| graph.at(id, Form::Structurized));

@@ -2,7 +2,7 @@
 
 use optd_jobs::Piece;
 
-use super::finish::{Finished, is_only_called, plan_code};
+use super::finish::{Finished, is_only_called, is_output, plan_code};
 use super::jobs::Jobs;
 use super::mode::Mode;
 use super::order::Order;
@@ -59,7 +59,7 @@ impl Live {
             (Form::Finished.facet() | Facets::CODE, Facets::LIVENESS),
             |graph, id| match piece(&finished.code, id) {
                 Some(code) => piece_edges(code).collect(),
-                None if graph.declaration(id).is_emitted => reach::references(graph, id, Form::Finished),
+                None if is_output(graph.declaration(id), mode) => reach::references(graph, id, Form::Finished),
                 None => Vec::new(),
             },
         );
