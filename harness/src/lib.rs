@@ -3,7 +3,9 @@
 //! It drives the installed binaries from outside; only the benchmark of the store uses an optd crate. It is never
 //! shipped, so it panics, with the command and its output, where the product would return an error.
 
+pub mod applications;
 pub mod kernels;
+pub mod lto;
 mod process;
 pub mod programs;
 pub mod proxy;

@@ -1,5 +1,5 @@
-//! Real programs, fetched from pinned crates that carry their sources, each with a workload of ours; and from Debian,
-//! GCC's tests and projects that bring their own.
+//! Real programs, fetched from pinned crates that carry their sources, each with a workload of ours; and from Debian
+//! and PyPI, GCC's tests and projects that bring their own.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -76,6 +76,22 @@ pub fn upstream_release(package: &str, version: &str) -> Option<PathBuf> {
         return None;
     }
     Some(folder.join(String::from_utf8_lossy(&output.stdout).lines().last().expect("the archive's name")))
+}
+
+/// The source archive of a Python package. If it cannot be had, that is reported as a skip.
+pub fn python_release(package: &str, version: &str) -> Option<PathBuf> {
+    let (folder, _turn) = download_folder("python");
+    let archive = folder.join(format!("{package}-{version}.tar.gz"));
+    if !archive.exists() {
+        let download = "python3 -m pip download --quiet --no-deps --no-binary $0 $0==$1";
+        let output = Command::new("bash").args(["-c", download, package, version]).current_dir(&folder).output();
+        if !archive.exists() {
+            let errors = String::from_utf8_lossy(&output.expect("bash").stderr).into_owned();
+            skip(&format!("cannot download {package} {version}: {}", errors.lines().last().unwrap_or_default()));
+            return None;
+        }
+    }
+    Some(archive)
 }
 
 /// What an object made from rustc's IR is linked with, as words for a shell.

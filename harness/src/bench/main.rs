@@ -8,6 +8,8 @@ mod generated;
 mod kept;
 mod launcher;
 mod load;
+mod lto;
+mod lto_edits;
 mod measure;
 mod modes;
 mod project;
@@ -23,6 +25,7 @@ mod warm;
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
+use optd_harness::applications::APPLICATIONS;
 
 use crate::kept::Kept;
 use crate::measure::Report;
@@ -47,6 +50,7 @@ enum Section {
     Scale,
     Ripgrep,
     Store,
+    Lto,
 }
 
 #[derive(Parser)]
@@ -59,18 +63,24 @@ struct Arguments {
     /// Where to write the figures; the chart goes beside them, as .svg
     #[arg(long, default_value = "target/bench.json")]
     json: PathBuf,
-    /// Where release, scale, ripgrep and store keep their inputs and warm caches for later runs
+    /// Where release, scale, ripgrep, store and lto keep their inputs and warm caches for later runs
     #[arg(long, default_value = "target/bench")]
     kept: PathBuf,
     /// A folder with the binaries of release c03d483 [default: build them from the git history]
     #[arg(long)]
     release_binaries: Option<PathBuf>,
-    /// Only make what release, scale, ripgrep and store keep, as far as it does not depend on this optd
+    /// Only make what release, scale, ripgrep, store and lto keep, as far as it does not depend on this optd
     #[arg(long)]
     prepare: bool,
     /// How many files of 100 functions the larger program of scale has; the smaller has a tenth
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(100..))]
     files: u32,
+    /// How many edits lto times in each program
+    #[arg(long, default_value_t = 12, value_parser = clap::value_parser!(u32).range(1..))]
+    lto_edits: u32,
+    /// A program for lto to measure; may be repeated [default: all three]
+    #[arg(long, ignore_case = true, value_parser = APPLICATIONS.map(|application| application.name))]
+    lto_program: Vec<String>,
 }
 
 fn main() -> std::io::Result<()> {
@@ -80,6 +90,9 @@ fn main() -> std::io::Result<()> {
     let fewer = arguments.edits.div_ceil(16) * 4;
     let (kept, files) = (Kept::new(&arguments.kept, arguments.release_binaries)?, arguments.files as usize);
     let sections = if arguments.sections.is_empty() { Section::value_variants() } else { &arguments.sections };
+    let is_chosen = |name: &str| arguments.lto_program.iter().any(|chosen| chosen.eq_ignore_ascii_case(name));
+    let mut applications = APPLICATIONS.to_vec();
+    applications.retain(|application| arguments.lto_program.is_empty() || is_chosen(application.name));
     if arguments.prepare {
         for section in sections {
             match section {
@@ -87,6 +100,7 @@ fn main() -> std::io::Result<()> {
                 Section::Scale => scale::prepare(&kept, files),
                 Section::Ripgrep => ripgrep::prepare(&kept),
                 Section::Store => store::prepare(&kept),
+                Section::Lto => lto::prepare(&optd, &kept, &applications),
                 _ => {}
             }
         }
@@ -108,6 +122,7 @@ fn main() -> std::io::Result<()> {
             Section::Scale => scale::measure(&optd, &kept, files, &mut report),
             Section::Ripgrep => ripgrep::measure(&optd, &kept, &mut report),
             Section::Store => store::measure(&optd, &kept, &mut report),
+            Section::Lto => lto::measure(&optd, &kept, &applications, arguments.lto_edits as usize, &mut report),
             Section::LauncherLeveldb => launcher::cold_leveldb(&optd, &mut report),
             Section::Debug => debug::measure(&optd, &mut report),
             Section::Launcher => launcher::measure(&optd, &mut report),

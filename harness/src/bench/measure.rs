@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use optd_harness::{Sandbox, cpu_seconds, run};
+use optd_harness::{Sandbox, cpu_seconds};
 use serde::Serialize;
 
 pub const MIB: f64 = (1 << 20) as f64;
@@ -37,9 +37,15 @@ pub fn rank(count: usize, fraction: f64) -> usize {
 
 /// Counted by valgrind, so it does not depend on what else the machine is doing.
 pub fn instructions(sandbox: &Sandbox, executable: &str) -> f64 {
-    let options = ["--tool=cachegrind", "--cache-sim=no", "--cachegrind-out-file=counts"];
-    run(sandbox.command("valgrind").args(options).arg(sandbox.path(executable)));
-    sandbox.shell("sed -n 's/^summary: //p' counts").trim().parse().expect("an instruction count")
+    instructions_of(sandbox, |counter| sandbox.shell(&format!("{counter} ./{executable}")))
+}
+
+/// The instructions of all the commands that `action` runs behind the words that it is given.
+pub fn instructions_of<T>(sandbox: &Sandbox, action: impl FnOnce(&str) -> T) -> f64 {
+    let counts = sandbox.path("counts");
+    action(&format!("valgrind --tool=cachegrind --cache-sim=no --cachegrind-out-file={}.%p", counts.display()));
+    let summaries = sandbox.shell("sed -n 's/^summary: //p' counts.*; rm counts.*");
+    summaries.lines().map(|count| count.parse::<f64>().expect("an instruction count")).sum()
 }
 
 pub fn text_size(sandbox: &Sandbox, executable: &str) -> f64 {
