@@ -22,7 +22,9 @@ fn stalled_compile(project: &Project) -> (Pid, Pid, Child) {
     let daemon = project.status()["pid"].as_u64().unwrap() as u32;
     let worker = pid(project.shell(&format!("cat /proc/{daemon}/task/*/children")).trim().parse().unwrap());
     kill_process(worker, Signal::STOP).unwrap();
-    let compile = project.command("optd-cc").args(["clang-22", "-O2", "-c", "a.c"]).process_group(0).spawn().unwrap();
+    // A shell has its background jobs ignore SIGINT, and the tests may be one of those.
+    let command = ["--default-signal=INT", "optd-cc", "clang-22", "-O2", "-c", "a.c"];
+    let compile = project.command("env").args(command).process_group(0).spawn().unwrap();
     eventually("the job runs", || project.status()["queue"]["running"] == 1);
     (pid(daemon), worker, compile)
 }
