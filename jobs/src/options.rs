@@ -39,6 +39,9 @@ pub struct Options {
     /// launcher sets it, so it is in no watch's JSON, which older releases must be able to read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub prelink: Option<Lto>,
+    /// Run the pipeline of full LTO, for inputs that have been through a pre-link one. It is in no watch's JSON either.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub postlink: bool,
 }
 
 /// Declares an enum that the command line, the config file and JSON all spell the same way.

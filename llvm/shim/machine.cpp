@@ -65,7 +65,7 @@ std::unique_ptr<Machine> create_machine(const MachineOptions &Options, rust::Str
     Target->setLargeDataThreshold(Options.large_data_threshold);
   return std::make_unique<Machine>(Machine{std::move(Target), Options.speed, Options.size, Options.vectorize_loops,
                                            Options.vectorize_slp, Options.unroll_loops, Options.targetless,
-                                           Options.prelink, std::string(Options.pipeline)});
+                                           Options.prelink, Options.postlink, std::string(Options.pipeline)});
 }
 
 bool has_layout(const Module &M) { return !M.getDataLayoutStr().empty(); }

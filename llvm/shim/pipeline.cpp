@@ -29,6 +29,8 @@ ModulePassManager defaultPipeline(const Machine &Host, Builder &Passes) {
     return Passes.buildLTOPreLinkDefaultPipeline(Chosen);
   if (Host.PreparesFor == Prelink::Thin)
     return Passes.buildThinLTOPreLinkDefaultPipeline(Chosen);
+  if (Host.Postlink)
+    return Passes.buildLTODefaultPipeline(Chosen, /*ExportSummary=*/nullptr);
   if (Host.Speed == 0)
     return Passes.buildO0DefaultPipeline(Level::O0);
   Passes.registerPipelineStartEPCallback(

@@ -117,6 +117,7 @@ struct Machine {
   /// Passes get no target, as in opt when a module names none.
   bool Targetless;
   Prelink PreparesFor;
+  bool Postlink;
   /// In opt's syntax. Empty for the default one.
   std::string Pipeline;
 };

@@ -129,6 +129,7 @@ fn machine_options(ir: &Ir, options: &Options) -> MachineOptions {
             Some(Lto::Full) => Prelink::Full,
             Some(Lto::Thin) => Prelink::Thin,
         },
+        postlink: options.postlink,
         pipeline: options.passes.clone().unwrap_or_default(),
         triple,
     }
@@ -150,7 +151,11 @@ impl Machine {
                 "--passes: {pass} prints or uses files, which a cached build would not repeat; run it with opt-22"
             )));
         }
-        let classify = if options.pipeline.is_empty() { pipeline::classify } else { pipeline::classify_given };
+        let classify = match options.pipeline.is_empty() {
+            true if options.postlink => pipeline::classify_postlink,
+            true => pipeline::classify,
+            false => pipeline::classify_given,
+        };
         Ok(Self { native, fates: classify(&passes), passes, is_gpu: is_gpu(&options.triple), prelink: options.prelink })
     }
 

@@ -63,6 +63,30 @@ pub fn classify(passes: &[String]) -> Result<Vec<Fate>, Fallback> {
     Ok(fates)
 }
 
+/// The same for the pipeline of full LTO.
+pub fn classify_postlink(passes: &[String]) -> Result<Vec<Fate>, Fallback> {
+    let mut step = Step::Analyze;
+    let fate_of = |pass: &String| {
+        step = step.max(match name(pass) {
+            "ipsccp" => Step::Simplify,
+            "require" => Step::Finish,
+            _ => step,
+        });
+        match name(pass) {
+            // It prepares for `argpromotion`, and `analyze` must leave a function's attributes alone.
+            "cgscc" if step == Step::Analyze => Ok(Fate::Dropped),
+            "globaldce" | "constmerge" if step < Step::Finish => Ok(Fate::Replaced),
+            // An input with type tests or a profile does not come this far.
+            "cross-dso-cfi" | "globalsplit" | "wholeprogramdevirt" | "lowertypetests" | "pgo-icall-prom" => {
+                Ok(Fate::Dropped)
+            }
+            "norecurse-lto-inference" | "expand-variadics" => Ok(Fate::Dropped),
+            _ => fate(pass, step),
+        }
+    };
+    passes.iter().map(fate_of).collect()
+}
+
 fn ends_coroutines(pass: &str) -> bool {
     matches!(pass, "coro-cleanup" | "coro-cond")
 }

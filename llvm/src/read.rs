@@ -149,7 +149,7 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, selection: Option<Select
     let mut shadowed = shim::shadowed_library_functions(ir.native());
     shadowed.sort_unstable();
 
-    let catalog = Catalog::open(ir, options.level != Level::O0 && options.prelink.is_none())?;
+    let catalog = Catalog::open(ir, options.level != Level::O0 && options.prelink.is_none() && !options.postlink)?;
     let mut describer = Describer::of_module(ir.globals(), catalog.as_ref());
     let (symbols, refusals) = (describer.symbols(selection)?, describer.refusals);
     let is_assembled = options.emit == Emit::Object && shim::is_splittable_target(&ir.triple());

@@ -142,6 +142,7 @@ mod bridge {
         tls_descriptors: bool,
         targetless: bool,
         prelink: Prelink,
+        postlink: bool,
         pipeline: String,
     }
 

@@ -5,8 +5,8 @@ use optd_daemon::files;
 use optd_daemon::instance::Instance;
 use optd_daemon::protocol::{Request, Response};
 use optd_daemon::text::PathText;
-use optd_engine::{BuildError, Built, Facts, Input};
-use optd_jobs::{Blob, Digest};
+use optd_engine::{BuildError, Built, Facts, Input, Verdicts};
+use optd_jobs::{Blob, Digest, Level, Options};
 
 use super::command::Command;
 use super::resolutions::Loaded;
@@ -19,15 +19,20 @@ pub fn build(instance: &Instance, command: &Command, stubs: &Stubs<'_>, modules:
     let input = |loaded: &&Loaded| {
         let module = &stubs.modules[loaded.number];
         let (name, digest) = (std::path::Path::new(&module.name).shown(), Digest::of_bytes(module.bytes));
-        Input { name, digest, bytes: None, verdicts: Some(loaded.verdicts.clone()) }
+        let verdicts = module.bitcode.symbols.iter().map(|symbol| symbol.ir_name).zip(loaded.verdicts.iter().copied());
+        let verdicts = Some(Verdicts::new(verdicts.filter(|(name, _)| !name.is_empty())));
+        Input { name, digest, bytes: None, verdicts }
     };
+    // Thin modules alone get the default pipeline, as from ThinLTO. Full LTO's own does next to nothing at -O1.
+    let postlink = command.options.level != Level::O1
+        && modules.iter().any(|loaded| !stubs.modules[loaded.number].bitcode.is_thin);
     let mut request = optd_engine::Request {
         file: files::identify(&command.output),
         aliases: Vec::new(),
         directory: Vec::new(),
         inputs: modules.iter().map(input).collect(),
         exports: None,
-        options: command.options.clone(),
+        options: Options { postlink, ..command.options.clone() },
         strict: false,
         facts: Facts::default(),
         verify: false,
@@ -70,6 +75,8 @@ fn refusal(error: &BuildError) -> Refusal {
         BuildError::Strict(fallback) => match fallback.reason {
             optd_jobs::Reason::Target => Reason::Target,
             optd_jobs::Reason::Profile => Reason::Profile,
+            optd_jobs::Reason::Instrumentation => Reason::Sanitizer,
+            optd_jobs::Reason::TypeTests => Reason::Lto,
             _ => Reason::Unsplittable,
         }
         .because(fallback),
