@@ -11,7 +11,8 @@ use optd_jobs::{Level, Options, Relocation};
 use crate::launcher::refusal::{Reason, Refusal};
 
 /// Options that take a value, of those that matter here. Each may have one dash or two.
-const WITH_VALUE: [&str; 14] = [
+const WITH_VALUE: [&str; 15] = [
+    "wrap",
     "o",
     "output",
     "l",
@@ -88,6 +89,7 @@ pub struct Command {
     /// The files that `-l` can mean.
     pub libraries: Vec<OsString>,
     pub reports: Vec<Report>,
+    pub wrapped: Vec<Vec<u8>>,
     pub has_plugin: bool,
     pub options: Options,
     /// The first thing that optd cannot honour. It matters only if there is bitcode.
@@ -112,9 +114,9 @@ impl Command {
     pub fn read(words: &[OsString]) -> Self {
         let relocation = Some(Relocation::Static);
         let options = Options { function_sections: true, data_sections: true, relocation, ..Options::default() };
-        let (arguments, libraries, reports, has_plugin, objection) = Default::default();
+        let (arguments, libraries, reports, wrapped, has_plugin, objection) = Default::default();
         let mut command =
-            Self { arguments, output: "a.out".into(), libraries, reports, has_plugin, options, objection };
+            Self { arguments, output: "a.out".into(), libraries, reports, wrapped, has_plugin, options, objection };
         let (mut words, mut is_shared) = (words.iter(), false);
         while let Some(word) = words.next() {
             let Some((name, joined)) = split(word) else {
@@ -149,6 +151,7 @@ impl Command {
             }
             "pie" | "pic-executable" => self.options.relocation = Some(Relocation::Pic),
             "no-pie" => self.options.relocation = Some(Relocation::Static),
+            "wrap" => self.wrapped.push(value.as_bytes().into()),
             "plugin" => self.has_plugin = true,
             "plugin-opt" | "mllvm" => return self.take_for_lto(&value.to_string_lossy()),
             _ if name.trim_start_matches("no-").starts_with("lto") || name.starts_with("thinlto") => {

@@ -50,11 +50,7 @@ pub fn may_have_bitcode(words: &[OsString], memory: &Memory) -> bool {
 
 /// Fails for an option of the driver's that shows in the bitcode, and not in the linker's command.
 pub fn check_options(words: &[OsString]) -> Result<(), Refusal> {
-    let refusal = |word: &str| match word {
-        "-fwhole-program-vtables" | "-fvirtual-function-elimination" => Some(Reason::Lto.because(word)),
-        _ if word.starts_with("-flto") => None,
-        _ => Some(refusal::family(word)?.because(word)),
-    };
+    let refusal = |word: &str| Some(refusal::family(word)?.because(word));
     words.iter().filter_map(|word| word.to_str()).find_map(refusal).map_or(Ok(()), Err)
 }
 

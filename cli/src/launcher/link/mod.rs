@@ -3,7 +3,7 @@
 //! The linker is shown a stub for each module: its symbol table, and no code. From those it loads the same archive
 //! members and resolves the same symbols as it would from the modules, and it notes its resolutions in a file. The daemon
 //! builds an object for each module. Then the linker runs on the stubs again, and finds these objects in its ThinLTO cache.
-//! So no rule of any linker's is imitated.
+//! So optd imitates none of the linker's rules.
 
 mod archive;
 mod bitcode;
@@ -16,6 +16,7 @@ mod resolutions;
 mod search;
 mod stubs;
 mod workspace;
+mod wraps;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -29,7 +30,7 @@ use optd_engine::{Built, Stamp};
 
 use self::command::{Argument, Command};
 use self::job::Job;
-use self::linker::{Keys, Linker};
+use self::linker::{Flavour, Keys, Linker};
 use self::names::Names;
 use self::resolutions::Loaded;
 use self::stubs::{Original, Stubs};
@@ -127,14 +128,19 @@ impl Link<'_> {
     /// `None` if `keys` have turned out to be stale.
     fn run(self, mut keys: Keys) -> Result<Option<(Built, Output)>, Refusal> {
         let Self { instance, command, stubs, linker, .. } = self;
-        let loaded = self.resolve(&mut keys)?;
+        let mut loaded = self.resolve(&mut keys)?;
+        let wrapped = if linker.flavour == Flavour::Plugin { &*command.wrapped } else { &[] };
+        let unwrapped = wraps::settle(wrapped, stubs, &mut loaded);
         // LTO hands over the code of thin modules last, which decides the order of constructors.
         let mut ordered: Vec<&Loaded> = loaded.iter().collect();
         ordered.sort_by_key(|module| stubs.modules[module.number].bitcode.is_thin);
         let built = program::build(instance, command, stubs, &ordered)?;
 
+        let objects = program::objects(&built).map(|object| wraps::bypass(object, &unwrapped));
         let objects: Vec<_> =
-            loaded.iter().map(|module| &*keys[&module.number]).zip(program::objects(&built)).collect();
+            objects.collect::<Option<_>>().ok_or_else(|| Reason::Daemon.because("it made no ELF object"))?;
+        let objects: Vec<_> =
+            loaded.iter().zip(&objects).map(|(module, object)| (&*keys[&module.number], &**object)).collect();
         let Some(mut linked) = linker.link(&command.output, &objects)? else { return Ok(None) };
         let delivered = loaded.iter().zip(ordered.iter().map(|module| module.number));
         let names = Names::new(stubs, linker, &command.output, delivered);

@@ -8,7 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use optd_engine::{Verdict, Verdicts};
+use optd_engine::Verdict;
 
 use super::stubs::Stubs;
 use crate::launcher::refusal::{Reason, Refusal};
@@ -19,7 +19,8 @@ pub struct Loaded {
     pub number: usize,
     /// What the linker calls its stub.
     pub identifier: OsString,
-    pub verdicts: Verdicts,
+    /// For each of its symbols.
+    pub verdicts: Vec<Verdict>,
 }
 
 /// The modules in the order in which the linker has loaded them. `inputs` is the folder of the stubs.
@@ -36,22 +37,20 @@ pub fn read(mut text: &[u8], stubs: &Stubs<'_>, inputs: &Path) -> Result<Vec<Loa
             line(&mut text)?.iter().map(|&letter| verdict(letter)).collect::<Option<Verdict>>()
         });
         let ignored = || Reason::LlvmVersion.because("the linker's LLVM is not the one that wrote the bitcode");
-        modules.push((number, identifier, verdicts.collect::<Option<Vec<_>>>().ok_or_else(ignored)?));
+        let verdicts = verdicts.collect::<Option<_>>().ok_or_else(ignored)?;
+        modules.push(Loaded { number, identifier: OsStr::from_bytes(identifier).into(), verdicts });
     }
 
     // LLVM does not internalize what assembly refers to, or what IR knows by two names.
     let symbols = |number: usize| stubs.modules[number].bitcode.symbols.iter();
-    let all = modules.iter().flat_map(|&(number, ..)| symbols(number));
+    let all = modules.iter().flat_map(|module| symbols(module.number));
     let kept: HashSet<&[u8]> = all.filter(|it| it.is_used || it.ir_name != it.name).map(|it| it.name).collect();
-    let loaded = |(number, identifier, verdicts): (usize, &[u8], Vec<Verdict>)| {
-        let in_ir = symbols(number).zip(verdicts).filter(|(symbol, _)| !symbol.ir_name.is_empty());
-        let verdicts = in_ir.map(|(symbol, verdict)| match kept.contains(symbol.name) {
-            true => (symbol.ir_name, verdict | Verdict::VISIBLE),
-            false => (symbol.ir_name, verdict),
-        });
-        Loaded { number, identifier: OsStr::from_bytes(identifier).into(), verdicts: Verdicts::new(verdicts) }
-    };
-    Ok(modules.into_iter().map(loaded).collect())
+    for Loaded { number, verdicts, .. } in &mut modules {
+        for (_, verdict) in symbols(*number).zip(verdicts).filter(|(symbol, _)| kept.contains(symbol.name)) {
+            *verdict |= Verdict::VISIBLE;
+        }
+    }
+    Ok(modules)
 }
 
 fn line<'t>(text: &mut &'t [u8]) -> Option<&'t [u8]> {

@@ -97,9 +97,12 @@ impl Scope<'_> {
         self.declarer.table.resolutions[self.id(index)].filter(|it| it.prevailing == (self.input, index))
     }
 
-    /// Whether the output gets this input's definition.
+    /// Whether the output gets this input's definition. A weak one that has lost is still needed if its alias has not.
     fn prevails(&self, index: u32) -> bool {
-        self.resolution(index).is_some_and(|resolution| !resolution.has_lost())
+        let has_won = |&index: &u32| self.resolution(index).is_some_and(|resolution| !resolution.has_lost());
+        let mut guests = self.marks.guests.get(&index).into_iter().flatten();
+        let is_weak = self.resolution(index).is_some_and(|it| indispensable(it.binding.linkage) == Linkage::WeakAny);
+        has_won(&index) || is_weak && guests.any(|guest| self.marks.verdict(*guest).is_some() && has_won(guest))
     }
 
     /// Whether all that is not exported is internalized.
@@ -114,7 +117,7 @@ impl Scope<'_> {
         }
         // A call that code generation adds can make the linker load more objects, which may use a library name too.
         self.declarer.table.resolutions[self.id(index)].is_none_or(|Resolution { verdict, marks, .. }| {
-            verdict.is_none_or(|verdict| verdict.intersects(Verdict::VISIBLE | Verdict::REDEFINED))
+            verdict.is_none_or(|verdict| verdict.difference(Verdict::FINAL) != Verdict::PREVAILING)
                 || symbol.is_library
                 || marks.contains(Mark::IN_ASSEMBLY)
         })
@@ -156,7 +159,7 @@ impl Scope<'_> {
         if symbol.definition.is_none() {
             return Ok(declaration);
         }
-        if resolution.has_lost() {
+        if !self.prevails(index) {
             let stands_alone = !self.marks.hosts.contains_key(&index) && !self.marks.guests.contains_key(&index);
             let is_shown = stands_alone && !self.is_unsplit(index) && !verdict.contains(Verdict::REDEFINED);
             return Ok(overridden(declaration, is_shown));

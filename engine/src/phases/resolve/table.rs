@@ -208,11 +208,15 @@ impl SymbolTable {
 
         let (mut marks, mut verdict) = (Mark::empty(), None);
         marks.set(Mark::IN_ASSEMBLY, self.words.contains_key(name) && graph.global(name) == Some(id));
+        // A linker may name any common symbol as the one that prevails, and leaves it to LTO to take the largest.
+        let is_common = |mention: Mention| symbol(mention).binding.linkage == Linkage::Common;
+        let merges_commons = mentions.iter().any(|&it| is_common(it) && !self.is_discarded(graph, it));
         candidates.clear();
         for &mention in mentions {
             let Symbol { binding, definition, bytes, alignment, .. } = symbol(mention);
             let (is_defined, layout) = (definition.is_some(), (*bytes, *alignment));
-            let is_discarded = is_defined && self.is_discarded(graph, mention);
+            let is_discarded =
+                is_defined && !(merges_commons && is_common(mention)) && self.is_discarded(graph, mention);
             candidates.push(Candidate { binding: *binding, is_defined, is_discarded, layout });
             let of_input = &self.marks[&mention.0];
             marks |= of_input.of(mention.1);
