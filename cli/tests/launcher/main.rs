@@ -6,6 +6,7 @@ mod dependencies;
 mod diagnostics;
 mod direct;
 mod files;
+mod lto;
 mod lto_projects;
 mod modes;
 mod options;

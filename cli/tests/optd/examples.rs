@@ -39,6 +39,17 @@ fn cmake_with_the_launcher() {
 }
 
 #[test]
+fn make_with_lto() {
+    let sandbox = checkout("lto");
+    let output_after = |edit: &str| sandbox.shell(&format!("{edit}; make >&2; build/program"));
+    assert_eq!(output_after("true"), "385\n");
+    assert_eq!(output_after("sed -i 's/n [*] n/n * n * n/' series.c"), "3025\n");
+    assert_contains(&sandbox.optd(&["explain", "build/program", "main"]), &["series was edited"]);
+    assert_eq!(output_after("sed -i 's/TERMS 10/TERMS 3/' series.h"), "36\n");
+    assert_eq!(sandbox.outcomes(), ["per-function"; 8]);
+}
+
+#[test]
 fn a_second_ci_job_reuses_the_firsts_functions() {
     let (server, files) = (Server::redis(), sandbox());
     let file = files.path("cache.optd");

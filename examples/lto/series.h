@@ -1,0 +1,4 @@
+#define TERMS 10
+
+int series(int terms);
+int mean(int a, int b);
