@@ -36,22 +36,29 @@ fn succeeds(sandbox: &Sandbox, script: &str) -> bool {
     sandbox.command("bash").args(["-ec", script]).output().unwrap().status.success()
 }
 
+/// The command that compiles a test at these flags, with those of its own.
+fn compile(file: &Path, flags: &[&str]) -> String {
+    let text = String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned();
+    let words = text.lines().filter(|line| line.contains("options")).flat_map(|line| line.split([' ', '"']));
+    let own: Vec<_> = words.filter(|word| SEMANTIC_OPTIONS.iter().any(|it| word.starts_with(it))).collect();
+    let standard = if text.contains("co_") && compiler(file) != "clang-22" { "-std=gnu++20" } else { "" };
+    format!(
+        "{} -Wno-everything -c {standard} {} '{}'",
+        compiler(file),
+        [flags, &own].concat().join(" "),
+        file.display()
+    )
+}
+
 /// `apart` inlines nothing and exports only `main`, which leaves the most to the solver.
 fn check_all(apart: bool) {
     let (sandbox, outcomes) = (sandbox(), Mutex::new(BTreeMap::new()));
     let _daemon = sandbox.daemon();
     each(&programs(&gcc_tests()), |(number, file)| {
-        let text = String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned();
-        let words = text.lines().filter(|line| line.contains("options")).flat_map(|line| line.split([' ', '"']));
-        let own: Vec<_> = words.filter(|word| SEMANTIC_OPTIONS.iter().any(|it| word.starts_with(it))).collect();
         let flags = FLAGS[(number + usize::from(apart)) % FLAGS.len()];
-        let standard = if text.contains("co_") && compiler(file) != "clang-22" { "-std=gnu++20" } else { "" };
-        let (compiler, level, name) = (compiler(file), flags[0], number.to_string());
-        let front_end = format!(
-            "timeout 20 {compiler} -Wno-everything -Xclang -disable-llvm-passes -emit-llvm -c {standard} {} '{}' -o {name}.bc",
-            [flags, &own].concat().join(" "),
-            file.display()
-        );
+        let (level, name) = (flags[0], number.to_string());
+        let front_end =
+            format!("timeout 20 {} -Xclang -disable-llvm-passes -emit-llvm -o {name}.bc", compile(file, flags));
         let hide = format!("opt-22 -passes=internalize -internalize-public-api-list=main {name}.bc -o {name}.bc");
         let passes =
             format!("cc -fuse-ld=gold {name}.o -lstdc++ -lm -latomic -o {name}; timeout 20 ./{name} < /dev/null");
@@ -89,4 +96,39 @@ fn programs_pass_as_written() {
 #[ignore = "takes minutes; ./dev soak runs it"]
 fn programs_pass_with_every_call_left_to_the_solver() {
     check_all(true);
+}
+
+/// Every third program is compiled for full or thin LTO, by the launcher or by clang, and linked through the launcher.
+#[test]
+#[ignore = "takes minutes; ./dev soak runs it"]
+fn programs_pass_after_an_lto_link() {
+    let (sandbox, outcomes) = (sandbox(), Mutex::new(BTreeMap::new()));
+    let _daemon = sandbox.daemon();
+    let programs: Vec<_> = programs(&gcc_tests()).into_iter().map(|(_, file)| file).step_by(3).enumerate().collect();
+    each(&programs, |(name, file)| {
+        let (flags, launcher) = (FLAGS[name % FLAGS.len()], ["optd-cc", ""][name % 2]);
+        let kind = ["-flto", "-flto", "-flto=thin"][name % 3];
+        let compiles = |launcher: &str| format!("timeout 20 {launcher} {} {kind} -o {name}.o", compile(file, flags));
+        let passes = |launcher: &str| {
+            let link = format!("{launcher} clang-22 {} {kind} -fuse-ld=lld {name}.o -lstdc++ -lm -latomic", flags[0]);
+            format!("{link} -o {name}; timeout 20 ./{name} < /dev/null")
+        };
+        let outcome = if succeeds(&sandbox, &format!("{}; {}", compiles(launcher), passes("optd-cc"))) {
+            "pass"
+        } else {
+            let under_clang = format!("{}; {}", compiles(""), passes(""));
+            assert!(
+                !succeeds(&sandbox, &under_clang),
+                "{file:?} fails only under optd, with {launcher} {kind} {flags:?}"
+            );
+            "fail under clang too"
+        };
+        *outcomes.lock().unwrap().entry(outcome).or_insert(0) += 1;
+        ["", ".o"].iter().for_each(|end| _ = std::fs::remove_file(sandbox.path(format!("{name}{end}"))));
+    });
+    let status: serde_json::Value = serde_json::from_slice(&sandbox.try_optd(&["status", "--json"]).stdout).unwrap();
+    let outcomes = outcomes.into_inner().unwrap();
+    println!("{outcomes:?}\n{:#}", status["launcher"]);
+    assert!(outcomes["pass"] * 4 > programs.len() * 3);
+    assert!(status["launcher"]["links"].as_u64().unwrap() as usize * 100 > outcomes["pass"] * 97);
 }

@@ -10,10 +10,12 @@ use optd_harness::{Sandbox, run};
 use crate::edits::SUPPORT;
 use crate::kept::Kept;
 use crate::lto_edits::{self, Steps, Timed};
-use crate::measure::{MEDIAN_AND_WORST, Report, instructions_of, quantile, timed};
+use crate::measure::{Cost, MEDIAN_AND_WORST, Report, instructions_of, quantile, timed};
 
 /// A shorter workload would say more about the dynamic loader than about the code.
 const FEWEST_INSTRUCTIONS: f64 = 1e8;
+/// optd and full LTO take turns, and their medians count.
+const COLD_LINKS: usize = 3;
 
 /// The sources, with the peers' objects and ThinLTO's cache.
 fn open(optd: &Path, kept: &Kept, application: &'static Application) -> Option<Tree> {
@@ -89,16 +91,23 @@ pub fn measure(optd: &Path, kept: &Kept, applications: &[&'static Application], 
 }
 
 fn cold_link(tree: &Tree, name: &str, report: &mut Report, faults: &mut Faults) {
-    let empty = tree.sandbox.fresh();
-    let daemon = empty.daemon();
-    let ours = timed(|| run(&mut tree.link_with(Way::Optd, &empty))).1;
-    let cpu = ours.cpu + daemon.cpu_seconds();
-    drop(daemon);
-    faults.check_log(&format!("{name}, cold link"), &empty);
-    let full = timed(|| run(&mut tree.link(Way::Full))).1;
-    report.state(format!("{name}: functions in the link"), "", Logged::last(&empty).functions as f64);
-    report.judge(format!("{name}: cold link, wall, against full"), "s", ours.wall, full.wall, 0.7);
-    report.compare(format!("{name}: cold link, CPU, against full"), "s", cpu, full.cpu);
+    let (mut ours, mut full, mut functions) = (Vec::new(), Vec::new(), 0);
+    for _ in 0..COLD_LINKS {
+        let empty = tree.sandbox.fresh();
+        let daemon = empty.daemon();
+        let cost = timed(|| run(&mut tree.link_with(Way::Optd, &empty))).1;
+        ours.push(Cost { cpu: cost.cpu + daemon.cpu_seconds(), ..cost });
+        drop(daemon);
+        faults.check_log(&format!("{name}, cold link"), &empty);
+        functions = Logged::last(&empty).functions;
+        full.push(timed(|| run(&mut tree.link(Way::Full))).1);
+    }
+    let median = |costs: &[Cost], part: fn(&Cost) -> f64| quantile(&costs.iter().map(part).collect::<Vec<_>>(), 0.5);
+    let [walls, cpus] =
+        [|cost: &Cost| cost.wall, |cost: &Cost| cost.cpu].map(|it| [median(&ours, it), median(&full, it)]);
+    report.state(format!("{name}: functions in the link"), "", functions as f64);
+    report.judge(format!("{name}: cold link, wall, against full"), "s", walls[0], walls[1], 0.7);
+    report.compare(format!("{name}: cold link, CPU, against full"), "s", cpus[0], cpus[1]);
 }
 
 fn check_programs(tree: &Tree, name: &str, expected: &str, faults: &mut Faults) {

@@ -5,6 +5,7 @@ mod debug;
 mod edits;
 mod handover;
 mod messages;
+mod programs;
 mod reports;
 mod resolutions;
 mod reuse;
