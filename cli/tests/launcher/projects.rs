@@ -9,6 +9,12 @@ use crate::Project;
 /// The outcomes of commands that leave optd nothing to compile, and of a build system's probes that are meant to fail.
 const NO_WORK: [&str; 6] = ["link", "preprocess", "query", "unoptimized", "source-error", "driver"];
 
+/// Whether a build system has only tried something out.
+fn is_probe(line: &Value) -> bool {
+    let is_scratch = line["output"].as_str().is_some_and(|output| output.contains("/CMakeScratch/"));
+    is_scratch && line["reason"] == "link-failed" || line["file"] == "/dev/null"
+}
+
 /// Runs `script` in the unpacked release, where it must print `passed`. At least `sources` files must go function by
 /// function, and no other may be compiled. The second build has `lto` among its flags, and its links count too.
 fn check(package: &str, version: &str, lto: &str, script: &str, passed: &str, sources: usize) {
@@ -22,9 +28,11 @@ fn check(package: &str, version: &str, lto: &str, script: &str, passed: &str, so
 
         let mut log = project.log();
         log.retain(|line| !NO_WORK.iter().any(|outcome| line["outcome"] == *outcome || line["reason"] == *outcome));
-        let is_probe = |line: &Value| line["output"].as_str().is_some_and(|output| output.contains("/CMakeScratch/"));
-        log.retain(|line| !(is_probe(line) && line["reason"] == "link-failed"));
-        let (split, others): (Vec<_>, Vec<_>) = log.iter().partition(|line| line["outcome"] == "per-function");
+        log.retain(|line| line["outcome"] == "per-function" || !is_probe(line));
+        // Before LTO there are no pieces, and so a file with an unsplit group is optimized whole.
+        let is_split =
+            |line: &&Value| line["outcome"] == "per-function" || !flags.is_empty() && line["reason"] == "inline-asm";
+        let (split, others): (Vec<_>, Vec<_>) = log.iter().partition(is_split);
         let links = split.iter().filter(|line| line["link"] == true).count();
         let (files, functions) = (split.len() - links, project.status()["launcher"]["functions"].take());
         println!("{package} {version} {flags}: {files} files and {links} links with {functions} functions were split");
@@ -34,8 +42,10 @@ fn check(package: &str, version: &str, lto: &str, script: &str, passed: &str, so
 
 /// `tests` is how many CTest must run.
 fn check_with_cmake(package: &str, version: &str, lto: &str, options: &str, tests: usize, sources: usize) {
+    // CMake takes the release of its archiver from the first word of `CC`.
+    let tools = "-DCMAKE_AR=$(command -v llvm-ar-22) -DCMAKE_RANLIB=$(command -v llvm-ranlib-22)";
     let script = format!(
-        "cmake -G Ninja -B built {options}; ninja -C built -j2; ctest --test-dir built --output-on-failure --timeout 600"
+        "cmake -G Ninja -B built {tools} {options}; ninja -C built -j2; ctest --test-dir built --output-on-failure --timeout 600"
     );
     check(package, version, lto, &script, &format!(" 0 tests failed out of {tests}\n"), sources);
 }
