@@ -18,6 +18,8 @@ use crate::terminal::{self, FAINT, STRONG, count, harmless, say, symbol};
 const MAX_APART: usize = 3;
 /// Of those, this many are named.
 const MAX_NAMED: usize = 20;
+/// The name of one generic function can fill several lines.
+const MAX_LENGTH_OF_NAMES: usize = 400;
 
 #[derive(Serialize)]
 struct Report<'a> {
@@ -102,9 +104,16 @@ fn print_one<'r>(rebuild: &'r Rebuild, explained: &mut HashSet<&'r Link>) {
 fn print_group<'r>(group: &[&'r Rebuild], explained: &mut HashSet<&'r Link>) {
     let Some(first) = group[0].chain.first() else { return };
     say!("  {STRONG}{}{STRONG:#}, each of which {}", count(group.len(), "function"), describe(&first.cause));
-    let named = &group[..group.len().min(MAX_NAMED)];
-    let mut names: Vec<String> = named.iter().map(|rebuild| symbol(&rebuild.function).to_string()).collect();
-    names.extend((group.len() > MAX_NAMED).then(|| format!("and {} more", group.len() - MAX_NAMED)));
+    let (mut names, mut length) = (Vec::new(), 0);
+    for rebuild in group.iter().take(MAX_NAMED) {
+        let name = symbol(&rebuild.function);
+        length += name.len();
+        if length <= MAX_LENGTH_OF_NAMES || names.is_empty() {
+            names.push(name);
+        }
+    }
+    let unnamed = group.len() - names.len();
+    names.extend((unnamed > 0).then(|| format!("and {unnamed} more")));
     say!("    {FAINT}{}{FAINT:#}", names.join(", "));
     explained.extend(group.iter().filter_map(|rebuild| rebuild.chain.first()));
     print_rest(&group[0].chain, explained);
