@@ -106,6 +106,16 @@ pub enum Command {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         compile: Vec<OsString>,
     },
+    /// Run cargo, with optd optimizing each program at its link
+    ///
+    /// `optd cargo build --release` builds a whole-program optimized binary, and after an edit optimizes only the
+    /// functions that changed. `run`, `test`, `bench` and `install` work too. `cargo optd` is the same command.
+    #[command(disable_help_flag = true)]
+    Cargo {
+        /// cargo's own arguments
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
     /// Run the daemon in the foreground
     Daemon {
         #[arg(long, hide = true)]

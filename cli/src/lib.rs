@@ -13,15 +13,19 @@ mod terminal;
 use std::process::ExitCode;
 
 use crate::arguments::Arguments;
+pub use crate::launcher::cargo::cargo;
 pub use crate::launcher::launch;
 
 pub fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().collect();
-    // A compiler's arguments go past clap, which would swallow a `--` among them.
-    if let [_, command, compile @ ..] = &words[..]
-        && command == "cc"
-    {
-        return launch(compile);
+    if let Some(status) = launcher::cargo::stand_in(&words) {
+        return status;
+    }
+    // Another program's arguments go past clap, which would swallow a `--` among them.
+    match &words[..] {
+        [_, command, compile @ ..] if command == "cc" => return launch(compile),
+        [_, command, arguments @ ..] if command == "cargo" => return cargo(arguments),
+        _ => {}
     }
     Arguments::read(words).and_then(|arguments| commands::dispatch::run(arguments.command)).unwrap_or_else(|error| {
         terminal::error(&error.0);

@@ -8,6 +8,24 @@ use encoding_rs::{Encoding, UTF_8};
 use optd_daemon::text::PathText;
 use optd_daemon::{Error, Result, files};
 
+/// Well below what any kernel takes.
+const MAX_COMMAND_BYTES: usize = 100 << 10;
+
+/// The arguments as they are, or if they are too long for a command, one that names `file` with them in it.
+pub fn fit(arguments: Vec<OsString>, file: &Path) -> std::io::Result<Vec<OsString>> {
+    if arguments.iter().map(|argument| argument.len() + 1).sum::<usize>() <= MAX_COMMAND_BYTES {
+        return Ok(arguments);
+    }
+    let mut text = Vec::new();
+    for argument in arguments {
+        let escaped = |&byte: &u8| b"\"\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]);
+        text.push(b'"');
+        text.extend(argument.as_bytes().iter().flat_map(escaped));
+        text.extend(b"\"\n");
+    }
+    std::fs::write(file, text).map(|()| vec![["@".as_ref(), file.as_os_str()].into_iter().collect()])
+}
+
 /// Expands `arguments`, except for those that follow an option which `takes_value`.
 pub fn expand(arguments: Vec<OsString>, takes_value: &dyn Fn(&OsStr) -> bool) -> Result<Vec<OsString>> {
     let mut expansion = Expansion { takes_value, expanded: Vec::new(), open: Vec::new() };

@@ -21,6 +21,10 @@ impl Input {
     pub fn new(name: String, bytes: Blob) -> Self {
         Self { name, digest: bytes.digest(), bytes: Some(bytes), verdicts: None }
     }
+
+    pub fn unread(name: String, digest: Digest) -> Self {
+        Self { name, digest, bytes: None, verdicts: None }
+    }
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

@@ -14,6 +14,10 @@ use crate::process::{cpu_seconds, stdout};
 /// The flags that make clang write IR that is meant for `-O2` but has not been optimized.
 pub const UNOPTIMIZED: [&str; 5] = ["-O2", "-Xclang", "-disable-llvm-passes", "-emit-llvm", "-c"];
 
+/// How the variables start that would reach into a sandbox from outside.
+const SETTINGS: [&str; 8] =
+    ["OPTD_", "AWS_", "CARGO_TARGET_DIR", "CARGO_BUILD_", "CARGO_PROFILE_", "CARGO_INCREMENTAL", "RUSTFLAGS", "RUSTC_"];
+
 /// What `optd build --json` prints.
 #[derive(Debug, Deserialize)]
 pub struct Built {
@@ -91,7 +95,7 @@ impl Sandbox {
     /// A command that runs in the folder, with `OPTD_DIR` set to `instance` in it and optd first on the path.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        let is_setting = |name: &OsStr| ["OPTD_", "AWS_"].iter().any(|start| name.to_string_lossy().starts_with(start));
+        let is_setting = |name: &OsStr| SETTINGS.iter().any(|start| name.to_string_lossy().starts_with(start));
         for (name, _) in std::env::vars_os().filter(|(name, _)| is_setting(name)) {
             command.env_remove(name);
         }

@@ -42,6 +42,9 @@ pub struct Options {
     /// Run the pipeline of full LTO, for inputs that have been through a pre-link one. It is in no watch's JSON either.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub postlink: bool,
+    /// Drop the inputs' debug info, since the linker will. Only `optd cargo` sets it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub strip_debug_info: bool,
 }
 
 /// Declares an enum that the command line, the config file and JSON all spell the same way.

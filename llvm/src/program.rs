@@ -13,12 +13,15 @@ use crate::{linker, lto, shim};
 pub fn link(machines: &mut Machines, options: &Options, inputs: &[Blob]) -> Result<Ir, Failure> {
     linker::link(inputs.len(), |context, position| {
         let loaded = input::load_sibling(context, &expand(&inputs[position])?, Verify::Everything);
-        let ir = loaded.map_err(|failure| match failure {
+        let mut ir = loaded.map_err(|failure| match failure {
             Failure::Invalid { message, line, column, .. } => {
                 Failure::Invalid { input: position as u32, message, line, column }
             }
             other => other,
         })?;
+        if options.strip_debug_info {
+            ir.strip_debug_info();
+        }
         lto::forget_kind(&ir, options);
         // What must agree is the data layout that each is compiled with, which is its machine's.
         if inputs.len() > 1 {

@@ -28,6 +28,7 @@ pub fn read(
 ) -> Result<(Reading, Ir), Failure> {
     let share = worthwhile(share, input);
     let lazy = (!for_analysis && share.index < share.count).then(|| load_lazily(input)).flatten();
+    let lazy = lazy.filter(|ir| !options.strip_debug_info || !shim::has_debug_info(ir.native()));
     // Debug info is described in one go, and each body brings some of its own.
     let is_shared = share.count > 1 && lazy.as_ref().is_some_and(|ir| !shim::has_debug_info(ir.native()));
     if !is_shared && share.index > 0 {
@@ -47,7 +48,7 @@ pub fn read(
         }
     }
     let mut ir = input::load(input, if for_analysis { Verify::Everything } else { Verify::AllButBodies })?;
-    if for_analysis {
+    if for_analysis || options.strip_debug_info {
         ir.strip_debug_info();
     }
     Ok((Reading::Whole(describe(machines, options, &ir, for_analysis, None)?), ir))

@@ -17,6 +17,10 @@ use crate::unit::{expand, refused};
 pub fn extract(machines: &mut Machines, job: &job::Extract) -> Result<(Extracted, Ir), Failure> {
     let (options, bytes) = (&job.options, expand(&job.input)?);
     let mut ir = input::load_lazily(&bytes).map_or_else(|| input::load(&bytes, Verify::AllButBodies), Ok)?;
+    if options.strip_debug_info && shim::has_debug_info(ir.native()) {
+        ir.materialize().map_err(refused)?;
+        ir.strip_debug_info();
+    }
     lto::forget_kind(&ir, options);
     machines.for_module(&ir, options)?;
     let inlines = options.passes.is_none();

@@ -24,6 +24,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Explain { file, function, json } => explain::explain(&instance, &file, function, json).map(done),
         Command::Analyze(arguments) => analyze::analyze(&instance, arguments),
         Command::Cc { compile } => Ok(crate::launcher::launch(&compile)),
+        Command::Cargo { arguments } => Ok(crate::launcher::cargo::cargo(&arguments)),
         Command::Daemon { detached, on_demand } => service::daemon(instance, detached, on_demand).map(done),
         Command::Start { on_demand } => service::start(&instance, on_demand).map(done),
         Command::Stop => service::stop(&instance).map(done),

@@ -44,6 +44,11 @@ impl Compiler {
         matches!(self.program_name(), "ccache" | "optd-cc")
     }
 
+    /// cargo can put clippy in front of it.
+    pub fn is_rustc(&self) -> bool {
+        Path::new(&self.name).file_name().is_some_and(|name| name == "rustc" || name == "clippy-driver")
+    }
+
     /// Knows names such as `x86_64-linux-gnu-g++-12`. A gcc by another name is found out by asking it.
     pub fn is_gcc(&self) -> bool {
         let has_part = |names: [&str; 2]| self.program_name().split('-').any(|part| names.contains(&part));

@@ -7,11 +7,12 @@ use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use optd_daemon::instance::Instance;
 use optd_daemon::{Context, Result, files};
+use optd_engine::Built;
 use serde::{Deserialize, Serialize};
 
 use super::compile::Finished;
@@ -59,45 +60,64 @@ enum Outcome {
     RealCompiler(Refusal),
 }
 
+impl Outcome {
+    fn of(built: std::result::Result<&Built, &Refusal>) -> Self {
+        let brief =
+            |detail: &str| detail.lines().next().unwrap_or_default().chars().take(MAX_DETAIL).collect::<String>();
+        match built {
+            Err(refusal) => Self::RealCompiler(refusal.reason.because(brief(&refusal.detail))),
+            Ok(Built { fallback: Some(fallback), rebuilt, .. }) => Self::Whole {
+                reason: fallback.reason.name(),
+                detail: brief(&fallback.detail),
+                cached: rebuilt.is_empty(),
+            },
+            Ok(built) => Self::PerFunction {
+                functions: built.functions,
+                rebuilt: built.rebuilt.len(),
+                first_rebuilt: built.rebuilt.iter().take(MAX_NAMES).map(|name| brief(name)).collect(),
+                unsplit: built.unsplit.iter().take(MAX_NAMES).map(|group| group.reason.clone()).collect(),
+            },
+        }
+    }
+}
+
+fn now() -> String {
+    humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string()
+}
+
 impl Entry {
+    /// For a Rust program.
+    pub fn of_link(output: &Path, built: std::result::Result<&Built, &Refusal>, elapsed: Duration) -> Self {
+        let (output, outcome) = (Some(files::identify(output)), Outcome::of(built));
+        Self { time: now(), file: None, output, link: true, outcome, milliseconds: elapsed.as_millis() }
+    }
+
+    /// For a crate, or a whole command of cargo's, that is built without optd.
+    pub fn of_cargo(refusal: &Refusal) -> Self {
+        Self { time: now(), file: None, output: None, link: false, outcome: Outcome::of(Err(refusal)), milliseconds: 0 }
+    }
+
     pub fn new(
         given: &[OsString],
         arguments: &Arguments,
         result: &std::result::Result<Finished, Refusal>,
         elapsed: Duration,
     ) -> Self {
-        let brief =
-            |detail: &str| detail.lines().next().unwrap_or_default().chars().take(MAX_DETAIL).collect::<String>();
         let built = result.as_ref().and_then(|finished| finished.refusal.as_ref().map_or(Ok(&finished.built), Err));
-        let outcome = match built {
-            Err(refusal) => Outcome::RealCompiler(refusal.reason.because(brief(&refusal.detail))),
-            Ok(None) => Outcome::SourceError,
-            Ok(Some(built)) => match &built.fallback {
-                Some(fallback) => Outcome::Whole {
-                    reason: fallback.reason.name(),
-                    detail: brief(&fallback.detail),
-                    cached: built.rebuilt.is_empty(),
-                },
-                None => Outcome::PerFunction {
-                    functions: built.functions,
-                    rebuilt: built.rebuilt.len(),
-                    first_rebuilt: built.rebuilt.iter().take(MAX_NAMES).map(|name| brief(name)).collect(),
-                    unsplit: built.unsplit.iter().take(MAX_NAMES).map(|group| group.reason.clone()).collect(),
-                },
-            },
-        };
+        let outcome = built.map(Option::as_ref).transpose().map_or(Outcome::SourceError, Outcome::of);
         // `arguments` has lost the bytes that are not UTF-8.
         let exact =
             |word: &str| given.iter().find(|it| it.to_string_lossy() == word).map_or(word.into(), PathBuf::from);
         let file = arguments.subject().map(exact);
-        let link = arguments.triage().is_err_and(|refusal| refusal.reason == Reason::Link);
+        let is_rustc = matches!(result, Err(Refusal { reason: Reason::Rustc, .. }));
+        let link = !is_rustc && arguments.triage().is_err_and(|refusal| refusal.reason == Reason::Link);
         let implied = || match link {
             true => Some("a.out".into()),
             false => Some(PathBuf::from(file.as_ref()?.file_name()?).with_extension("o")),
         };
         let output = if arguments.has("-o") { arguments.output().map(PathBuf::from) } else { implied() };
         Self {
-            time: humantime::format_rfc3339_seconds(SystemTime::now().max(SystemTime::UNIX_EPOCH)).to_string(),
+            time: now(),
             file: file.map(|file| files::identify(&file)),
             output: output.map(|output| files::identify(&output)),
             link,

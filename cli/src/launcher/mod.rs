@@ -1,10 +1,12 @@
-//! `optd-cc`: stands in front of clang, runs its front end or its linker, and has the daemon do the rest.
+//! `optd-cc`: stands in front of clang, runs its front end or its linker, and has the daemon do the rest. [`cargo`] does
+//! the same for rustc.
 //!
 //! Nothing is printed and no object is written until a compile is known to have worked. Any step can therefore give
 //! up with a [`Refusal`], and the real compiler then gets the command as it came.
 
 mod allowed;
 mod capture;
+pub mod cargo;
 mod compile;
 mod compiler;
 mod direct;
@@ -12,6 +14,7 @@ mod driver;
 pub mod journal;
 mod link;
 mod memory;
+mod on_demand;
 mod plan;
 mod record;
 pub mod refusal;
@@ -95,6 +98,9 @@ fn attempt(
 ) -> Result<Finished, Refusal> {
     if is_disabled() {
         return Err(Reason::Disabled.because("OPTD_DISABLE is set"));
+    }
+    if compiler.is_rustc() {
+        return Err(Reason::Rustc.because(compiler));
     }
     match arguments.triage() {
         Err(Refusal { reason: Reason::Link, .. }) => return link::attempt(instance, compiler, given),

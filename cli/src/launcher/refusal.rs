@@ -43,6 +43,8 @@ pub enum Reason {
     Linker,
     LinkFailed,
     Unsplittable,
+    Rustc,
+    Cargo,
 }
 
 impl Reason {
@@ -86,6 +88,8 @@ impl Reason {
             }
             Self::LinkFailed => "a link that fails is run again without optd, to be sure that optd is not the cause",
             Self::Unsplittable => "compile the file that the detail names without -flto",
+            Self::Rustc => "optd-cc cannot speed rustc up; unset RUSTC_WRAPPER, and run `optd cargo build --release`",
+            Self::Cargo => "`optd cargo` needs another toolchain or target for that, and runs plain cargo until then",
         })
     }
 }

@@ -1,6 +1,7 @@
 //! `optd-cc` as a build system sees it, with real clang behind it.
 
 mod build_systems;
+mod cargo;
 mod daemon;
 mod dependencies;
 mod diagnostics;

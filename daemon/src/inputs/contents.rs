@@ -44,7 +44,7 @@ pub fn is_archive(bytes: &[u8]) -> bool {
 }
 
 /// What rustc keeps in an rlib for itself. It has no code.
-fn is_crate_metadata(name: &[u8]) -> bool {
+pub fn is_crate_metadata(name: &[u8]) -> bool {
     matches!(name, b"lib.rmeta" | b"lib.rmeta-link" | b"rust.metadata.bin")
 }
 

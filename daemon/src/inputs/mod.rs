@@ -16,9 +16,9 @@ use optd_engine::{BuildError, Built, Input, Request, Stamp};
 use optd_jobs::{Blob, Digest};
 use rustix::fs::OFlags;
 
-pub use self::contents::Known;
 pub(crate) use self::contents::is_archive;
 use self::contents::{Contents, Extent, Member};
+pub use self::contents::{Known, is_crate_metadata};
 use crate::text::PathText;
 use crate::{Context, Error, Result, files};
 

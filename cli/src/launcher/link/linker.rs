@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
@@ -17,11 +16,10 @@ use super::bitcode::STUB_SOURCE;
 use super::workspace::{Workspace, scratch_failed};
 use crate::launcher::capture::capture;
 use crate::launcher::refusal::{Reason, Refusal};
+use crate::response_files;
 
 const PROPERTIES: &str = ".note.gnu.property";
 const ENTRY_PREFIX: &str = "llvmcache-";
-/// Well below what any kernel takes.
-const MAX_COMMAND_BYTES: usize = 100 << 10;
 
 /// The name of each stub's entry in the ThinLTO cache, by its number.
 pub type Keys = BTreeMap<usize, String>;
@@ -96,12 +94,9 @@ impl Linker<'_> {
         };
         let never_pruned = format!("{policy}cache_size=0%:cache_size_files=0:prune_after=0s").into();
         let ours = ["-o".into(), output.into(), joined(folder, cache), never_pruned];
-        let mut arguments: Vec<OsString> = self.arguments.iter().cloned().chain(ours).chain(more).collect();
-        if arguments.iter().map(|argument| argument.len() + 1).sum::<usize>() > MAX_COMMAND_BYTES {
-            let file = self.workspace.path().join("arguments");
-            fs::write(&file, response_file(&arguments)).map_err(scratch_failed)?;
-            arguments = vec![joined("@", &file)];
-        }
+        let arguments = self.arguments.iter().cloned().chain(ours).chain(more).collect();
+        let arguments =
+            response_files::fit(arguments, &self.workspace.path().join("arguments")).map_err(scratch_failed)?;
         capture(Command::new(self.program).args(arguments))
             .map_err(|error| Reason::Linker.because(format!("cannot run {}: {error}", self.program.display())))
     }
@@ -126,15 +121,4 @@ fn entries(cache: &Path) -> io::Result<Vec<String>> {
 fn stub_number(object: &[u8]) -> Option<usize> {
     let number = object.split(|&byte| byte == 0).find_map(|string| string.strip_prefix(STUB_SOURCE.as_bytes()))?;
     str::from_utf8(number).ok()?.parse().ok()
-}
-
-fn response_file(arguments: &[OsString]) -> Vec<u8> {
-    let mut text = Vec::new();
-    for argument in arguments {
-        let escaped = |&byte: &u8| b"\"\\".contains(&byte).then_some(b'\\').into_iter().chain([byte]);
-        text.push(b'"');
-        text.extend(argument.as_bytes().iter().flat_map(escaped));
-        text.extend(b"\"\n");
-    }
-    text
 }

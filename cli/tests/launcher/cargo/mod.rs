@@ -1,0 +1,7 @@
+//! `optd cargo`, with real cargo and rustc. The workspaces are in `cli/tests/workspaces/`.
+
+mod commands;
+mod handover;
+mod programs;
+mod reuse;
+mod support;
