@@ -91,7 +91,7 @@ pub fn measure(optd: &Path, kept: &Kept, applications: &[&'static Application], 
 }
 
 fn cold_link(tree: &Tree, name: &str, report: &mut Report, faults: &mut Faults) {
-    let (mut ours, mut full, mut functions) = (Vec::new(), Vec::new(), 0);
+    let (mut ours, mut full, mut pairs, mut functions) = (Vec::new(), Vec::new(), Vec::new(), 0);
     for _ in 0..COLD_LINKS {
         let empty = tree.sandbox.fresh();
         let daemon = empty.daemon();
@@ -100,7 +100,9 @@ fn cold_link(tree: &Tree, name: &str, report: &mut Report, faults: &mut Faults) 
         drop(daemon);
         faults.check_log(&format!("{name}, cold link"), &empty);
         functions = Logged::last(&empty).functions;
-        full.push(timed(|| run(&mut tree.link(Way::Full))).1);
+        let link = || run(&mut tree.link(Way::Full));
+        full.push(timed(link).1);
+        pairs.push(timed(|| std::thread::scope(|scope| _ = (scope.spawn(link), link()))).1.wall);
     }
     let median = |costs: &[Cost], part: fn(&Cost) -> f64| quantile(&costs.iter().map(part).collect::<Vec<_>>(), 0.5);
     let [walls, cpus] =
@@ -108,6 +110,13 @@ fn cold_link(tree: &Tree, name: &str, report: &mut Report, faults: &mut Faults) 
     report.state(format!("{name}: functions in the link"), "", functions as f64);
     report.judge(format!("{name}: cold link, wall, against full"), "s", walls[0], walls[1], 0.7);
     report.compare(format!("{name}: cold link, CPU, against full"), "s", cpus[0], cpus[1]);
+    // Cores that share a processor slow each other down. This is what a perfect split over two of them would take.
+    report.compare(
+        format!("{name}: half of two full links at once, against one"),
+        "s",
+        quantile(&pairs, 0.5) / 2.0,
+        walls[1],
+    );
 }
 
 fn check_programs(tree: &Tree, name: &str, expected: &str, faults: &mut Faults) {
