@@ -4,6 +4,7 @@
 //! shipped, so it panics, with the command and its output, where the product would return an error.
 
 pub mod applications;
+pub mod crates;
 pub mod kernels;
 pub mod lto;
 mod process;

@@ -43,6 +43,7 @@ pub struct Logged {
     pub functions: usize,
     #[serde(default)]
     pub rebuilt: usize,
+    pub milliseconds: u64,
 }
 
 impl Logged {

@@ -1,6 +1,7 @@
 //! `./dev bench`: every figure is a ratio against a peer that ran in the same run, with the output checked.
 
 mod bitcode;
+mod cargo;
 mod chart;
 mod debug;
 mod edits;
@@ -15,6 +16,7 @@ mod modes;
 mod project;
 mod release;
 mod ripgrep;
+mod rust_edits;
 mod scale;
 mod shared;
 mod solver;
@@ -26,6 +28,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
 use optd_harness::applications::APPLICATIONS;
+use optd_harness::crates::RUST_PROGRAMS;
 
 use crate::kept::Kept;
 use crate::measure::Report;
@@ -51,6 +54,7 @@ enum Section {
     Ripgrep,
     Store,
     Lto,
+    Cargo,
 }
 
 #[derive(Parser)]
@@ -81,6 +85,15 @@ struct Arguments {
     /// A program for lto to measure; may be repeated [default: all three]
     #[arg(long, ignore_case = true, value_parser = APPLICATIONS.map(|application| application.name))]
     lto_program: Vec<String>,
+    /// How many edits cargo times in each program
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..))]
+    cargo_edits: u32,
+    /// A program for cargo to measure; may be repeated [default: all]
+    #[arg(long, value_parser = RUST_PROGRAMS.map(|program| program.package))]
+    cargo_program: Vec<String>,
+    /// Have cargo also time thin LTO, the default profile and an unoptimized one
+    #[arg(long)]
+    all_peers: bool,
 }
 
 fn main() -> std::io::Result<()> {
@@ -88,7 +101,7 @@ fn main() -> std::io::Result<()> {
     let optd = std::env::current_exe()?.with_file_name("optd");
     let mut report = Report::default();
     let fewer = arguments.edits.div_ceil(16) * 4;
-    let (kept, files) = (Kept::new(&arguments.kept, arguments.release_binaries)?, arguments.files as usize);
+    let (kept, files) = (Kept::new(&arguments.kept, arguments.release_binaries.clone())?, arguments.files as usize);
     let sections = if arguments.sections.is_empty() { Section::value_variants() } else { &arguments.sections };
     let is_chosen = |name: &str| arguments.lto_program.iter().any(|chosen| chosen.eq_ignore_ascii_case(name));
     let mut applications = APPLICATIONS.to_vec();
@@ -123,6 +136,14 @@ fn main() -> std::io::Result<()> {
             Section::Ripgrep => ripgrep::measure(&optd, &kept, &mut report),
             Section::Store => store::measure(&optd, &kept, &mut report),
             Section::Lto => lto::measure(&optd, &kept, &applications, arguments.lto_edits as usize, &mut report),
+            Section::Cargo => {
+                let Arguments { cargo_program: chosen, cargo_edits, all_peers, .. } = &arguments;
+                for program in
+                    RUST_PROGRAMS.iter().filter(|it| chosen.is_empty() || chosen.contains(&it.package.into()))
+                {
+                    cargo::measure(&optd, program, *cargo_edits as usize, *all_peers, &mut report);
+                }
+            }
             Section::LauncherLeveldb => launcher::cold_leveldb(&optd, &mut report),
             Section::Debug => debug::measure(&optd, &mut report),
             Section::Launcher => launcher::measure(&optd, &mut report),

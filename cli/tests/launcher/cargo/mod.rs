@@ -4,4 +4,5 @@ mod commands;
 mod handover;
 mod programs;
 mod reuse;
+mod suites;
 mod support;
