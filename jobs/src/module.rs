@@ -208,10 +208,10 @@ pub struct Reference {
 
 /// The ways in which one definition uses one symbol. `llvm/shim/codec.h` has the same bits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
-pub struct Uses(pub u8);
+pub struct Uses(pub u16);
 
 bitflags::bitflags! {
-    impl Uses: u8 {
+    impl Uses: u16 {
         const CALLED = 1;
         const READ = 1 << 1;
         const WRITTEN = 1 << 2;
@@ -225,8 +225,10 @@ bitflags::bitflags! {
         const WHOLE = 1 << 6;
         /// It must be defined in the same module: a constructor is keyed on it, or `!associated` names it.
         const KEY = 1 << 7;
+        /// A call site is on a cycle of the control-flow graph.
+        const IN_LOOP = 1 << 8;
 
         /// All that a direct call can be.
-        const CALLS = Self::CALLED.0 | Self::FORCED_INLINE.0;
+        const CALLS = Self::CALLED.0 | Self::FORCED_INLINE.0 | Self::IN_LOOP.0;
     }
 }

@@ -45,6 +45,9 @@ pub struct Options {
     /// Drop the inputs' debug info, since the linker will. Only `optd cargo` sets it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub strip_debug_info: bool,
+    /// Leave a large function's only call in place where inlining it gains least. Only `optd cargo` sets it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keep_large_apart: bool,
 }
 
 /// Declares an enum that the command line, the config file and JSON all spell the same way.

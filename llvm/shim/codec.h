@@ -25,7 +25,7 @@ enum class Meta : uint8_t { Null, String, Constant, Uniqued, Distinct, Location,
 enum class Form : uint8_t { Object, Alias, Ifunc };
 
 /// The bits of `optd_jobs::Uses`.
-enum Usage : uint8_t {
+enum Usage : uint16_t {
   Called = 1,
   Read = 2,
   Written = 4,
@@ -33,7 +33,8 @@ enum Usage : uint8_t {
   ForcedInline = 16,
   Label = 32,
   Whole = 64,
-  Key = 128
+  Key = 128,
+  InLoop = 256
 };
 
 constexpr unsigned FixedKindNumbers[] = {
@@ -122,6 +123,9 @@ protected:
 
 /// How the instruction that holds `Pointer` treats the memory behind it.
 uint8_t usageOf(const llvm::Use &Pointer);
+
+/// The functions that `F` calls from a cycle of its blocks.
+llvm::SmallVector<const llvm::Function *> calledInLoops(const llvm::Function &F);
 
 /// Whether the inliner counts the instruction towards a callee's cost.
 bool costsToInline(const llvm::Instruction &I);

@@ -401,6 +401,8 @@ private:
       }
       number(0);
     }
+    for (const Function *Callee : calledInLoops(F))
+      mention(Callee).uses |= InLoop;
     number(HasDebugInfo);
     if (HasDebugInfo)
       Debug.function(F);

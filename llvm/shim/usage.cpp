@@ -1,5 +1,7 @@
 // Facts about a body that the engine plans with, gathered while the body is encoded.
 #include "codec.h"
+#include "llvm/ADT/SCCIterator.h"
+#include "llvm/IR/CFG.h"
 #include "llvm/IR/IntrinsicInst.h"
 
 using namespace llvm;
@@ -34,6 +36,20 @@ static uint8_t usageOf(const Use &Pointer, unsigned Depth) {
 }
 
 uint8_t usageOf(const Use &Pointer) { return usageOf(Pointer, 16); }
+
+SmallVector<const Function *> calledInLoops(const Function &F) {
+  SmallVector<const Function *> Callees;
+  // The verifier has not seen the body yet.
+  if (F.empty() || !all_of(F, [](const BasicBlock &Block) { return Block.getTerminator(); }))
+    return Callees;
+  for (auto Component = scc_begin(&F); !Component.isAtEnd(); ++Component)
+    if (Component.hasCycle())
+      for (const BasicBlock *Block : *Component)
+        for (const Instruction &I : *Block)
+          if (auto *Call = dyn_cast<CallBase>(&I); Call && Call->getCalledFunction())
+            Callees.push_back(Call->getCalledFunction());
+  return Callees;
+}
 
 bool costsToInline(const Instruction &I) {
   if (auto *Call = dyn_cast<IntrinsicInst>(&I))

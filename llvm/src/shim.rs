@@ -21,7 +21,7 @@ mod bridge {
 
     struct Mention {
         global: *mut GlobalValue,
-        uses: u8,
+        uses: u16,
         calls: u32,
     }
 

@@ -44,7 +44,7 @@ impl Devirtualized {
             }
             let subjects = view.with_labels(function);
             let mut composer = Composer::with_settled(view, Purpose::Optimization, Form::Simplified, &subjects);
-            let rule = Rule { view, level: mode.options.level, importer: function };
+            let rule = Rule { view, options: &mode.options, importer: function };
             let is_in_cycle = |callee| order.in_one_cycle(function, callee);
             if !import_callees(&mut composer, rule, Form::Simplified, &late, is_in_cycle) {
                 return Ok(None);

@@ -118,7 +118,7 @@ impl Order {
         view.read(id, Facets::USAGE);
         let body =
             view.at(id, Form::Solved).filter(|_| view.declaration(id).is_function() && self.census.is_reachable(id));
-        let rule = Rule { view: &view, level: mode.options.level, importer: id };
+        let rule = Rule { view: &view, options: &mode.options, importer: id };
         let after = body.map(|body| (stakes(rule), body.size.saturating_add(1).ilog2()));
         let reads = view.into_reads();
         self.readers.set(id, reads);

@@ -35,7 +35,7 @@ fn plan(
         return Ok(None);
     }
     let mut composer = Composer::new(view, Purpose::Optimization, Form::Solved, &view.with_labels(function));
-    let rule = Rule { view, level: mode.options.level, importer: function };
+    let rule = Rule { view, options: &mode.options, importer: function };
     let is_in_cycle = |callee| order.in_one_cycle(function, callee);
     import_callees(&mut composer, rule, Form::Solved, order.callees(function), is_in_cycle);
     let (unit, manifest) = composer.finish()?;

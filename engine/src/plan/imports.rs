@@ -1,7 +1,7 @@
 //! Which callees' bodies a function is shown. The rule looks only at today's program, never at an earlier build.
 
 use bincode::{Decode, Encode};
-use optd_jobs::{Inlining, Level, Uses};
+use optd_jobs::{Inlining, Level, Options, Uses};
 
 use crate::graph::{Edge, Form, SymbolId, View};
 use crate::limits;
@@ -57,7 +57,7 @@ pub fn is_small(view: &View<'_>, function: SymbolId, form: Form) -> bool {
 #[derive(Clone, Copy)]
 pub struct Rule<'v> {
     pub view: &'v View<'v>,
-    pub level: Level,
+    pub options: &'v Options,
     pub importer: SymbolId,
 }
 
@@ -79,15 +79,24 @@ impl Rule<'_> {
             Inlining::Always => return Some(Import::Shared),
             _ if call.uses.contains(Uses::FORCED_INLINE) => return Some(Import::Shared),
             Inlining::Never => return None,
-            _ if self.level == Level::O0 || site == Site::Remote => return None,
+            _ if self.options.level == Level::O0 || site == Site::Remote => return None,
             _ if site == Site::Declined => limits::INDIRECT,
-            _ if site == Site::Own && outline.size <= limits::LAST_CALL && self.has_one_call(callee) => {
+            _ if site == Site::Own && outline.size <= self.last_call_limit(call) && self.has_one_call(callee) => {
                 return Some(Import::LastCall);
             }
             Inlining::Hinted => limits::HINTED,
             Inlining::Allowed => limits::DIRECT,
         };
         self.fits(outline.size, limit).then_some(Import::Shared)
+    }
+
+    /// Chains of last calls make functions so large that an edit anywhere in one takes most of a second. Outside a loop the
+    /// call costs little, unless the caller is a mere wrapper that may yet be inlined into one.
+    fn last_call_limit(self, call: Edge) -> u32 {
+        let is_wrapper =
+            || self.view.outline(self.importer, Form::Solved).is_some_and(|it| it.size <= limits::SURELY_INLINED[0]);
+        let gains_little = self.options.keep_large_apart && !call.uses.contains(Uses::IN_LOOP) && !is_wrapper();
+        if gains_little { limits::HINTED } else { limits::LAST_CALL }
     }
 
     /// Whether inlining its one call would leave the function dead.

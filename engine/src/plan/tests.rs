@@ -1,6 +1,6 @@
 //! What a function's unit holds, and which edits reach it, on graphs that are made by hand.
 
-use optd_jobs::{Blob, Content, Digest, Inlining, Kind, Level, Linkage, Settings, Uses};
+use optd_jobs::{Blob, Content, Digest, Inlining, Kind, Linkage, Options, Settings, Uses};
 
 use super::callees::import_callees;
 use super::compose::{Composer, Purpose, Role};
@@ -70,7 +70,7 @@ impl Fixture {
         let view = View::new(&self.graph, Some(&self.census));
         let mut composer = Composer::new(&view, Purpose::Optimization, Form::Solved, &[function]);
         let callees: Vec<SymbolId> = view.at(function, Form::Solved).unwrap().callees().collect();
-        let rule = Rule { view: &view, level: Level::O2, importer: function };
+        let rule = Rule { view: &view, options: &Options::default(), importer: function };
         import_callees(&mut composer, rule, Form::Solved, &callees, |_| false);
         let (unit, manifest) = composer.finish().unwrap();
         for (member, shown) in unit.members.iter().zip(manifest.members.iter()) {

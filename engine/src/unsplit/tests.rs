@@ -200,7 +200,7 @@ fn what_must_be_inlined_takes_its_users() {
         .function("outer", &["inner"])
         .always_inlined("outer")
         .function("caller", &["outer"])
-        .define(Kind::Function, "forces", &[("caller", Uses::CALLS)])
+        .define(Kind::Function, "forces", &[("caller", Uses::CALLED | Uses::FORCED_INLINE)])
         .define(Kind::Variable, "llvm.used", &[("inner", Uses::ESCAPES)])
         .function("main", &["forces"]);
     module.assert_group("caller forces inner outer");

@@ -184,6 +184,7 @@ impl Compile {
             unroll_loops: Some(!matches!(level, Level::Os | Level::Oz)),
             // It is the linker that strips, so a static library keeps what it has.
             strip_debug_info: self.is_on("strip") && !(self.has_type("staticlib") && self.is_on("debuginfo")),
+            keep_large_apart: true,
             ..Options::default()
         }
     }

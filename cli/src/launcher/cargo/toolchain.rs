@@ -53,16 +53,17 @@ impl Toolchain {
         locate.args(manifest.iter().flat_map(|manifest| ["--manifest-path".as_ref(), manifest.as_os_str()]));
 
         let rustc = settings.tool("rustc").unwrap_or_else(|| "rustc".into());
-        let running = [&mut locate, cargo().arg("-vV"), process::Command::new(&rustc).arg("-vV")].map(start);
+        let running = [&mut locate, cargo().arg("-V"), process::Command::new(&rustc).arg("-vV")].map(start);
         let [root_manifest, of_cargo, of_rustc] = running.map(answer);
-        let field = |text: &Option<String>, program: &str, label: &str| {
+        let field = |text: &Option<String>, asked: &str, label: &str| {
             let value = text.iter().flat_map(|text| text.lines()).find_map(|line| line.strip_prefix(label));
-            value.map(String::from).ok_or_else(|| Reason::Cargo.because(format!("`{program} -vV` has no `{label}`")))
+            let word = value.and_then(|value| value.split(' ').next()).map(String::from);
+            word.ok_or_else(|| Reason::Cargo.because(format!("`{asked}` prints no `{label}`")))
         };
         Ok(Self {
-            cargo_version: field(&of_cargo, "cargo", "release: ")?,
-            host: field(&of_rustc, "rustc", "host: ")?,
-            llvm_version: field(&of_rustc, "rustc", "LLVM version: ")?,
+            cargo_version: field(&of_cargo, "cargo -V", "cargo ")?,
+            host: field(&of_rustc, "rustc -vV", "host: ")?,
+            llvm_version: field(&of_rustc, "rustc -vV", "LLVM version: ")?,
             workspace_root: root_manifest.and_then(|path| Some(Path::new(path.strip_suffix('\n')?).parent()?.into())),
             rustc,
         })

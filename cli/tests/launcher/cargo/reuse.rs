@@ -44,3 +44,20 @@ fn plain_cargo_and_optd_cargo_keep_each_others_work() {
     assert_eq!([plain.0, ours.0, plain_again.0, ours_again.0], [true, true, false, false]);
     assert!(plain.1 == plain_again.1 && ours.1 == ours_again.1 && plain.1 != ours.1);
 }
+
+#[test]
+fn a_large_function_is_inlined_at_its_only_call_only_in_a_loop() {
+    let project = Project::workspace("small");
+    let steps = |count: u64| (1..=count).map(|n| format!("x = (x ^ (x >> 7)).wrapping_mul({n}1);")).collect::<String>();
+    let large = |name: &str| format!("fn {name}(mut x: u64) -> u64 {{ {} x }}\n", steps(100));
+    let body = format!("let mut x = once(std::env::args().count() as u64); {}", steps(20));
+    let main = format!("fn main() {{ {body} while x % 5 != 0 {{ x = often(x + 1); }} println!(\"{{x}}\"); }}");
+    project.write("src/main.rs", large("once") + &large("often") + &main);
+    let expected = project.shell("cargo run");
+    assert_eq!(project.linked(1, BUILD).0, expected);
+    let symbols = project.shell("nm --demangle target/release/small-app");
+    assert!(symbols.contains("small_app::once") && !symbols.contains("small_app::often"), "{symbols}");
+
+    project.replace("src/main.rs", "fn once(mut x: u64) -> u64 {", "fn once(mut x: u64) -> u64 { x ^= 3;");
+    assert_eq!(project.linked(1, BUILD).1[0]["rebuilt"], 1);
+}
