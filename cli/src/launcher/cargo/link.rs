@@ -20,6 +20,9 @@ use crate::response_files;
 
 /// Options that name a file of symbols. rustc writes one for each library.
 const SYMBOL_LISTS: [&str; 2] = ["--version-script=", "--dynamic-list="];
+/// How the options start that fold, order or place functions by their sections.
+const ON_SECTIONS: [&str; 8] =
+    ["icf", "symbol-ordering-file", "section-ordering-file", "call-graph-", "bp-", "shuffle-sections", "script", "T"];
 
 struct Link<'l> {
     linker: &'l OsStr,
@@ -29,11 +32,21 @@ struct Link<'l> {
 }
 
 pub fn run(given: &[OsString]) -> ExitCode {
-    let Some(program) = Program::received() else { return unbriefed() };
-    let link = response_files::expand(given.into(), &|_| false).ok().and_then(|words| Link::read(&program, words));
+    let Some(mut program) = Program::received() else { return unbriefed() };
+    let words = response_files::expand(given.into(), &|_| false).ok();
+    // What is dead has gone before the linker sees it, and a section for each function would double the linker's time.
+    let has_sections = words.iter().flatten().any(|word| works_on_sections(word));
+    (program.options.function_sections, program.options.data_sections) = (has_sections, has_sections);
+    let link = words.and_then(|words| Link::read(&program, words));
     let made = link.zip(Instance::locate().ok());
     let made = made.and_then(|(link, instance)| program.make(&instance, &link, Embedded::OutsideSysroot));
     made.unwrap_or_else(|| exec(Command::new(&program.linker).args(given)))
+}
+
+fn works_on_sections(argument: &OsStr) -> bool {
+    let options = bare(argument).split(|&byte| byte == b',');
+    let mut names = options.filter_map(|it| it.strip_prefix(b"--").or_else(|| it.strip_prefix(b"-")));
+    names.any(|name| ON_SECTIONS.iter().any(|option| name.starts_with(option.as_bytes())))
 }
 
 /// Without the `-Wl,` that it has if the linker is a C compiler.

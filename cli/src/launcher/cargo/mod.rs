@@ -85,14 +85,14 @@ fn prepare(
     subcommand: Subcommand,
     settings: &Settings,
 ) -> Result<Option<process::Command>, Refusal> {
-    let toolchain = Toolchain::ask(&command, settings)?;
+    let memory = &Memory::of(instance);
+    let toolchain = Toolchain::find(&command, settings, memory)?;
     let is_fetched = subcommand == Subcommand::Install && command.value("--path").is_none();
     let root = toolchain.workspace_root.as_deref().filter(|_| !is_fetched);
     let level = profile::level(command.profile(subcommand), root, settings);
     // Outside a workspace, cargo has the error to print.
     let Some(level) = level.filter(|_| root.is_some() || is_fetched) else { return Ok(None) };
 
-    let memory = &Memory::of(instance);
     toolchain.check(&llvm_version(instance, memory)?, &command, settings)?;
     if !instance.can_write_cache() {
         return Err(Reason::NoCache.because(format!("cannot write {}", instance.cache.display())));

@@ -1,16 +1,22 @@
 //! Asks cargo and rustc what they are, and decides whether optd can work with them.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::{self, Child, Stdio};
 
+use optd_daemon::files;
+use optd_engine::Stamp;
+use serde::{Deserialize, Serialize};
+
 use super::command::Command;
 use super::settings::{Settings, variable};
+use crate::launcher::memory::Memory;
 use crate::launcher::refusal::{Reason, Refusal};
 
 /// The first with `build.build-dir`.
 const OLDEST_CARGO: [u32; 2] = [1, 91];
 
+#[derive(Serialize, Deserialize)]
 pub struct Toolchain {
     pub rustc: OsString,
     pub host: String,
@@ -36,8 +42,37 @@ fn numbers(version: &str) -> Vec<u32> {
     version.split('.').map_while(|number| number.parse().ok()).collect()
 }
 
+/// The files from which cargo finds the workspace, and rustup the toolchain.
+fn deciding_files(folder: &Path, manifest: Option<&Path>) -> Vec<PathBuf> {
+    let manifest = manifest.map(files::resolve);
+    let folders = folder.ancestors().chain(manifest.iter().flat_map(|manifest| manifest.ancestors().skip(1)));
+    let within = |folder: &Path| ["Cargo.toml", "rust-toolchain", "rust-toolchain.toml"].map(|name| folder.join(name));
+    let rustup = variable("RUSTUP_HOME").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".rustup")));
+    folders.flat_map(within).chain(rustup.map(|home| home.join("settings.toml"))).collect()
+}
+
 impl Toolchain {
-    pub fn ask(command: &Command, settings: &Settings) -> Result<Self, Refusal> {
+    /// Asking takes as long as cargo does to find that nothing has changed, so the answers are kept for a while.
+    pub fn find(command: &Command, settings: &Settings, memory: &Memory) -> Result<Self, Refusal> {
+        let manifest = command.value("--path").map(|folder| Path::new(folder).join("Cargo.toml"));
+        let manifest = manifest.or_else(|| command.value("--manifest-path").or(command.value("-m")).map(PathBuf::from));
+        let (rustc, folder) = (settings.tool("rustc").unwrap_or_else(|| "rustc".into()), files::resolve(".".as_ref()));
+        let deciding = deciding_files(&folder, manifest.as_deref()).into_iter().chain([PathBuf::from(&rustc)]);
+        let stamps: Vec<_> = deciding.map(|file| Stamp::of(&file)).collect();
+        let variables = ["PATH", "CARGO", "RUSTUP_TOOLCHAIN"].map(variable);
+        let question = ("toolchain", command.toolchain(), &rustc, &folder, &manifest, stamps, variables);
+        if let Some(known) = memory.recall(&question) {
+            return Ok(known);
+        }
+        let found = Self::ask(command, &rustc, manifest.as_deref())?;
+        // The mistake that hides a workspace can be in any of its files.
+        if found.workspace_root.is_some() {
+            memory.remember(&question, &found);
+        }
+        Ok(found)
+    }
+
+    fn ask(command: &Command, rustc: &OsStr, manifest: Option<&Path>) -> Result<Self, Refusal> {
         let start = |asked: &mut process::Command| {
             asked.envs(command.toolchain().map(|toolchain| ("RUSTUP_TOOLCHAIN", toolchain)));
             asked.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()
@@ -46,14 +81,11 @@ impl Toolchain {
             let output = child?.wait_with_output().ok().filter(|output| output.status.success())?;
             String::from_utf8(output.stdout).ok()
         };
-        let manifest = command.value("--path").map(|folder| Path::new(folder).join("Cargo.toml"));
-        let manifest = manifest.or_else(|| command.value("--manifest-path").or(command.value("-m")).map(PathBuf::from));
         let mut locate = cargo();
         locate.args(["locate-project", "--workspace", "--message-format=plain"]);
         locate.args(manifest.iter().flat_map(|manifest| ["--manifest-path".as_ref(), manifest.as_os_str()]));
 
-        let rustc = settings.tool("rustc").unwrap_or_else(|| "rustc".into());
-        let running = [&mut locate, cargo().arg("-V"), process::Command::new(&rustc).arg("-vV")].map(start);
+        let running = [&mut locate, cargo().arg("-V"), process::Command::new(rustc).arg("-vV")].map(start);
         let [root_manifest, of_cargo, of_rustc] = running.map(answer);
         let field = |text: &Option<String>, asked: &str, label: &str| {
             let value = text.iter().flat_map(|text| text.lines()).find_map(|line| line.strip_prefix(label));
@@ -65,7 +97,7 @@ impl Toolchain {
             host: field(&of_rustc, "rustc -vV", "host: ")?,
             llvm_version: field(&of_rustc, "rustc -vV", "LLVM version: ")?,
             workspace_root: root_manifest.and_then(|path| Some(Path::new(path.strip_suffix('\n')?).parent()?.into())),
-            rustc,
+            rustc: rustc.into(),
         })
     }
 

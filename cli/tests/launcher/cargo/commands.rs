@@ -61,6 +61,21 @@ fn the_users_config_wrapper_and_linker_count() {
 }
 
 #[test]
+fn the_linker_can_order_functions() {
+    let project = Project::workspace("small");
+    let function =
+        |name: &str| format!("#[unsafe(no_mangle)] #[inline(never)] fn {name}() {{ println!(\"{name}\") }}\n");
+    project.write("src/main.rs", function("first") + &function("second") + "fn main() { first(); second() }");
+    for order in ["first\nsecond\n", "second\nfirst\n"] {
+        project.write("order", order);
+        let flags = "RUSTFLAGS='-Clink-arg=-fuse-ld=lld -Clink-arg=-Wl,--symbol-ordering-file=order'";
+        let symbols = "nm -n --format=just-symbols target/release/small-app | grep -x 'first\\|second'";
+        let script = format!("touch src/main.rs; {flags} optd cargo build --release; {symbols}");
+        assert_eq!(project.linked(1, &script).0, order);
+    }
+}
+
+#[test]
 fn a_real_error_of_the_linker_is_shown() {
     let project = Project::workspace("small");
     project.write("src/main.rs", "unsafe extern \"C\" { safe fn missing(); }\nfn main() { missing() }");

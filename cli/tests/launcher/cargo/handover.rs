@@ -3,6 +3,8 @@
 use super::support::SMALL_PRINTS;
 use crate::Project;
 
+const NEWER_RUSTC: &str = r#"test "$1" = -vV || exec rustc "$@"; rustc -vV | sed 's/^LLVM.*/LLVM version: 99.1.0/'"#;
+
 #[test]
 fn unoptimized_profiles_are_plain_cargos() {
     let project = Project::workspace("small");
@@ -14,7 +16,7 @@ fn unoptimized_profiles_are_plain_cargos() {
 #[test]
 fn a_newer_llvm_or_another_target_gets_one_line_and_a_plain_build() {
     let project = Project::workspace("small");
-    project.script("newer", r#"test "$1" = -vV || exec rustc "$@"; rustc -vV | sed 's/^LLVM.*/LLVM version: 99.1.0/'"#);
+    project.script("newer", NEWER_RUSTC);
     let (printed, log) = project.logged("RUSTC=$PWD/newer optd cargo run -qr 2>&1");
     let lines: Vec<_> = printed.lines().filter(|line| line.contains("optd")).collect();
     assert!(printed.ends_with(SMALL_PRINTS) && lines.len() == 1 && lines[0].contains("LLVM 99.1.0"), "{printed}");
@@ -22,6 +24,16 @@ fn a_newer_llvm_or_another_target_gets_one_line_and_a_plain_build() {
 
     let errors = project.attempt("optd cargo build -r --target wasm32-unknown-unknown").stderr;
     assert!(String::from_utf8_lossy(&errors).lines().next().unwrap().contains("not for wasm32-unknown-unknown"));
+}
+
+#[test]
+fn a_rustc_that_is_replaced_is_asked_again() {
+    let project = Project::workspace("small");
+    let build = "RUSTC=./my-rustc optd cargo build --release 2>&1";
+    project.script("my-rustc", r#"exec rustc "$@""#);
+    project.linked(1, build);
+    project.script("my-rustc", NEWER_RUSTC);
+    assert!(project.shell(build).contains("LLVM 99.1.0"));
 }
 
 #[test]

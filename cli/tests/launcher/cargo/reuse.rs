@@ -1,5 +1,7 @@
 //! What an edit costs, and what is shared.
 
+use optd_harness::servers::Server;
+
 use super::support::SMALL_PRINTS;
 use crate::Project;
 
@@ -30,6 +32,18 @@ fn a_second_checkout_rebuilds_nothing() {
     let project = Project::workspace("small");
     let script = format!("mkdir second; cp -r Cargo.toml src series second; {BUILD}; cd second; {BUILD}");
     assert_eq!(project.linked(2, &script).1[1]["rebuilt"], 0);
+}
+
+#[test]
+fn another_machine_rebuilds_nothing_with_the_shared_cache() {
+    let server = Server::redis();
+    let [first, second] = [(); 2].map(|()| {
+        let project = Project::workspace("small").profile("lto = true\ndebug = 1");
+        project.with("OPTD_REMOTE", &server.url).with("OPTD_REMOTE_TIMEOUT", "60s")
+    });
+    assert_ne!(first.linked(1, &format!("{BUILD}; optd wait --uploads")).1[0]["rebuilt"], 0);
+    let (printed, log) = second.linked(1, BUILD);
+    assert!(printed == SMALL_PRINTS && log[0]["rebuilt"] == 0, "{printed} {log:?}");
 }
 
 #[test]
