@@ -8,18 +8,20 @@ pub const DIRECT: u32 = 110;
 pub const HINTED: u32 = 160;
 /// For a callee of an import. LLVM has declined it once already, and would need a constant argument to think again.
 pub const INDIRECT: u32 = 60;
-/// For a static's only call, which LLVM inlines at up to about 3,000 instructions.
+/// For a static's only call, which LLVM inlines at up to about 3,000 instructions, and for a call that its cost model accepts.
 pub const LAST_CALL: u32 = 4000;
 /// Without and with a hint: sizes that stay under the inliner's thresholds even with a few calls among them.
 pub const SURELY_INLINED: [u32; 2] = [30, 45];
+/// For a function that is little more than a test and a call.
+pub const GUARD: u32 = 12;
 /// Calls cost so much on a GPU that LLVM multiplies its thresholds by this.
 pub const GPU_SCALE: u32 = 11;
 
 /// The least limit that `size` is within. It is within the same limits as `size`, and changes far less often.
 pub fn rounded(size: u32) -> u32 {
-    let scaled = [SURELY_INLINED[0], SURELY_INLINED[1], INDIRECT, DIRECT, HINTED];
-    let mut limits = scaled.into_iter().chain(scaled.map(|limit| limit * GPU_SCALE)).chain([LAST_CALL]);
-    limits.find(|&limit| size <= limit).unwrap_or(u32::MAX)
+    let scaled = [GUARD, SURELY_INLINED[0], SURELY_INLINED[1], INDIRECT, DIRECT, HINTED];
+    let limits = scaled.into_iter().chain(scaled.map(|limit| limit * GPU_SCALE)).chain([LAST_CALL]);
+    limits.filter(|&limit| size <= limit).min().unwrap_or(u32::MAX)
 }
 
 #[cfg(test)]
@@ -28,7 +30,7 @@ mod tests {
 
     #[test]
     fn rounding_changes_no_decision() {
-        let scaled = [DIRECT, HINTED, INDIRECT].into_iter().chain(SURELY_INLINED);
+        let scaled = [DIRECT, HINTED, INDIRECT, GUARD].into_iter().chain(SURELY_INLINED);
         for limit in scaled.flat_map(|limit| [limit, limit * GPU_SCALE]).chain([LAST_CALL]) {
             assert!((0..5000).all(|size| (size <= limit) == (rounded(size) <= limit)), "{limit}");
         }

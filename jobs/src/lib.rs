@@ -34,8 +34,8 @@ pub use digest::Digest;
 pub use failure::{Failure, Fallback, Reason};
 pub use job::{AnyJob, Change, Job, Share, Step, UnsplitMember};
 pub use module::{
-    AssemblySymbol, Binding, Comdat, Definition, InlineAssembly, Inlining, Kind, Linkage, Module, Name, Reference,
-    Settings, Split, Symbol, Syntax, Uses, Visibility, is_bitcode,
+    AssemblySymbol, Binding, Comdat, Constants, Definition, Inlinable, InlineAssembly, Inlining, Kind, Linkage, Module,
+    Name, Reference, Settings, Split, Symbol, Syntax, Uses, Visibility, is_bitcode,
 };
 pub use options::{Emit, Gvn, Level, Lto, Options, Relocation};
 pub use patch::Patch;

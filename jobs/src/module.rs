@@ -202,8 +202,37 @@ pub struct Reference {
     /// the symbols that its job created.
     pub symbol: u32,
     pub uses: Uses,
+    /// Among the arguments of all the direct calls.
+    pub constants: Constants,
     /// How many direct calls there are.
     pub calls: u32,
+}
+
+impl Reference {
+    /// One that is no call.
+    pub fn new(symbol: u32, uses: Uses) -> Self {
+        Self { symbol, uses, constants: Constants::default(), calls: 0 }
+    }
+}
+
+/// A set of constant arguments. Each position has a bit for zero or null, and then one for any other integer. Those from
+/// the eighth on share theirs. Zero is kept apart because so many functions return at once for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct Constants(pub u16);
+
+/// At which calls LLVM's cost model would inline a function.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+pub struct Inlinable {
+    /// Without any constant argument.
+    pub as_it_is: bool,
+    /// The arguments that can leave little enough of it.
+    pub with: Constants,
+}
+
+impl Inlinable {
+    pub fn is_made_so_by(self, arguments: Constants) -> bool {
+        self.with.0 & arguments.0 != 0
+    }
 }
 
 /// The ways in which one definition uses one symbol. `llvm/shim/codec.h` has the same bits.

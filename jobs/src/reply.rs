@@ -4,7 +4,7 @@ use bincode::{Decode, Encode};
 use optd_passes::{Polyhedral, Uniformity};
 
 use crate::wire::{self, WireError};
-use crate::{Blob, Content, Definition, Digest, Member, Module, Patch, Reference, Settings, Symbol, Unit};
+use crate::{Blob, Content, Definition, Digest, Inlinable, Member, Module, Patch, Reference, Settings, Symbol, Unit};
 
 /// The reply to some kind of job.
 pub trait Reply: Encode + Decode<()> {
@@ -77,6 +77,8 @@ pub struct Optimized {
     pub warnings: Vec<String>,
     /// Present after [`crate::Step::Analyze`].
     pub analysis: Option<Analysis>,
+    /// Of the first subject, after [`crate::Step::Simplify`].
+    pub inlinable: Inlinable,
     /// That of the first subject, on a GPU. Present after [`crate::Step::Analyze`] and [`crate::Step::Finish`].
     pub uniformity: Option<Uniformity>,
     /// The encoded unit of the job without its bodies. Present after [`crate::Step::Analyze`] if the function has a loop,
@@ -102,6 +104,7 @@ impl Optimized {
             comdat: None,
             retained: false,
             only_called: false,
+            only_written: false,
             content: symbol.definition.map_or(Content::Foreign, content),
         }));
         unit

@@ -34,6 +34,8 @@ pub struct Member {
     pub retained: bool,
     /// A static function whose address nothing takes, so that it must not get a landing pad.
     pub only_called: bool,
+    /// A static variable that nothing reads, so that the first subject's stores to it can go.
+    pub only_written: bool,
     pub content: Content,
 }
 

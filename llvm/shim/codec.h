@@ -127,6 +127,9 @@ uint8_t usageOf(const llvm::Use &Pointer);
 /// The functions that `F` calls from a cycle of its blocks.
 llvm::SmallVector<const llvm::Function *> calledInLoops(const llvm::Function &F);
 
+/// The bits of `optd_jobs::Constants` for one call.
+uint16_t constantArguments(const llvm::CallBase &Call);
+
 /// Whether the inliner counts the instruction towards a callee's cost.
 bool costsToInline(const llvm::Instruction &I);
 

@@ -272,7 +272,7 @@ private:
   Mention &mention(const GlobalValue *Global) {
     auto [Slot, IsNew] = Slots.try_emplace(Global, Slots.size());
     if (IsNew)
-      Result.mentions.push_back({const_cast<GlobalValue *>(Global), 0, 0});
+      Result.mentions.push_back({const_cast<GlobalValue *>(Global), 0, 0, 0});
     return Result.mentions[Slot->second];
   }
 
@@ -418,6 +418,8 @@ private:
     for (const Use &Part : I.operands())
       if (auto *C = dyn_cast<Constant>(Part); C && !isa<ConstantData>(C))
         note(C, usageOf(Part));
+    if (auto *Call = dyn_cast<CallBase>(&I); Call && Call->getCalledFunction())
+      mention(Call->getCalledFunction()).constants |= constantArguments(*Call);
     Result.cost += costsToInline(I);
   }
 

@@ -15,6 +15,7 @@ struct Divergence;
 struct Encoded;
 struct Extraction;
 struct Handle;
+struct Inlinable;
 struct InputOrigin;
 struct MachineOptions;
 struct Polyhedra;
@@ -69,6 +70,7 @@ void retain(llvm::Module &M, rust::Slice<const Handle> Globals, bool ByLinker);
 Traits traits(llvm::GlobalValue *Global);
 bool can_be_inlined(llvm::GlobalValue *Global);
 void remove_dead_code(llvm::GlobalValue *Global);
+void remove_stores(llvm::GlobalValue *Writer, llvm::GlobalValue *Variable);
 rust::String comdat_name(llvm::GlobalValue *Global);
 bool is_dso_local(llvm::GlobalValue *Global);
 void set_dso_local(llvm::GlobalValue *Global, bool Local);
@@ -132,6 +134,7 @@ void run_pipeline(const Machine &Host, llvm::Module &M, Names Shadowed, rust::Sl
 
 bool set_flag(rust::Str Flag);
 void reset_flags();
+Inlinable find_inlinable(const Machine &Host, llvm::GlobalValue *Global);
 Divergence find_divergence(const Machine &Host, llvm::GlobalValue *Global);
 bool structurize(const Machine &Host, llvm::GlobalValue *Global);
 Polyhedra find_scops(const Machine &Host, llvm::GlobalValue *Global);

@@ -94,7 +94,7 @@ private:
   }
 
   void note(GlobalValue *Global, unsigned How) {
-    Mention &Entry = Mentions.try_emplace(Global, Mention{Global, 0, 0}).first->second;
+    Mention &Entry = Mentions.try_emplace(Global, Mention{Global, 0, 0, 0}).first->second;
     Entry.uses |= How;
     Entry.calls += How & Called;
   }

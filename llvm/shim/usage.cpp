@@ -51,6 +51,14 @@ SmallVector<const Function *> calledInLoops(const Function &F) {
   return Callees;
 }
 
+uint16_t constantArguments(const CallBase &Call) {
+  uint16_t All = 0;
+  for (const Use &Argument : Call.args())
+    if (isa<ConstantInt, ConstantPointerNull>(Argument))
+      All |= 1U << (2 * std::min(Argument.getOperandNo(), 7U) + !cast<Constant>(Argument)->isNullValue());
+  return All;
+}
+
 bool costsToInline(const Instruction &I) {
   if (auto *Call = dyn_cast<IntrinsicInst>(&I))
     return !Call->isAssumeLikeIntrinsic();

@@ -1,8 +1,8 @@
 //! Describes live symbols as the plain data that the engine works with.
 
 use optd_jobs::{
-    Blob, Definition, Fallback, InlineAssembly, Inlining, Kind, PLACEHOLDER_PREFIX, Reason, Reference, Share, Symbol,
-    Uses,
+    Blob, Constants, Definition, Fallback, InlineAssembly, Inlining, Kind, PLACEHOLDER_PREFIX, Reason, Reference,
+    Share, Symbol, Uses,
 };
 use rustc_hash::FxHashMap;
 
@@ -148,6 +148,7 @@ impl<'ir> Describer<'ir> {
         let references = mentions.iter().zip(mentioned).map(|(mention, global)| Reference {
             symbol: self.number(global),
             uses: Uses(mention.uses),
+            constants: Constants(mention.constants),
             calls: mention.calls,
         });
         let statement = |Assembly { text, constraints }| InlineAssembly { template: text, constraints };

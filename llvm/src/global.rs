@@ -117,6 +117,12 @@ impl<'ir> Global<'ir> {
         unsafe { shim::can_be_inlined(self.0.cast()) }
     }
 
+    /// The function must do nothing else with the variable.
+    pub fn remove_stores_to(self, variable: Self) {
+        // SAFETY: both are live, and only instructions are deleted.
+        unsafe { shim::remove_stores(self.0.cast(), variable.0.cast()) }
+    }
+
     pub fn binding(self) -> Binding {
         // SAFETY: the global is live, and only a variable is asked whether it is constant.
         unsafe {

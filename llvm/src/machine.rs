@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use cxx::UniquePtr;
 use llvm_sys::target_machine::LLVMGetDefaultTargetTriple;
-use optd_jobs::{Emit, Failure, Fallback, Level, Lto, Options, Relocation, Step};
+use optd_jobs::{Constants, Emit, Failure, Fallback, Inlinable, Level, Lto, Options, Relocation, Step};
 use optd_passes::{Polyhedral, Uniformity};
 use rustc_hash::FxHashMap;
 
@@ -201,6 +201,13 @@ impl Machine {
     /// Runs on a joined module the module passes with which a pre-link pipeline ends.
     pub fn end_prelink(&self, ir: &mut Ir) {
         self.run(ir, &pipeline::prelink_ending(&self.passes), &[], &[]);
+    }
+
+    pub fn inlinable(&self, function: Global<'_>) -> Inlinable {
+        // SAFETY: it is a live function with a body, and the module is left as it was.
+        let found =
+            function.has_body().then(|| unsafe { shim::find_inlinable(&self.native, function.handle().global) });
+        found.map(|found| Inlinable { as_it_is: found.as_it_is, with: Constants(found.with) }).unwrap_or_default()
     }
 
     /// `None` unless it is a function with a body, on a GPU.

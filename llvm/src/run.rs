@@ -151,6 +151,9 @@ fn optimize(machines: &mut Machines, options: &Options, step: Step, unit: &Unit)
     }
     let mut result = unit::harvest(&ir, unit, step == Step::Analyze)?;
     result.warnings.extend(warning);
+    if step == Step::Simplify {
+        result.inlinable = machine.inlinable(subject(&ir, unit)?);
+    }
     if machine.is_gpu && matches!(step, Step::Analyze | Step::Finish) {
         result.uniformity = machine.uniformity(subject(&ir, unit)?);
     }

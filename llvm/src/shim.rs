@@ -22,7 +22,14 @@ mod bridge {
     struct Mention {
         global: *mut GlobalValue,
         uses: u16,
+        constants: u16,
         calls: u32,
+    }
+
+    /// Mirrors `optd_jobs::Inlinable`.
+    struct Inlinable {
+        as_it_is: bool,
+        with: u16,
     }
 
     struct Assembly {
@@ -275,6 +282,7 @@ mod bridge {
         unsafe fn traits(global: *mut GlobalValue) -> Traits;
         unsafe fn can_be_inlined(global: *mut GlobalValue) -> bool;
         unsafe fn remove_dead_code(function: *mut GlobalValue);
+        unsafe fn remove_stores(writer: *mut GlobalValue, variable: *mut GlobalValue);
         unsafe fn comdat_name(global: *mut GlobalValue) -> String;
         unsafe fn is_dso_local(global: *mut GlobalValue) -> bool;
         unsafe fn set_dso_local(global: *mut GlobalValue, local: bool);
@@ -332,9 +340,10 @@ mod bridge {
             frozen: &[Handle],
         );
 
-        // flags.cpp, uniformity.cpp and scops.cpp
+        // flags.cpp, inlining.cpp, uniformity.cpp and scops.cpp
         fn set_flag(flag: &str) -> bool;
         fn reset_flags();
+        unsafe fn find_inlinable(machine: &Machine, function: *mut GlobalValue) -> Inlinable;
         unsafe fn find_divergence(machine: &Machine, function: *mut GlobalValue) -> Divergence;
         unsafe fn structurize(machine: &Machine, function: *mut GlobalValue) -> bool;
         unsafe fn find_scops(machine: &Machine, function: *mut GlobalValue) -> Polyhedra;

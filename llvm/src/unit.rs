@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use optd_jobs::{
-    Analysis, Binding, Blob, Content, Failure, Fallback, Kind, Linkage, Optimized, Reason, Unit, Visibility,
+    Analysis, Binding, Blob, Content, Failure, Fallback, Inlinable, Kind, Linkage, Optimized, Reason, Unit, Visibility,
     placeholder, wire,
 };
 use rustc_hash::FxHashMap;
@@ -103,9 +103,15 @@ pub fn prepare_for_code(ir: &Ir, unit: &Unit) {
     }
 }
 
-/// Keeps passes from deleting the subjects, whose users are elsewhere, and returns the imported functions.
+/// Deletes the stores that nothing reads, and keeps passes from deleting the subjects, whose users are elsewhere. Returns the
+/// imported functions.
 pub fn prepare(ir: &Ir, unit: &Unit) -> Vec<Handle> {
     let members = members(ir, unit);
+    for (global, member) in members.iter().zip(&unit.members) {
+        if let (Some(function), Some(variable), true) = (members[0], *global, member.only_written) {
+            function.remove_stores_to(variable);
+        }
+    }
     let (subjects, context) = members.split_at(unit.subjects as usize);
     let discardable = subjects.iter().flatten().filter(|subject| subject.binding().linkage.is_discardable());
     shim::retain(ir.growing(), &discardable.map(|subject| subject.handle()).collect::<Vec<_>>(), false);
@@ -141,7 +147,8 @@ pub fn harvest(ir: &Ir, unit: &Unit, analyze: bool) -> Result<Optimized, Failure
         return Err(refused("a pass defined an exported symbol"));
     }
     let surroundings = may_have_loop.then(|| surroundings(unit)).flatten();
-    Ok(Optimized { subjects, created, analysis, uniformity: None, surroundings, warnings: ir.take_diagnostics()? })
+    let (inlinable, warnings) = (Inlinable::default(), ir.take_diagnostics()?);
+    Ok(Optimized { subjects, created, analysis, inlinable, uniformity: None, surroundings, warnings })
 }
 
 /// See [`Optimized::surroundings`].

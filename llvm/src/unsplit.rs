@@ -71,7 +71,7 @@ pub fn compile(job: &job::CompileUnsplit) -> Result<(Piece, Ir), Failure> {
             }
             survivors.push(global.handle());
             final_names.push(name);
-            references.push(Reference { symbol, uses: Uses::ESCAPES, calls: 0 });
+            references.push(Reference::new(symbol, Uses::ESCAPES));
         }
     }
     rename(&mut ir, &survivors, &final_names)?;

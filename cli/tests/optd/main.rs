@@ -13,6 +13,7 @@ mod fingerprint;
 mod fuzz;
 mod generated;
 mod history;
+mod inlining;
 mod inputs;
 mod install;
 mod instrumentation;

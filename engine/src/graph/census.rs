@@ -18,6 +18,7 @@ pub struct Usage {
     pub reachable: bool,
     pub only_called: bool,
     pub only_read: bool,
+    pub only_written: bool,
     pub has_one_call: bool,
     /// A label's address is not its function's.
     pub address_taken: bool,
@@ -30,8 +31,8 @@ struct Node {
     /// 0 if it is not reachable.
     depth: u32,
     calls: u32,
-    /// How many edges to it are other than calls, other than reads, and take its address.
-    counts: [u32; 3],
+    /// How many edges to it are other than calls, other than reads, other than writes, and take its address.
+    counts: [u32; 4],
 }
 
 #[derive(Default)]
@@ -48,11 +49,12 @@ pub struct Census {
 
 impl Census {
     pub fn usage(&self, id: SymbolId) -> Usage {
-        let Node { depth, calls, counts: [not_calls, not_reads, addresses], .. } = self.nodes[id];
+        let Node { depth, calls, counts: [not_calls, not_reads, not_writes, addresses], .. } = self.nodes[id];
         Usage {
             reachable: depth > 0,
             only_called: not_calls == 0,
             only_read: not_reads == 0,
+            only_written: not_writes == 0,
             has_one_call: calls == 1,
             address_taken: addresses > 0,
         }
@@ -146,11 +148,12 @@ impl Census {
     /// Adds a symbol's edges to the counts of their targets, or takes them away.
     fn count(&mut self, user: SymbolId, change: fn(u32, u32) -> u32) {
         for index in 0..self.nodes[user].edges.len() {
-            let Edge { symbol, uses, calls } = self.nodes[user].edges[index];
+            let Edge { symbol, uses, calls, .. } = self.nodes[user].edges[index];
             self.remember(symbol);
             let node = &mut self.nodes[symbol];
             node.calls = change(node.calls, calls);
-            for (count, allowed) in node.counts.iter_mut().zip([Uses::CALLS, Uses::READ, Uses::CALLS | Uses::LABEL]) {
+            let uncounted = [Uses::CALLS, Uses::READ, Uses::WRITTEN, Uses::CALLS | Uses::LABEL];
+            for (count, allowed) in node.counts.iter_mut().zip(uncounted) {
                 *count = change(*count, u32::from(!allowed.contains(uses)));
             }
         }
@@ -179,8 +182,9 @@ mod tests {
                 reachable,
                 only_called: Uses::CALLS.contains(uses),
                 only_read: Uses::READ.contains(uses),
+                only_written: Uses::WRITTEN.contains(uses),
                 has_one_call: incoming.map(|edge| edge.calls).sum::<u32>() == 1,
-                address_taken: uses.intersects(Uses::READ | Uses::ESCAPES),
+                address_taken: uses.intersects(Uses::READ | Uses::WRITTEN | Uses::ESCAPES),
             }
         };
         reachable.into_iter().enumerate().map(usage).collect()
@@ -196,8 +200,9 @@ mod tests {
                 let before = usages(&nodes);
                 for _ in 0..random.usize(1..4) {
                     let edges = (0..random.usize(..4)).map(|_| {
-                        let uses = [Uses::CALLED, Uses::READ, Uses::ESCAPES, Uses::LABEL][random.usize(..4)];
-                        Edge { symbol: SymbolId(random.u32(..24)), uses, calls: u32::from(uses == Uses::CALLED) }
+                        let uses =
+                            [Uses::CALLED, Uses::READ, Uses::WRITTEN, Uses::ESCAPES, Uses::LABEL][random.usize(..5)];
+                        Edge::new(SymbolId(random.u32(..24)), uses)
                     });
                     let (edges, id, is_root): (Vec<_>, _, _) =
                         (edges.collect(), random.u32(..24), random.u8(..10) == 0);

@@ -1,6 +1,9 @@
 //! What the graph holds of one symbol.
 
-use optd_jobs::{Binding, Blob, Comdat, Definition, Inlining, Kind, Linkage, Name, Symbol, Uses, Visibility};
+use optd_jobs::{
+    Binding, Blob, Comdat, Constants, Definition, Inlinable, Inlining, Kind, Linkage, Name, Reference, Symbol, Uses,
+    Visibility,
+};
 use optd_passes::Constant;
 
 use super::facets::Facets;
@@ -33,7 +36,19 @@ impl Form {
 pub struct Edge {
     pub symbol: SymbolId,
     pub uses: Uses,
+    pub constants: Constants,
     pub calls: u32,
+}
+
+impl Edge {
+    pub fn new(symbol: SymbolId, uses: Uses) -> Self {
+        Self { symbol, uses, constants: Constants::default(), calls: uses.contains(Uses::CALLED).into() }
+    }
+
+    /// `symbol` is the one that the reference's number stands for.
+    pub fn of(reference: &Reference, symbol: SymbolId) -> Self {
+        Self { symbol, uses: reference.uses, constants: reference.constants, calls: reference.calls }
+    }
 }
 
 /// One of the origins that a function of the input mentions. Unlike the input's own number for it, this stays the
@@ -55,6 +70,8 @@ pub struct Version {
     pub settled: Box<[SymbolId]>,
     pub size: u32,
     pub inlining: Inlining,
+    /// Known only once it is simplified.
+    pub inlinable: Inlinable,
     pub has_assembly: bool,
     /// Known to have no divergent branch on a GPU.
     pub is_uniform: bool,
@@ -67,6 +84,7 @@ pub struct Outline<'v> {
     /// Rounded up to the next of the [`limits`].
     pub size: u32,
     pub inlining: Inlining,
+    pub inlinable: Inlinable,
     pub has_assembly: bool,
     pub holds_labels: bool,
 }
@@ -83,13 +101,12 @@ impl Version {
         Self {
             header,
             body: definition.body.clone(),
-            references: references
-                .map(|it| Edge { symbol: symbol(it.symbol), uses: it.uses, calls: it.calls })
-                .collect(),
+            references: references.map(|it| Edge::of(it, symbol(it.symbol))).collect(),
             origins: origins.collect(),
             settled: Box::default(),
             size: definition.size,
             inlining: definition.inlining,
+            inlinable: Inlinable::default(),
             has_assembly: !definition.assembly.is_empty(),
             is_uniform: false,
         }
@@ -100,13 +117,10 @@ impl Version {
             header: &self.header,
             size: limits::rounded(self.size),
             inlining: self.inlining,
+            inlinable: self.inlinable,
             has_assembly: self.has_assembly,
             holds_labels: self.references.iter().any(|edge| edge.uses.contains(Uses::LABEL)),
         }
-    }
-
-    pub fn callees(&self) -> impl Iterator<Item = SymbolId> {
-        self.references.iter().filter(|edge| edge.uses.contains(Uses::CALLED)).map(|edge| edge.symbol)
     }
 
     /// An input's bodies are counted with its summary.

@@ -102,9 +102,17 @@ impl<'g> View<'g> {
 
     /// Whether it is a constant, or a static that no code can change.
     pub fn is_constant(&self, id: SymbolId) -> bool {
+        self.declaration(id).binding.constant || self.usage_of_data(id).is_some_and(|usage| usage.only_read)
+    }
+
+    /// Whether it is a static whose value no code can learn.
+    pub fn is_only_written(&self, id: SymbolId) -> bool {
+        !self.declaration(id).binding.constant && self.usage_of_data(id).is_some_and(|usage| usage.only_written)
+    }
+
+    fn usage_of_data(&self, id: SymbolId) -> Option<Usage> {
         let declaration = self.declaration(id);
-        let is_plain = declaration.kind == Kind::Variable && declaration.plain_data;
-        declaration.binding.constant || is_plain && self.usage(id).is_some_and(|usage| usage.only_read)
+        (declaration.kind == Kind::Variable && declaration.plain_data).then(|| self.usage(id))?
     }
 
     /// What a definition is, if it is just another symbol with no offset.

@@ -1,4 +1,5 @@
-//! One more round of simplifying, for the functions in which an indirect call has become a direct one.
+//! One more round of simplifying, for the functions that have come to make a call which the inliner has not weighed. Mostly
+//! an indirect call has become a direct one.
 //!
 //! Nothing imports the result, so these functions need no order among themselves.
 
@@ -38,13 +39,13 @@ impl Devirtualized {
             let Some(task) = simplified.0.task(function).filter(|_| view.declaration(function).is_emitted) else {
                 return Ok(None);
             };
-            let late = late_callees(view, function, &task.manifest);
+            let rule = Rule { view, options: &mode.options, importer: function };
+            let late = late_callees(rule, &task.manifest);
             if late.is_empty() {
                 return Ok(None);
             }
             let subjects = view.with_labels(function);
             let mut composer = Composer::with_settled(view, Purpose::Optimization, Form::Simplified, &subjects);
-            let rule = Rule { view, options: &mode.options, importer: function };
             let is_in_cycle = |callee| order.in_one_cycle(function, callee);
             if !import_callees(&mut composer, rule, Form::Simplified, &late, is_in_cycle) {
                 return Ok(None);

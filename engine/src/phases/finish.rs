@@ -10,7 +10,7 @@ use super::results::{Bodies, Pieces};
 use crate::graph::{Census, Declaration, Facets, Form, Graph, SymbolId, View};
 use crate::plan::callees::late_callees;
 use crate::plan::compose::{Composer, Manifest, Purpose};
-use crate::plan::imports;
+use crate::plan::imports::{self, Rule};
 use crate::run::batch::Executor;
 use crate::run::cancel::{Stop, split_failed};
 use crate::statistics::Stage;
@@ -128,7 +128,8 @@ impl Finished {
         let is_inlined_away = usage.has_one_call || imports::is_small(&view, function, Form::Simplified);
         let was_wanted = self.wanted.is_reachable(function);
         let is_likely = declaration.is_emitted && (was_wanted || declaration.is_root || !is_inlined_away);
-        if mode.is_piecewise() && is_likely && late_callees(&view, function, unit).is_empty() {
+        let rule = Rule { view: &view, options: &mode.options, importer: function };
+        if mode.is_piecewise() && is_likely && late_callees(rule, unit).is_empty() {
             let only_called = is_only_called(&view, if was_wanted { &self.wanted } else { &order.census }, function);
             if let Ok(Planned { job, urgency, .. }) = plan_code(&view, mode, (function, Form::Simplified), only_called)
             {

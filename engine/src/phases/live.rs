@@ -32,9 +32,7 @@ fn piece(jobs: &Jobs<Pieces>, function: SymbolId) -> Option<(&Piece, &Manifest)>
 
 /// What a piece still uses.
 pub fn piece_edges<'p>((piece, manifest): (&'p Piece, &'p Manifest)) -> impl Iterator<Item = Edge> + 'p {
-    let references = piece.references.iter();
-    references
-        .filter_map(|it| Some(Edge { symbol: manifest.symbol(it.symbol as usize)?, uses: it.uses, calls: it.calls }))
+    piece.references.iter().filter_map(|it| Some(Edge::of(it, manifest.symbol(it.symbol as usize)?)))
 }
 
 impl Live {

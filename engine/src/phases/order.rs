@@ -10,7 +10,7 @@ use super::mode::Mode;
 use super::reach;
 use crate::graph::{Census, Facets, Form, Graph, SymbolId, SymbolReaders, Table, View};
 use crate::plan::cuts::{self, Call, Stake};
-use crate::plan::imports::{Import, Rule, Site};
+use crate::plan::imports::{Import, Rule};
 use crate::plan::schedule::Layers;
 
 pub struct Order {
@@ -51,11 +51,12 @@ impl Layers for Order {
     }
 }
 
+/// They matter only within a cycle.
 fn stakes(rule: Rule<'_>) -> Box<[(SymbolId, Stake)]> {
     let edges = rule.view.references(rule.importer, Form::Solved).iter().copied();
     let calls =
         edges.filter(|&edge| edge.uses.contains(Uses::CALLED) && edge.symbol != rule.importer && rule.is_known(edge));
-    let stake = |call| match rule.decide(call, Site::Own, Form::Solved) {
+    let stake = |call| match rule.decide(call, rule.site_in_cycle(), Form::Solved) {
         None => Stake::Attributes,
         Some(_) if rule.is_forced(call) => Stake::ForcedInlining,
         Some(Import::LastCall) => Stake::LastCall,

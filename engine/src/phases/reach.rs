@@ -15,7 +15,7 @@ pub fn recount(
 ) {
     for id in graph.changed(facets | Facets::DECLARATION) {
         let (declaration, mut edges) = (graph.declaration(id), edges(graph, id));
-        edges.extend(declaration.companions().map(|symbol| Edge { symbol, uses: Uses::empty(), calls: 0 }));
+        edges.extend(declaration.companions().map(|symbol| Edge::new(symbol, Uses::empty())));
         census.set(id, declaration.is_root, edges);
     }
     for id in census.settle() {

@@ -81,7 +81,7 @@ impl Results for Bodies {
         let is_uniform = reply.uniformity.is_some_and(|uniformity| !uniformity.has_divergent_branch());
         for (&id, (header, definition)) in ids.iter().zip(reply.subjects) {
             let version = translate(header, &definition, &ids, manifest)?;
-            let version = Version { settled: settled.clone(), is_uniform, ..version };
+            let version = Version { settled: settled.clone(), inlinable: reply.inlinable, is_uniform, ..version };
             graph.set_version(id, form, Some(version));
         }
         Ok(names)

@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 
 use optd_jobs::Uses;
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use super::compose::{Composer, Manifest, Role};
 use super::imports::{Rule, Site};
-use crate::graph::{Form, SymbolId, View};
+use crate::graph::{Edge, Form, SymbolId};
 
 /// Shows the importer, which is in `form`, the callees in `settled`, and through its imports those that were settled for
 /// them. All of these were simplified before it whatever the timing, which is what keeps the result reproducible.
@@ -21,10 +21,16 @@ pub fn import_callees(
     is_in_cycle: impl Fn(SymbolId) -> bool,
 ) -> bool {
     let mut any = false;
-    let site = if form == Form::Solved { Site::Own } else { Site::Exposed };
+    let is_second_round = form != Form::Solved;
+    let site = if is_second_round { Site::Exposed } else { Site::Own };
     let mut callers = VecDeque::from([(rule.importer, form, settled, site)]);
     while let Some((caller, form, settled, site)) = callers.pop_front() {
-        for &call in rule.view.references(caller, form).iter().filter(|it| settled.binary_search(&it.symbol).is_ok()) {
+        // By the second round every function is simplified, so an import's own late callees can come with it.
+        let is_late = |call: Edge| {
+            is_second_round && caller != rule.importer && call.uses.contains(Uses::CALLED) && rule.is_known(call)
+        };
+        let is_ready = |call: &&Edge| settled.binary_search(&call.symbol).is_ok() || is_late(**call);
+        for &call in rule.view.references(caller, form).iter().filter(is_ready) {
             let callee = call.symbol;
             composer.settle(callee);
             if !call.uses.contains(Uses::CALLED) {
@@ -47,26 +53,21 @@ pub fn import_callees(
     any
 }
 
-/// The functions that `function` calls once it is simplified, although no body in the unit for that did. Sorted.
-pub fn late_callees(view: &View<'_>, function: SymbolId, unit: &Manifest) -> Vec<SymbolId> {
-    let callees = |id, form| view.at(id, form).into_iter().flat_map(|version| version.callees());
-    let declared = unit.members.iter().filter(|shown| shown.role == Role::Declared).map(|shown| shown.symbol);
-    let mut late: FxHashSet<SymbolId> = declared.collect();
-    for shown in unit.members.iter() {
-        let form = match shown.role {
-            Role::Subject => Form::Solved,
-            Role::Imported(how) => how.form(),
-            _ => continue,
-        };
-        // What those bodies call is part of the unit, so it changes only with the function's job.
-        for called in view.unnoted().at(shown.symbol, form).into_iter().flat_map(|version| version.callees()) {
-            late.remove(&called);
+/// The callees that the inliner was not shown in `unit`, and that it may want now that the importer is simplified: their
+/// calls have become direct, were cut from a cycle, or have got a constant argument. Sorted.
+pub fn late_callees(rule: Rule<'_>, unit: &Manifest) -> Vec<SymbolId> {
+    let view = rule.view;
+    let roles: FxHashMap<SymbolId, Role> = unit.members.iter().map(|shown| (shown.symbol, shown.role)).collect();
+    let is_late = |call: &Edge| match roles.get(&call.symbol) {
+        Some(Role::Declared) => true,
+        Some(Role::Settled) => {
+            view.outline(call.symbol, Form::Simplified).is_some_and(|it| it.inlinable.is_made_so_by(call.constants))
         }
-    }
-    let is_exact =
-        |&callee: &SymbolId| view.declaration(callee).is_function() && !view.declaration(callee).interposable;
-    let mut late: Vec<_> =
-        callees(function, Form::Simplified).filter(|it| late.contains(it)).filter(is_exact).collect();
+        _ => false,
+    };
+    let calls = view.references(rule.importer, Form::Simplified).iter().filter(|it| it.uses.contains(Uses::CALLED));
+    let wanted = calls.filter(|&call| is_late(call) && rule.decide(*call, Site::Exposed, Form::Simplified).is_some());
+    let mut late: Vec<_> = wanted.map(|call| call.symbol).collect();
     late.sort_unstable();
     late
 }

@@ -267,6 +267,7 @@ impl<'v> Composer<'v> {
             comdat: declaration.comdat.as_deref().filter(|_| emitted).cloned(),
             retained: declaration.retained && emitted && self.purpose != Purpose::Output,
             only_called: self.only_called && position == 0,
+            only_written: self.optimizes() && self.form == Form::Solved && self.view.is_only_written(id),
             content,
         }
     }
@@ -316,12 +317,12 @@ pub fn shared_between_pieces(binding: Binding) -> Binding {
 
 /// The pattern names every field, so that a new one cannot be in the key without being in the print.
 fn print(member: &Member, identity: u32, identities: &[u32]) -> u32 {
-    let Member { name, kind, header, binding, comdat, retained, only_called, content } = member;
+    let Member { name, kind, header, binding, comdat, retained, only_called, only_written, content } = member;
     let content = match content {
         Content::Body(body, references, _origins) => {
             references.iter().fold(fingerprint(body), |all, &used| fingerprint((all, identities[used as usize])))
         }
         other => fingerprint(other),
     };
-    fingerprint((identity, name, kind, header, binding, comdat, retained, only_called, content))
+    fingerprint((identity, name, kind, header, binding, comdat, retained, only_called, only_written, content))
 }

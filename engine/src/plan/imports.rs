@@ -21,7 +21,7 @@ pub enum Import {
 pub enum Site {
     /// In its own body, where the census has counted it.
     Own,
-    /// Brought to light since, and not yet weighed by the inliner.
+    /// Not yet weighed by the inliner, and perhaps one of several copies.
     Exposed,
     /// In an import, where the inliner has declined it once.
     Declined,
@@ -80,10 +80,12 @@ impl Rule<'_> {
             _ if call.uses.contains(Uses::FORCED_INLINE) => return Some(Import::Shared),
             Inlining::Never => return None,
             _ if self.options.level == Level::O0 || site == Site::Remote => return None,
-            _ if site == Site::Declined => limits::INDIRECT,
             _ if site == Site::Own && outline.size <= self.last_call_limit(call) && self.has_one_call(callee) => {
                 return Some(Import::LastCall);
             }
+            _ if outline.inlinable.is_made_so_by(call.constants) => limits::LAST_CALL,
+            _ if site == Site::Declined => limits::INDIRECT,
+            _ if outline.inlinable.as_it_is => limits::LAST_CALL,
             Inlining::Hinted => limits::HINTED,
             Inlining::Allowed => limits::DIRECT,
         };
@@ -93,10 +95,21 @@ impl Rule<'_> {
     /// Chains of last calls make functions so large that an edit anywhere in one takes most of a second. Outside a loop the
     /// call costs little, unless the caller is a mere wrapper that may yet be inlined into one.
     fn last_call_limit(self, call: Edge) -> u32 {
-        let is_wrapper =
-            || self.view.outline(self.importer, Form::Solved).is_some_and(|it| it.size <= limits::SURELY_INLINED[0]);
-        let gains_little = self.options.keep_large_apart && !call.uses.contains(Uses::IN_LOOP) && !is_wrapper();
+        let gains_little = self.options.keep_large_apart
+            && !call.uses.contains(Uses::IN_LOOP)
+            && !self.importer_is_within(limits::SURELY_INLINED[0]);
         if gains_little { limits::HINTED } else { limits::LAST_CALL }
+    }
+
+    fn importer_is_within(self, limit: u32) -> bool {
+        self.view.outline(self.importer, Form::Solved).is_some_and(|it| it.size <= limit)
+    }
+
+    /// The importer's own calls, as they count within a cycle. There LLVM mostly inlines a guard into some caller first, so
+    /// that its call is no longer the last. One that swallowed its callee would be too large for all its callers.
+    pub fn site_in_cycle(self) -> Site {
+        let is_shared_guard = self.importer_is_within(limits::GUARD) && !self.has_one_call(self.importer);
+        if is_shared_guard { Site::Exposed } else { Site::Own }
     }
 
     /// Whether inlining its one call would leave the function dead.
@@ -124,6 +137,7 @@ impl Rule<'_> {
         };
         let has_outgrown =
             fits(Form::Solved, limits::SURELY_INLINED) && !fits(Form::Simplified, [limits::DIRECT, limits::HINTED]);
+        let site = if site == Site::Own { self.site_in_cycle() } else { site };
         match self.decide(call, site, Form::Simplified) {
             Some(Import::LastCall) => Some(Import::LastCall),
             _ if has_outgrown && !self.is_forced(call) => {

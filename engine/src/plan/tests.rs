@@ -1,6 +1,6 @@
 //! What a function's unit holds, and which edits reach it, on graphs that are made by hand.
 
-use optd_jobs::{Blob, Content, Digest, Inlining, Kind, Linkage, Options, Settings, Uses};
+use optd_jobs::{Blob, Content, Digest, Inlinable, Inlining, Kind, Linkage, Options, Settings, Uses};
 
 use super::callees::import_callees;
 use super::compose::{Composer, Purpose, Role};
@@ -15,7 +15,7 @@ struct Fixture {
 }
 
 fn call(symbol: SymbolId) -> Edge {
-    Edge { symbol, uses: Uses::CALLED, calls: 1 }
+    Edge::new(symbol, Uses::CALLED)
 }
 
 impl Fixture {
@@ -55,6 +55,7 @@ impl Fixture {
             settled: edges.iter().map(|edge| edge.symbol).collect(),
             size,
             inlining: Inlining::Allowed,
+            inlinable: Inlinable::default(),
             has_assembly: false,
             is_uniform: false,
         };
@@ -69,7 +70,8 @@ impl Fixture {
     fn plan(&mut self, function: SymbolId) -> (Digest, Vec<Role>) {
         let view = View::new(&self.graph, Some(&self.census));
         let mut composer = Composer::new(&view, Purpose::Optimization, Form::Solved, &[function]);
-        let callees: Vec<SymbolId> = view.at(function, Form::Solved).unwrap().callees().collect();
+        let calls = view.references(function, Form::Solved).iter().filter(|edge| edge.uses.contains(Uses::CALLED));
+        let callees: Vec<SymbolId> = calls.map(|edge| edge.symbol).collect();
         let rule = Rule { view: &view, options: &Options::default(), importer: function };
         import_callees(&mut composer, rule, Form::Solved, &callees, |_| false);
         let (unit, manifest) = composer.finish().unwrap();
@@ -121,7 +123,7 @@ fn a_use_elsewhere_reaches_those_who_relied_on_there_being_none() {
     let mut fixture = Fixture::new();
     let variable = fixture.add("variable", Kind::Variable, Linkage::Internal, 4, &[]);
     let helper = fixture.add("helper", Kind::Function, Linkage::Internal, 500, &[]);
-    let [read, write] = [Uses::READ, Uses::WRITTEN].map(|uses| Edge { symbol: variable, uses, calls: 0 });
+    let [read, write] = [Uses::READ, Uses::WRITTEN].map(|uses| Edge::new(variable, uses));
     let [user, other] = [&[read, call(helper)][..], &[]].map(|edges| fixture.function("function", 5, edges));
     assert_eq!(fixture.plan(user).1, [Role::Constant, Role::Imported(Import::LastCall)]);
 

@@ -65,7 +65,7 @@ impl Module {
 
     fn define(mut self, kind: Kind, name: &str, uses: &[(&str, Uses)]) -> Self {
         self.number(name);
-        let references = uses.iter().map(|&(used, uses)| Reference { symbol: self.number(used), uses, calls: 0 });
+        let references = uses.iter().map(|&(used, uses)| Reference::new(self.number(used), uses));
         let definition = Definition {
             body: Blob::new(Vec::new()),
             references: references.collect(),
