@@ -13,7 +13,7 @@ pub const LAST_CALL: u32 = 4000;
 /// Without and with a hint: sizes that stay under the inliner's thresholds even with a few calls among them.
 pub const SURELY_INLINED: [u32; 2] = [30, 45];
 /// For a function that is little more than a test and a call.
-pub const GUARD: u32 = 12;
+pub const GUARD: u32 = 10;
 /// Calls cost so much on a GPU that LLVM multiplies its thresholds by this.
 pub const GPU_SCALE: u32 = 11;
 
