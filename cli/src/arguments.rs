@@ -244,6 +244,9 @@ pub struct How {
     /// Put each variable in a section of its own
     #[arg(long)]
     data_sections: bool,
+    /// In an object, emit static functions with the same code once, and equal literals too
+    #[arg(long)]
+    merge_functions: bool,
     /// The CPU for functions that do not name one
     #[arg(long, value_name = "NAME")]
     cpu: Option<String>,
@@ -279,6 +282,7 @@ impl How {
             emit,
             function_sections,
             data_sections,
+            merge_functions: self.merge_functions,
             cpu: self.cpu.clone(),
             relocation,
             gvn,

@@ -100,6 +100,9 @@ impl Program {
         let Self { mode, graph, finished, live, data, unsplit, .. } = self;
         let mut warnings = Vec::new();
         let files = if mode.is_piecewise() {
+            if mode.options.merge_functions {
+                live.fold(graph, &changes, finished);
+            }
             let mut recompiled = unsplit.update(graph, &changes, mode, executor)?;
             recompiled.extend(data.update(graph, (&changes, live), mode, executor)?);
             executor.timeline.end_phase("data");
@@ -216,7 +219,7 @@ impl Program {
             self.body_jobs().map(|jobs| jobs.footprint()).into_iter().chain(self.code_jobs().map(|it| it.footprint()));
         let Self { graph, resolver, solution, order, finished, live, data, unsplit, linked, .. } = self;
         let symbols = [graph.footprint(), resolver.footprint(), solution.footprint(), order.footprint()];
-        let reach = [finished.wanted.footprint(), live.census.footprint()];
+        let reach = [finished.wanted.footprint(), live.census.footprint(), live.folded.footprint()];
         jobs.chain(symbols).chain(reach).chain([data.0.footprint(), unsplit.0.footprint(), linked.footprint()]).sum()
     }
 }

@@ -48,6 +48,9 @@ pub struct Options {
     /// Leave a large function's only call in place where inlining it gains least. Only `optd cargo` sets it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keep_large_apart: bool,
+    /// In an object, emit equal static functions and equal literals once.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub merge_functions: bool,
 }
 
 /// Declares an enum that the command line, the config file and JSON all spell the same way.

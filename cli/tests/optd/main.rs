@@ -10,6 +10,7 @@ mod edits;
 mod examples;
 mod faults;
 mod fingerprint;
+mod folding;
 mod fuzz;
 mod generated;
 mod history;

@@ -64,6 +64,11 @@ impl Census {
         self.nodes[id].depth > 0
     }
 
+    /// Those that have an edge to `id`, reachable or not.
+    pub fn users(&self, id: SymbolId) -> impl Iterator<Item = SymbolId> {
+        self.users.range((id, SymbolId(0))..=(id, SymbolId(u32::MAX))).map(|&(_, user)| user)
+    }
+
     pub fn footprint(&self) -> usize {
         self.nodes.footprint() + self.users.len() * (size_of::<Edge>() + size_of::<(SymbolId, SymbolId)>() * 3 / 2)
     }
@@ -103,9 +108,8 @@ impl Census {
 
     /// The depth of a reachable user, if there is one under `limit`.
     fn support(&self, id: SymbolId, limit: u32) -> Option<u32> {
-        let users = self.users.range((id, SymbolId(0))..=(id, SymbolId(u32::MAX)));
         let root = self.nodes[id].is_root.then_some(0);
-        root.or_else(|| users.map(|&(_, user)| self.nodes[user].depth).find(|depth| (1..limit).contains(depth)))
+        root.or_else(|| self.users(id).map(|user| self.nodes[user].depth).find(|depth| (1..limit).contains(depth)))
     }
 
     /// Shallow symbols go first, so that any support which is found is there to stay.

@@ -117,7 +117,7 @@ impl<'p> Planner<'p> {
         let (graph, Sources { finished, live, data, unsplit }) = (self.graph, self.sources);
         let residents = graph.residents(self.input);
         self.numbers.reserve(residents.len());
-        for &id in residents.iter().filter(|&&id| graph.declaration(id).is_emitted) {
+        for &id in residents.iter().filter(|&&id| graph.declaration(id).is_emitted && live.folded.leader(id) == id) {
             // A dead definition is listed too, so that a stray reference to it is an error here and not at link time.
             let is_listed = !graph.declaration(id).is_local() || live.is_emitted(graph, id);
             let number = is_listed.then(|| self.list(id, Home::Here)).flatten();
@@ -175,16 +175,16 @@ impl<'p> Planner<'p> {
         Some(self.partition.symbols.len() as u32 - 1)
     }
 
-    /// The entry of any symbol, listed now if it is from elsewhere. `None` for a dead static.
+    /// The entry of any symbol or of its leader, listed now if it is from elsewhere. `None` for a dead static.
     fn number(&mut self, id: SymbolId) -> Option<u32> {
         if let Some(&number) = self.numbers.get(&id) {
             return number;
         }
         let graph = self.view.read(id, Facets::DECLARATION | Facets::NAME | Facets::HOME | Facets::LIVENESS);
-        let declaration = graph.declaration(id);
+        let (declaration, leader) = (graph.declaration(id), self.sources.live.folded.leader(id));
         let home = if declaration.is_emitted { Home::OtherPartition } else { Home::Outside };
         let is_listed = !declaration.is_local() || self.sources.live.is_emitted(graph, id);
-        let number = is_listed.then(|| self.list(id, home)).flatten();
+        let number = if leader == id { is_listed.then(|| self.list(id, home)).flatten() } else { self.number(leader) };
         self.numbers.insert(id, number);
         number
     }

@@ -3,10 +3,12 @@
 use optd_jobs::Piece;
 
 use super::finish::{Finished, is_only_called, is_output, plan_code};
+use super::fold::Folded;
 use super::jobs::Jobs;
 use super::mode::Mode;
 use super::order::Order;
 use super::reach;
+use super::resolve::Changes;
 use super::results::Pieces;
 use crate::graph::{Census, Edge, Facets, Form, Graph, SymbolId};
 use crate::plan::compose::Manifest;
@@ -18,11 +20,13 @@ pub struct Live {
     pub census: Census,
     /// Second pieces, for the functions whose address was taken only by code that the late passes removed.
     pub without_landing_pads: Jobs<Pieces>,
+    pub folded: Folded,
 }
 
 impl Default for Live {
     fn default() -> Self {
-        Self { census: Census::default(), without_landing_pads: Jobs::new(Stage::Finish, Pieces::default()) }
+        let (census, pieces, folded) = Default::default();
+        Self { census, without_landing_pads: Jobs::new(Stage::Finish, pieces), folded }
     }
 }
 
@@ -37,11 +41,17 @@ pub fn piece_edges<'p>((piece, manifest): (&'p Piece, &'p Manifest)) -> impl Ite
 
 impl Live {
     pub fn is_emitted(&self, graph: &Graph, id: SymbolId) -> bool {
-        self.census.is_reachable(id) && graph.declaration(id).is_emitted
+        self.census.is_reachable(id) && graph.declaration(id).is_emitted && self.folded.leader(id) == id
     }
 
     pub fn code<'c>(&'c self, finished: &'c Finished, function: SymbolId) -> Option<(&'c Piece, &'c Manifest)> {
         piece(&self.without_landing_pads, function).or_else(|| piece(&finished.code, function))
+    }
+
+    pub fn fold(&mut self, graph: &mut Graph, changes: &Changes, finished: &Finished) {
+        let mut folded = std::mem::take(&mut self.folded);
+        folded.update(graph, (changes, &self.census), |function| self.code(finished, function));
+        self.folded = folded;
     }
 
     pub fn update(

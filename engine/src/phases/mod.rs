@@ -10,6 +10,7 @@ pub mod analyze;
 pub mod conclude;
 pub mod devirtualize;
 pub mod finish;
+pub mod fold;
 pub mod live;
 pub mod order;
 pub mod simplify;

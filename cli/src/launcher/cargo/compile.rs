@@ -185,6 +185,7 @@ impl Compile {
             // It is the linker that strips, so a static library keeps what it has.
             strip_debug_info: self.is_on("strip") && !(self.has_type("staticlib") && self.is_on("debuginfo")),
             keep_large_apart: true,
+            merge_functions: level != Level::O1,
             ..Options::default()
         }
     }

@@ -54,3 +54,19 @@ fn c_links_against_both_kinds_of_library() {
         assert!(theirs.starts_with("4\n4\nBASE\n"), "{theirs}");
     }
 }
+
+#[test]
+fn instantiations_with_the_same_code_are_emitted_once() {
+    let project = Project::workspace("small");
+    project.write(
+        "src/main.rs",
+        "use std::hint::black_box;
+        #[inline(never)] fn middle<T: Copy>(items: &[T]) -> T { items[items.len() / 2] }
+        fn main() {
+            let (a, b, c) = (black_box(&[1u32, 2][..]), black_box(&[3i32][..]), black_box(&[4u8][..]));
+            println!(\"{} {} {}\", middle(a), middle(b), middle(c));
+        }",
+    );
+    assert_eq!(project.linked(1, "optd cargo run --release").0, "2 3 4\n");
+    assert_eq!(project.shell("nm --demangle target/release/small-app | grep -c small_app::middle"), "2\n");
+}

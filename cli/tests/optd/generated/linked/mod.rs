@@ -16,7 +16,7 @@ use crate::support::*;
 const OPTIONS: [&[&str]; 7] = [
     &["--export", "run"],
     &[],
-    &["--export", "run", "--export", "i0", "-O3"],
+    &["--export", "run", "--export", "i0", "-O3", "--merge-functions"],
     &["--export", "run", "--emit", "ll"],
     &["-Os", "--function-sections", "--solver", "check"],
     &["--export", "run", "-O0"],
