@@ -30,17 +30,17 @@ macro_rules! suites {
 }
 
 suites! {
-    arrayvec "0.7.9", "false", 1;
-    bytes "1.12.2", "false", 1;
-    dufs "0.47.0", "fat", 1;
-    either "1.19.0", "thin", 1;
-    indexmap "2.15.0", "false", 1;
-    inventory "0.3.29", "fat", 1;
-    jaq "3.1.2", "fat", 1;
-    linkme "0.3.40", "false", 1;
-    memchr "2.8.4", "false", 1;
-    parking_lot "0.13.0", "false", 1;
-    ripgrep "15.2.0", "fat", 1;
-    semver "1.0.28", "fat", 1;
-    thread_local "1.1.10", "fat", 1;
+    arrayvec "0.7.9", "false", 99;
+    bytes "1.12.2", "false", 1327;
+    dufs "0.47.0", "fat", 224;
+    either "1.19.0", "thin", 69;
+    indexmap "2.15.0", "false", 232;
+    inventory "0.3.29", "fat", 11;
+    jaq "3.1.2", "fat", 21;
+    linkme "0.3.40", "false", 23;
+    memchr "2.8.4", "false", 166;
+    parking_lot "0.13.0", "false", 116;
+    ripgrep "15.2.0", "fat", 446;
+    semver "1.0.28", "fat", 38;
+    thread_local "1.1.10", "fat", 11;
 }
