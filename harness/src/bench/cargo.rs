@@ -89,7 +89,9 @@ impl Tree {
 }
 
 pub fn measure(optd: &Path, program: &'static RustProgram, edits: usize, all_peers: bool, report: &mut Report) {
-    let (tree, name) = (Tree { sandbox: Sandbox::new(optd), program }, program.package);
+    // jaq's allocator is C that has the time of its compile in a string.
+    let sandbox = Sandbox::new(optd).with("SOURCE_DATE_EPOCH", "0");
+    let (tree, name) = (Tree { sandbox, program }, program.package);
     program.unpack(&tree.sandbox.path(""));
     run(tree.sandbox.command("cp").arg("-rT").arg(RIPGREP.original()).arg("corpus"));
     tree.sandbox.shell("cd program; cargo fetch");
