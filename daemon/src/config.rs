@@ -92,6 +92,16 @@ pub fn parse_duration(text: &str) -> Parsed<Duration> {
     duration.ok_or_else(|| "expected a time such as 90s or 30m".into())
 }
 
+/// A program whose graph does not fit pays for all its functions in every build, so the limit grows with the machine.
+fn default_graph_memory() -> String {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory();
+    // Without /proc the total is 0, and asking for the limits would panic.
+    let limits = (system.total_memory() > 0).then(|| system.cgroup_limits()).flatten();
+    let bytes = limits.map_or(system.total_memory(), |limits| limits.total_memory);
+    format!("{}MiB", ((bytes / 8) >> 20).max(768))
+}
+
 fn parse_jobs(text: &str) -> Parsed<usize> {
     text.parse().ok().filter(|jobs| (1..=1024).contains(jobs)).ok_or_else(|| "expected a number from 1 to 1024".into())
 }
@@ -245,7 +255,7 @@ impl Config {
         let mut reader = Reader { path, text: &text, settings: Vec::new() };
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get).to_string();
         let cache_bytes = reader.setting("cache_size", file.cache_size, "5GiB", parse_size)?;
-        let graph_memory = reader.setting("graph_memory", file.graph_memory, "768MiB", parse_size)?;
+        let graph_memory = reader.setting("graph_memory", file.graph_memory, &default_graph_memory(), parse_size)?;
         let workers = reader.setting("jobs", file.jobs, &cores, parse_jobs)?;
         let log_level = reader.setting("log_level", file.log_level, "info", parse_level)?;
         let time = reader.setting("job_timeout", file.job_timeout, "30m", parse_timeout)?;

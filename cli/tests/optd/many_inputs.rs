@@ -274,8 +274,13 @@ fn graphs_keep_to_their_memory_and_lose_nothing_by_it() {
     let build = |output| sandbox.build("main.ll", output, &["tens.ll", "ones.ll"]);
     build("first.o");
     let [programs, one, limit] = graphs();
-    assert!(programs == 1 && one > 0 && limit == 768 << 20);
-    assert_contains(&sandbox.optd(&["status"]), &["of 768.0 MiB for 1 program"]);
+    let memory = sandbox.shell(
+        "echo $(($(sed -n 's/MemTotal://; s/kB//p; q' /proc/meminfo) * 1024))
+        cat /sys/fs/cgroup/memory{.max,/memory.limit_in_bytes} || true",
+    );
+    let memory = memory.lines().filter_map(|line| line.parse::<u64>().ok()).min().unwrap();
+    assert!(programs == 1 && one > 0 && limit >> 20 == (memory >> 23).max(768), "{limit} of {memory}");
+    assert_contains(&sandbox.optd(&["status"]), &["iB for 1 program"]);
 
     sandbox.write("instance/config.toml", format!("graph_memory = {}", one * 3 / 2));
     sandbox.optd(&["reload"]);
