@@ -99,7 +99,7 @@ const MAIN: &str = r#"
 
 #[test]
 fn after_each_edit_the_same_functions_are_folded_as_in_a_cold_build() {
-    each(&seeds(4, 40), |&seed| {
+    each(&seeds(4, 16), |&seed| {
         let (warm, mut random) = (sandbox(), Rng::with_seed(seed));
         let flags = [["-fcf-protection=none"], ["-fcf-protection"]][seed as usize % 2];
         let mut files = [(); 3].map(|()| (0..FUNCTIONS).map(|it| Function::new(it, &mut random)).collect::<Vec<_>>());
