@@ -32,6 +32,16 @@ struct Contents {
     references: Vec<SymbolId>,
 }
 
+impl Contents {
+    /// The bytes know a static by its member's number, and a piece lists its references in the order of the IR. So equal
+    /// bytes and equal lists are not enough: each reference must also be the same member.
+    fn of_code(piece: &Piece, manifest: &Manifest) -> Self {
+        let members: Vec<u32> = piece.references.iter().map(|it| it.symbol).collect();
+        let references = members.iter().filter_map(|&member| manifest.symbol(member as usize)).collect();
+        Self { bytes: Digest::of(&(&piece.object, members)), references }
+    }
+}
+
 impl Folded {
     /// The symbol that is emitted in the place of `id`, which mostly is `id`.
     pub fn leader(&self, id: SymbolId) -> SymbolId {
@@ -93,8 +103,7 @@ fn contents<'p>(
     if declaration.kind == Kind::Function {
         // A debugger must find each function at an address of its own.
         let (piece, manifest) = code(id).filter(|(_, manifest)| manifest.origins.is_empty())?;
-        let references = piece.references.iter().filter_map(|it| manifest.symbol(it.symbol as usize)).collect();
-        (is_unnamed || !usage.address_taken).then(|| Contents { bytes: piece.object.digest(), references })
+        (is_unnamed || !usage.address_taken).then(|| Contents::of_code(piece, manifest))
     } else {
         let version = graph.at(id, Form::Input).filter(|_| declaration.is_literal() && is_unnamed)?;
         let references = version.references.iter().map(|edge| edge.symbol).collect();
@@ -133,5 +142,25 @@ impl Round {
             }
         }
         moved
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use optd_jobs::{Blob, Reference, Uses};
+
+    use super::*;
+    use crate::plan::compose::{Role, Shown};
+
+    #[test]
+    fn code_whose_placeholders_mean_each_others_symbols_is_not_equal() {
+        let contents = |members: [u32; 2], mentioned: [u32; 2]| {
+            let members = members.map(|id| Shown { symbol: SymbolId(id), role: Role::Declared, print: 0 }).into();
+            let references = mentioned.map(|member| Reference::new(member, Uses::ESCAPES)).into();
+            let piece = Piece { object: Blob::new(b"the same code".into()), references, warnings: Vec::new() };
+            let Contents { bytes, references } = Contents::of_code(&piece, &Manifest { members, origins: [].into() });
+            (bytes, references)
+        };
+        assert!(contents([7, 8], [0, 1]) != contents([8, 7], [1, 0]));
     }
 }
