@@ -76,10 +76,10 @@ fn workers_that_share_a_large_file_read_what_one_does() {
     }
 }
 
-/// Memory levels off after a few evictions, when sled's buffers have all been touched. The first half of a run has them.
+/// Memory levels off after a few evictions, when sled's buffers have all been touched. That takes some 330 builds, which
+/// the first half of a run has.
 #[test]
 fn rebuilds_leave_nothing_behind() {
-    // Memory levels off with the first evictions, after some 330 builds, and the first half has to include those.
     let (limit, count) = (effort(400_000, 4_000_000), effort(1000, 10_000));
     let sandbox = sandbox().with("OPTD_CACHE_SIZE", &limit.to_string());
     let daemon = sandbox.daemon();

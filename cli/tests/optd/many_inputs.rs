@@ -280,7 +280,9 @@ fn graphs_keep_to_their_memory_and_lose_nothing_by_it() {
     );
     let memory = memory.lines().filter_map(|line| line.parse::<u64>().ok()).min().unwrap();
     assert!(programs == 1 && one > 0 && limit >> 20 == (memory >> 23).max(768), "{limit} of {memory}");
-    assert_contains(&sandbox.optd(&["status"]), &["iB for 1 program"]);
+    sandbox.write("instance/config.toml", "graph_memory = \"768MiB\"");
+    sandbox.optd(&["reload"]);
+    assert_contains(&sandbox.optd(&["status"]), &["of 768.0 MiB for 1 program"]);
 
     sandbox.write("instance/config.toml", format!("graph_memory = {}", one * 3 / 2));
     sandbox.optd(&["reload"]);
