@@ -58,7 +58,9 @@ pub struct Sandbox {
 impl Sandbox {
     /// `optd` is the path of that binary; the others are beside it.
     pub fn new(optd: impl AsRef<Path>) -> Self {
-        let folder = tempfile::Builder::new().prefix("optd-").tempdir().expect("a temporary folder");
+        // The path is in debug info. GNU ld would merge a variable's name with a random ending that equals it, and
+        // `llvm-dwarfdump --verify` rejects such a string.
+        let folder = tempfile::Builder::new().prefix("optd-").suffix("-0").tempdir().expect("a temporary folder");
         Self { folder, binaries: optd.as_ref().with_file_name(""), environment: Vec::new() }
     }
 
