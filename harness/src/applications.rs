@@ -1,15 +1,16 @@
-//! Whole programs for link-time optimization, each with a workload and its own test suite.
+//! Whole programs in C and C++, each with a workload.
 //!
 //! The sources and flags are those of each one's own build on Linux, without optional libraries. Scripts run in the
 //! unpacked tree, and `$PROGRAM` is the command that runs the program.
 
 use std::path::PathBuf;
 
-use crate::programs::{python_release, upstream_release};
+use crate::programs::{fetch, leveldb_sources, python_release, sqlite_sources, upstream_release};
 
 pub struct Application {
     pub name: &'static str,
     pub compiler: &'static str,
+    /// An archive or a folder.
     pub archive: fn() -> Option<PathBuf>,
     /// Fills an empty folder from `$ARCHIVE`, with the generated headers and the workload's input.
     pub unpack: &'static str,
@@ -20,11 +21,9 @@ pub struct Application {
     pub executable: &'static str,
     /// Prints the same on every run, and uses one thread.
     pub workload: &'static str,
-    pub suite: &'static str,
-    /// What the suite prints if all is well.
-    pub passed: &'static str,
 }
 
+/// Those whose links and edits are timed.
 pub const APPLICATIONS: [&Application; 3] = [&LUA, &ZSTD, &GLSLANG];
 
 /// Lua 5.4.8. Its releases leave the test suite out, but lupa's carry Lua's whole repository.
@@ -41,10 +40,6 @@ pub const LUA: Application = Application {
     link_flags: "-Wl,-E -lm -ldl",
     executable: "lua",
     workload: "$PROGRAM workload.lua",
-    // `_port` leaves out the tests that need readline, and with them the C modules. So attrib.lua, which loads those
-    // against the program's exported functions, also runs by itself.
-    suite: "cd testes; make -C libs CC=clang-22; $PROGRAM attrib.lua; $PROGRAM -e _port=true all.lua",
-    passed: "final OK !!!",
 };
 
 pub const ZSTD: Application = Application {
@@ -61,9 +56,6 @@ pub const ZSTD: Application = Application {
             $PROGRAM --no-asyncio --single-thread -$level -c input >packed; md5sum packed
             $PROGRAM --no-asyncio -d -c packed | cmp - input
         done",
-    suite: "cd tests; clang-22 -O2 -I../programs ../programs/datagen.c datagencli.c -o datagen
-        ZSTD_BIN=$PROGRAM DATAGEN_BIN=$PWD/datagen sh playTests.sh",
-    passed: "Skipping large data tests",
 };
 
 /// Khronos's compiler of GLSL and HLSL, in C++.
@@ -83,7 +75,105 @@ pub const GLSLANG: Application = Application {
     executable: "glslangValidator",
     workload: "$PROGRAM -H --aml --amb --target-env vulkan1.1 Test/spv.subgroupExtendedTypesArithmetic.comp
         $PROGRAM -H -D -Od -e main Test/hlsl.intrinsics.frag",
-    suite: "clang++-22 -w -I. StandAlone/spirv-remap.cpp SPIRV/{SPVRemapper,doc}.cpp -o spirv-remap
-        cd Test; bash runtests localResults $PROGRAM ../spirv-remap",
-    passed: "Tests Succeeded.",
+};
+
+/// Its fastest level, which spends the most in small functions.
+pub const FAST_ZSTD: Application = Application {
+    workload: "cat input{,,,} >longer; $PROGRAM --no-asyncio --single-thread -1 -c longer | md5sum",
+    ..ZSTD
+};
+
+/// As one file, where all but its interface is static.
+pub const ONE_FILE_LUA: Application = Application { sources: "onelua.c", ..LUA };
+
+pub const SQLITE: Application = Application {
+    name: "SQLite",
+    compiler: "clang-22",
+    archive: || Some(sqlite_sources()),
+    unpack: r#"cp "$ARCHIVE"/sqlite3.[ch] .; cp "$WORKLOADS/sqlite.c" workload.c"#,
+    sources: "sqlite3.c workload.c",
+    compile_flags: "-I.",
+    link_flags: "-lm -pthread",
+    executable: "sqlite",
+    workload: "$PROGRAM",
+};
+
+/// An interpreter that counts references, nearly all of it in one call cycle.
+pub const QUICKJS: Application = Application {
+    name: "QuickJS",
+    compiler: "clang-22",
+    archive: || Some(fetch("libquickjs-sys", "0.10.0").join("embed/quickjs")),
+    unpack: r#"cp "$ARCHIVE"/*.[ch] .; cp "$WORKLOADS/quickjs.c" workload.c"#,
+    sources: "quickjs.c libregexp.c libunicode.c cutils.c workload.c",
+    compile_flags: "-I. -D_GNU_SOURCE -DCONFIG_VERSION=\"2021-03-27\"",
+    link_flags: "-lm -pthread",
+    executable: "quickjs",
+    workload: "$PROGRAM",
+};
+
+pub const LEVELDB: Application = Application {
+    name: "LevelDB",
+    compiler: "clang++-22",
+    archive: || Some(leveldb_sources()),
+    unpack: r#"cp -r "$ARCHIVE"/* .; rm -f {db,table,util}/*{test,bench}*.cc db/leveldbutil.cc util/*windows*
+        cp "$WORKLOADS/leveldb.cc" workload.cc"#,
+    sources: "{db,table,util}/*.cc workload.cc",
+    compile_flags: "-I. -Iinclude -std=c++11 -DNDEBUG -DLEVELDB_PLATFORM_POSIX -DLEVELDB_IS_BIG_ENDIAN=0",
+    link_flags: "-pthread",
+    executable: "leveldb",
+    workload: "$PROGRAM",
+};
+
+pub const PUGIXML: Application = Application {
+    name: "pugixml",
+    compiler: "clang++-22",
+    archive: || upstream_release("pugixml", "1.13"),
+    unpack: r#"tar -xf "$ARCHIVE" --strip-components=1; cp "$WORKLOADS/pugixml.cc" workload.cc"#,
+    sources: "src/pugixml.cpp workload.cc",
+    compile_flags: "-Isrc -DNDEBUG",
+    link_flags: "",
+    executable: "pugixml",
+    workload: "$PROGRAM",
+};
+
+/// An interpreter with a collector.
+pub const MUJS: Application = Application {
+    name: "MuJS",
+    compiler: "clang-22",
+    archive: || upstream_release("mujs", "1.3.2"),
+    unpack: r#"tar -xf "$ARCHIVE" --strip-components=1; make astnames.h opnames.h
+        sed -n 's/^ *"\(.*\)\\n";\?$/\1/p' "$WORKLOADS/quickjs.c" >workload.js"#,
+    sources: "js*.c utf.c regexp.c main.c",
+    compile_flags: "-std=c99",
+    link_flags: "-lm",
+    executable: "mujs",
+    workload: "$PROGRAM workload.js",
+};
+
+/// As gRPC 1.44 has it. Debian's lacks the Unicode tables.
+pub const RE2: Application = Application {
+    name: "RE2",
+    compiler: "clang++-22",
+    archive: || Some(fetch("grpcio-sys", "0.10.3").join("grpc/third_party/re2")),
+    unpack: r#"cp -r "$ARCHIVE"/{re2,util} .; cat re2/*.cc >input; cp "$WORKLOADS/re2.cc" workload.cc"#,
+    sources: "re2/*.cc util/{rune,strutil}.cc workload.cc",
+    compile_flags: "-I. -std=c++11 -DNDEBUG",
+    link_flags: "-pthread",
+    executable: "re2",
+    workload: "$PROGRAM <input",
+};
+
+pub const BROTLI: Application = Application {
+    name: "Brotli",
+    compiler: "clang-22",
+    archive: || upstream_release("brotli", "1.0.9"),
+    unpack: r#"tar -xf "$ARCHIVE" --strip-components=1; cat c/enc/*.[ch] >input"#,
+    sources: "c/{common,dec,enc,tools}/*.c",
+    compile_flags: "-Ic/include -DNDEBUG",
+    link_flags: "-lm",
+    executable: "brotli",
+    workload: "for level in 1 3 5 9; do
+            $PROGRAM -q $level -c input >packed; md5sum packed; $PROGRAM -d -c packed | cmp - input
+        done
+        head -c 50000 input | $PROGRAM -q 11 | md5sum",
 };

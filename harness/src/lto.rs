@@ -1,4 +1,4 @@
-//! An application in a sandbox, built with link-time optimization by optd and by its peers.
+//! An application in a sandbox, built by optd and by its peers, with link-time optimization or without.
 
 use std::collections::BTreeSet;
 use std::process::Command;
@@ -17,6 +17,9 @@ pub enum Way {
     Full,
     /// With its cache.
     Thin,
+    /// Through `optd-cc`, without LTO.
+    OptdByFile,
+    ByFile,
 }
 
 impl Way {
@@ -26,6 +29,8 @@ impl Way {
             Self::Optd => "optd",
             Self::Full => "full",
             Self::Thin => "thin",
+            Self::OptdByFile => "optd-by-file",
+            Self::ByFile => "by-file",
         }
     }
 }
@@ -60,6 +65,11 @@ impl Logged {
         self.outcome == "per-function"
     }
 
+    /// A link that has no bitcode.
+    pub fn is_plain_link(&self) -> bool {
+        self.reason.as_deref() == Some("link")
+    }
+
     /// A file that optd compiled in one piece.
     pub fn is_whole_compile(&self) -> bool {
         self.outcome == "whole" && !self.link
@@ -80,7 +90,7 @@ impl Tree {
     /// `None` if the application cannot be downloaded, which is reported as a skip.
     pub fn unpack(sandbox: Sandbox, application: &'static Application) -> Option<Self> {
         let archive = (application.archive)()?;
-        sandbox.shell("mkdir source optd full thin");
+        sandbox.shell("mkdir source optd full thin optd-by-file by-file");
         let mut tree = Self { sandbox, application, sources: Vec::new(), extra_objects: Vec::new() };
         run(tree.script(application.unpack).env("ARCHIVE", archive).env("WORKLOADS", workload("")));
         let sources = stdout(&mut tree.script(&format!("printf '%s\\n' {}", application.sources)));
@@ -96,9 +106,14 @@ impl Tree {
 
     /// The compiler, with the optd instance of `instance`.
     fn driver(&self, way: Way, instance: &Sandbox) -> Command {
-        let mut command = instance.command(if way == Way::Optd { "optd-cc" } else { self.application.compiler });
-        command.args((way == Way::Optd).then_some(self.application.compiler)).current_dir(self.sandbox.path("source"));
-        command.args(["-O2", if way == Way::Thin { "-flto=thin" } else { "-flto" }]);
+        let (compiler, is_ours) = (self.application.compiler, matches!(way, Way::Optd | Way::OptdByFile));
+        let mut command = instance.command(if is_ours { "optd-cc" } else { compiler });
+        command.args(is_ours.then_some(compiler)).current_dir(self.sandbox.path("source")).arg("-O2");
+        command.args(match way {
+            Way::Optd | Way::Full => Some("-flto"),
+            Way::Thin => Some("-flto=thin"),
+            Way::OptdByFile | Way::ByFile => None,
+        });
         command
     }
 
@@ -154,10 +169,10 @@ impl Tree {
         stdout(self.script(self.application.workload).env("PROGRAM", format!("{prefix} ../{}", self.program(way))))
     }
 
-    /// Runs the application's own tests, which must pass.
-    pub fn check_suite(&self, way: Way) {
-        let output = stdout(self.script(self.application.suite).env("PROGRAM", self.sandbox.path(self.program(way))));
-        assert!(output.contains(self.application.passed), "{output}");
+    /// Runs the application's own tests, which must print `passed`.
+    pub fn check_suite(&self, way: Way, suite: &str, passed: &str) {
+        let output = stdout(self.script(suite).env("PROGRAM", self.sandbox.path(self.program(way))));
+        assert!(output.contains(passed), "{output}");
     }
 
     /// The type, binding, visibility and name of each dynamic symbol that the program defines.

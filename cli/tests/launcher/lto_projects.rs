@@ -8,7 +8,7 @@ use optd_harness::run;
 use crate::Project;
 
 /// clang's build must export at least `exports` symbols, or comparing them would prove little.
-fn check(application: &'static Application, exports: usize) {
+fn check(application: &'static Application, exports: usize, suite: &str, passed: &str) {
     let Some(tree) = Tree::unpack(Project::new().0, application) else { return };
     for way in [Way::Optd, Way::Full] {
         tree.compile_all(way);
@@ -17,7 +17,7 @@ fn check(application: &'static Application, exports: usize) {
     assert!(tree.exports(Way::Full).len() >= exports);
     assert_eq!(tree.exports(Way::Optd), tree.exports(Way::Full));
     assert_eq!(tree.results(Way::Optd, ""), tree.results(Way::Full, ""));
-    tree.check_suite(Way::Optd);
+    tree.check_suite(Way::Optd, suite, passed);
 
     let mut log = Logged::all(&tree.sandbox);
     let link = log.pop().expect("the link's line");
@@ -30,17 +30,24 @@ fn check(application: &'static Application, exports: usize) {
 #[test]
 #[ignore = "downloads and builds a project; ./dev soak runs it"]
 fn lua() {
-    check(&LUA, 150);
+    // `_port` leaves out the tests that need readline, and with them the C modules. So attrib.lua, which loads those
+    // against the program's exported functions, also runs by itself.
+    let suite = "cd testes; make -C libs CC=clang-22; $PROGRAM attrib.lua; $PROGRAM -e _port=true all.lua";
+    check(&LUA, 150, suite, "final OK !!!");
 }
 
 #[test]
 #[ignore = "downloads and builds a project; ./dev soak runs it"]
 fn zstd() {
-    check(&ZSTD, 0);
+    let suite = "cd tests; clang-22 -O2 -I../programs ../programs/datagen.c datagencli.c -o datagen
+        ZSTD_BIN=$PROGRAM DATAGEN_BIN=$PWD/datagen sh playTests.sh";
+    check(&ZSTD, 0, suite, "Skipping large data tests");
 }
 
 #[test]
 #[ignore = "downloads and builds a project; ./dev soak runs it"]
 fn glslang() {
-    check(&GLSLANG, 0);
+    let suite = "clang++-22 -w -I. StandAlone/spirv-remap.cpp SPIRV/{SPVRemapper,doc}.cpp -o spirv-remap
+        cd Test; bash runtests localResults $PROGRAM ../spirv-remap";
+    check(&GLSLANG, 0, suite, "Tests Succeeded.");
 }

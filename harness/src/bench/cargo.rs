@@ -7,6 +7,7 @@ use optd_harness::crates::{RIPGREP, RustProgram};
 use optd_harness::lto::Logged;
 use optd_harness::{Sandbox, run};
 
+use crate::contest::{Contest, Side};
 use crate::measure::{MEDIAN_AND_WORST, MIB, Report, instructions_of, quantile, text_size, timed};
 use crate::rust_edits::Editor;
 
@@ -34,12 +35,21 @@ const FURTHER: [Way; 3] = [
     Way { name: "no optimization", folder: "dev", profile: ["false", "256", "true", "0"], is_slow: false },
 ];
 
-struct Tree {
+pub struct Tree {
     sandbox: Sandbox,
     program: &'static RustProgram,
 }
 
 impl Tree {
+    pub fn unpack(optd: &Path, program: &'static RustProgram) -> Self {
+        // jaq's allocator is C that has the time of its compile in a string.
+        let sandbox = Sandbox::new(optd).with("SOURCE_DATE_EPOCH", "0");
+        program.unpack(&sandbox.path(""));
+        run(sandbox.command("cp").arg("-rT").arg(RIPGREP.original()).arg("corpus"));
+        sandbox.shell("cd program; cargo fetch");
+        Self { sandbox, program }
+    }
+
     /// Returns the wall time.
     fn build(&self, way: &Way) -> f64 {
         let mut cargo: Command = self.sandbox.command(if way.name == OPTD.name { "cargo-optd" } else { "cargo" });
@@ -88,13 +98,32 @@ impl Tree {
     }
 }
 
+/// optd against fat LTO.
+impl Contest for Tree {
+    fn sandbox(&self) -> &Sandbox {
+        &self.sandbox
+    }
+
+    fn build_all(&self, side: Side) {
+        self.sandbox.shell(&format!("rm -rf {}", way_of(side).folder));
+        self.build(way_of(side));
+    }
+
+    fn executable(&self, side: Side) -> String {
+        self.binary(way_of(side))
+    }
+
+    fn run_workload(&self, side: Side, prefix: &str) -> String {
+        self.results(way_of(side), prefix)
+    }
+}
+
+fn way_of(side: Side) -> &'static Way {
+    if side == Side::Optd { &OPTD } else { &FAT }
+}
+
 pub fn measure(optd: &Path, program: &'static RustProgram, edits: usize, all_peers: bool, report: &mut Report) {
-    // jaq's allocator is C that has the time of its compile in a string.
-    let sandbox = Sandbox::new(optd).with("SOURCE_DATE_EPOCH", "0");
-    let (tree, name) = (Tree { sandbox, program }, program.package);
-    program.unpack(&tree.sandbox.path(""));
-    run(tree.sandbox.command("cp").arg("-rT").arg(RIPGREP.original()).arg("corpus"));
-    tree.sandbox.shell("cd program; cargo fetch");
+    let (tree, name) = (Tree::unpack(optd, program), program.package);
     let peers: Vec<&Way> = [&FAT, &INCREMENTAL].into_iter().chain(FURTHER.iter().filter(|_| all_peers)).collect();
 
     let daemon = tree.sandbox.daemon();

@@ -69,6 +69,13 @@ fn cold_cost(optd: &Path, source: String) -> [f64; 3] {
     [cpu, peak, clang.cpu]
 }
 
+pub fn tiny_functions(optd: &Path, report: &mut Report) {
+    for (name, source) in [("in a chain", call_chain as fn(usize) -> String), ("with one caller", many_callees)] {
+        let [ours, _, clangs] = cold_cost(optd, source(10_000));
+        report.judge(format!("10,000 tiny functions {name}: cold CPU"), "s", ours, clangs, 2.0);
+    }
+}
+
 pub fn growth(optd: &Path, report: &mut Report) {
     let shapes = [
         ("a call chain", call_chain as fn(usize) -> String, 3000),

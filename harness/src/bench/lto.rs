@@ -10,10 +10,8 @@ use optd_harness::{Sandbox, run};
 use crate::edits::SUPPORT;
 use crate::kept::Kept;
 use crate::lto_edits::{self, Steps, Timed};
-use crate::measure::{Cost, MEDIAN_AND_WORST, Report, instructions_of, quantile, timed};
+use crate::measure::{Cost, FEWEST_INSTRUCTIONS, MEDIAN_AND_WORST, Report, instructions_of, quantile, timed};
 
-/// A shorter workload would say more about the dynamic loader than about the code.
-const FEWEST_INSTRUCTIONS: f64 = 1e8;
 /// optd and full LTO take turns, and their medians count.
 const COLD_LINKS: usize = 3;
 

@@ -3,6 +3,7 @@
 mod bitcode;
 mod cargo;
 mod chart;
+mod contest;
 mod debug;
 mod edits;
 mod generated;
@@ -14,6 +15,7 @@ mod lto_edits;
 mod measure;
 mod modes;
 mod project;
+mod quality;
 mod release;
 mod ripgrep;
 mod rust_edits;
@@ -55,6 +57,8 @@ enum Section {
     Store,
     Lto,
     Cargo,
+    Quality,
+    Tiny,
 }
 
 #[derive(Parser)]
@@ -94,6 +98,9 @@ struct Arguments {
     /// Have cargo also time thin LTO, the default profile and an unoptimized one
     #[arg(long)]
     all_peers: bool,
+    /// Have quality measure only the builds whose names contain this; may be repeated
+    #[arg(long)]
+    quality_program: Vec<String>,
 }
 
 fn main() -> std::io::Result<()> {
@@ -144,6 +151,8 @@ fn main() -> std::io::Result<()> {
                     cargo::measure(&optd, program, *cargo_edits as usize, *all_peers, &mut report);
                 }
             }
+            Section::Quality => quality::measure(&optd, &arguments.quality_program, &mut report),
+            Section::Tiny => load::tiny_functions(&optd, &mut report),
             Section::LauncherLeveldb => launcher::cold_leveldb(&optd, &mut report),
             Section::Debug => debug::measure(&optd, &mut report),
             Section::Launcher => launcher::measure(&optd, &mut report),

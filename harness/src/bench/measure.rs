@@ -6,6 +6,8 @@ use optd_harness::{Sandbox, cpu_seconds};
 use serde::Serialize;
 
 pub const MIB: f64 = (1 << 20) as f64;
+/// A shorter workload would say more about the dynamic loader than about the code.
+pub const FEWEST_INSTRUCTIONS: f64 = 1e8;
 
 #[derive(Clone, Copy)]
 pub struct Cost {
