@@ -23,6 +23,8 @@ pub struct Summary {
     /// Whether its assembly reads other files, so that equal IR does not mean equal output.
     pub includes_files: bool,
     pub parts: Result<Arc<Parts>, Fallback>,
+    /// Whether it was read as a program's only input, if that matters. The constructors of such an input are evaluated.
+    pub is_alone: Option<bool>,
     /// The store's entries that hold it.
     pub keys: Vec<Digest>,
     /// About how many bytes of memory it takes.

@@ -48,6 +48,9 @@ pub struct Options {
     /// Leave a large function's only call in place where inlining it gains least. Only `optd cargo` sets it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keep_large_apart: bool,
+    /// Evaluate no constructor, since another input's may come first. Only reading sets it.
+    #[serde(skip)]
+    pub keep_constructors: bool,
     /// In an object, emit equal static functions and equal literals once.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub merge_functions: bool,

@@ -70,6 +70,7 @@ void retain(llvm::Module &M, rust::Slice<const Handle> Globals, bool ByLinker);
 Traits traits(llvm::GlobalValue *Global);
 bool can_be_inlined(llvm::GlobalValue *Global);
 void remove_dead_code(llvm::GlobalValue *Global);
+bool evaluate_constructors(llvm::Module &M);
 void remove_stores(llvm::GlobalValue *Writer, llvm::GlobalValue *Variable);
 rust::String comdat_name(llvm::GlobalValue *Global);
 bool is_dso_local(llvm::GlobalValue *Global);

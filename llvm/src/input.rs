@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use optd_jobs::{Failure, is_bitcode};
+use optd_jobs::{Failure, Level, Options, is_bitcode};
 
 use crate::ir::Ir;
 use crate::nesting::ends_line;
@@ -32,6 +32,13 @@ pub fn load_sibling(other: &Ir, input: &[u8], verify: Verify) -> Result<Ir, Fail
 pub fn load_lazily(input: &[u8]) -> Option<Ir> {
     let mut ir = (is_bitcode(input) && shim::is_from_this_release(input)).then(|| Ir::parse(input).ok())??;
     ir.verify().is_ok().then_some(ir)
+}
+
+/// Every job that takes an input apart must do this, since they have to agree on its variables. Before an LTO link the
+/// compiler has done it. False if a body can only be read together with all the others.
+pub fn evaluate_constructors(ir: &mut Ir, options: &Options) -> bool {
+    let optimizes = options.level != Level::O0 && options.passes.is_none();
+    !optimizes || options.postlink || options.keep_constructors || shim::evaluate_constructors(ir.changing())
 }
 
 fn invalid(message: impl Into<String>) -> Failure {

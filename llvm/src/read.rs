@@ -34,9 +34,9 @@ pub fn read(
     if !is_shared && share.index > 0 {
         return Ok((Reading::Nothing, lazy.unwrap_or_else(Ir::empty)));
     }
-    if let Some(ir) = lazy {
+    if let Some(mut ir) = lazy {
         let selection = Selection { share: if is_shared { share } else { Share::ALL }, except: &[] };
-        let mut module = describe(machines, options, &ir, false, Some(selection))?;
+        let mut module = describe(machines, options, &mut ir, false, Some(selection))?;
         // Whatever stands in the way of splitting is looked into with all the bodies at hand.
         if let Ok(split) = &mut module.split
             && !may_have_broken_debug_info(split)
@@ -51,17 +51,17 @@ pub fn read(
     if for_analysis || options.strip_debug_info {
         ir.strip_debug_info();
     }
-    Ok((Reading::Whole(describe(machines, options, &ir, for_analysis, None)?), ir))
+    Ok((Reading::Whole(describe(machines, options, &mut ir, for_analysis, None)?), ir))
 }
 
 /// Reads as [`read`] does, but for the functions whose blocks are among the `earlier` ones. `None` in any doubt.
 pub fn reread(machines: &mut Machines, options: &Options, input: &[u8], earlier: &Blocks) -> Option<(Patch, Ir)> {
     let (scan, ir) = blocks::scan_while(input, || load_lazily(input));
-    let (scan, ir) = (scan?, ir.filter(|ir| !shim::has_debug_info(ir.native()))?);
+    let (scan, mut ir) = (scan?, ir.filter(|ir| !shim::has_debug_info(ir.native()))?);
     let kept = blocks::kept(&scan, earlier, options)?;
     let except: Vec<u32> = kept.iter().map(|&(block, _)| scan.bodies[block as usize].symbols[0]).collect();
     let selection = Selection { share: Share::ALL, except: &except };
-    let mut module = describe(machines, options, &ir, false, Some(selection)).ok()?;
+    let mut module = describe(machines, options, &mut ir, false, Some(selection)).ok()?;
     module.split.as_mut().ok()?.blocks = Some(blocks::of(scan, &ir, options)?);
     Some((Patch { module, kept }, ir))
 }
@@ -86,12 +86,13 @@ fn worthwhile(share: Share, input: &[u8]) -> Share {
 fn describe(
     machines: &mut Machines,
     options: &Options,
-    ir: &Ir,
+    ir: &mut Ir,
     for_analysis: bool,
     selection: Option<Selection<'_>>,
 ) -> Result<Module, Failure> {
     lto::forget_kind(ir, options);
     let machine = machines.for_module(ir, options)?;
+    let is_loaded = input::evaluate_constructors(ir, options);
     let mut warnings = ir.take_diagnostics()?;
 
     let functions: Vec<_> = ir.globals().filter(|global| global.has_body()).collect();
@@ -103,8 +104,8 @@ fn describe(
     }
     warnings.extend(flags::idle(options, machine.is_gpu).map(str::to_owned));
 
-    let mut suitable = Ok(());
-    if !for_analysis {
+    let mut suitable = is_loaded.then_some(()).ok_or_else(|| Fallback::new(Reason::UnknownIr, "a body is damaged"));
+    if !for_analysis && is_loaded {
         let expected = Expected::of(ir, options);
         warnings.extend(expected.warnings());
         suitable = expected.check_none_is_due().and_then(|()| check_suitable(ir, options));

@@ -282,6 +282,7 @@ mod bridge {
         unsafe fn traits(global: *mut GlobalValue) -> Traits;
         unsafe fn can_be_inlined(global: *mut GlobalValue) -> bool;
         unsafe fn remove_dead_code(function: *mut GlobalValue);
+        fn evaluate_constructors(module: Pin<&mut Module>) -> bool;
         unsafe fn remove_stores(writer: *mut GlobalValue, variable: *mut GlobalValue);
         unsafe fn comdat_name(global: *mut GlobalValue) -> String;
         unsafe fn is_dso_local(global: *mut GlobalValue) -> bool;

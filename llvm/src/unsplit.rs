@@ -23,6 +23,7 @@ pub fn extract(machines: &mut Machines, job: &job::Extract) -> Result<(Extracted
     }
     lto::forget_kind(&ir, options);
     machines.for_module(&ir, options)?;
+    input::evaluate_constructors(&mut ir, options);
     let inlines = options.passes.is_none();
     let optimizes = inlines && options.level != Level::O0;
     if optimizes {

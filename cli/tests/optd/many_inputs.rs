@@ -44,6 +44,25 @@ fn let_settle(sandbox: &Sandbox, last_written: &str) {
 }
 
 #[test]
+fn a_constructor_is_evaluated_only_while_no_other_input_may_have_an_earlier_one() {
+    let sandbox = sandbox();
+    let constructor = "__attribute__((constructor)) static void";
+    sandbox.write("first.c", format!("extern int digits; {constructor} one(void) {{ digits = digits * 10 + 1; }}"));
+    let main = r#"int printf(const char *, ...), digits; int main(void) { printf("%d", digits); }"#;
+    sandbox.write("second.c", format!("{main} {constructor} two(void) {{ digits = digits * 10 + 2; }}"));
+    emit_ir(&sandbox, "first.c", &[], "first.bc");
+    emit_ir(&sandbox, "second.c", &[], "second.bc");
+    for restart in ["", "optd stop"] {
+        for (inputs, printed, has_constructor) in [("second.bc", "2", false), ("first.bc second.bc", "12", true)] {
+            sandbox.shell(restart);
+            object_from(&sandbox, inputs);
+            assert_eq!(output_of(&sandbox, "all.o"), printed);
+            assert_eq!(sandbox.shell("llvm-nm-22 all.o").contains("two"), has_constructor);
+        }
+    }
+}
+
+#[test]
 fn text_bitcode_and_standard_input_make_one_program() {
     let sandbox = three_modules();
     let report = sandbox.json(&["build", "main.ll", "tens.bc", "ones.ll", "-o", "all.o"]);

@@ -21,6 +21,25 @@ fn assert_as_if_cold(warm: &Sandbox, input: &str, output: &str) {
 }
 
 #[test]
+fn a_variable_of_the_group_has_the_value_that_its_constructor_gave_it() {
+    let sandbox = sandbox();
+    sandbox.write(
+        "unit.c",
+        r#"int printf(const char *, ...), fetch(void);
+        __attribute__((used)) static int count = 2;
+        __asm__(".text\n.globl fetch\nfetch: movl count(%rip), %eax\nret");
+        __attribute__((constructor)) static void start(void) { count += 5; }
+        int main(void) { printf("%d %d", fetch(), count); }"#,
+    );
+    for flag in ["-g0", "-g"] {
+        emit_ir(&sandbox, "unit.c", &[flag], "unit.bc");
+        assert_eq!(sandbox.build("unit.bc", "unit.o", &[]).unsplit_reasons(), ["module-asm"]);
+        assert!(!sandbox.shell("llvm-nm-22 unit.o").contains("start"));
+        assert_eq!(output_of(&sandbox, "unit.o"), "7 7");
+    }
+}
+
+#[test]
 fn an_edit_beside_top_level_assembly_rebuilds_one_function() {
     let sandbox = sandbox();
     // The edit renumbers strings and structs, and shifts `!srcloc`.
@@ -238,7 +257,7 @@ fn what_is_only_in_the_way_of_pieces_does_not_keep_ir_from_being_split() {
         "@variable = global i32 1\n@other = weak alias i32, ptr @variable\n\
          define i32 @one() {\n  %v = load i32, ptr @variable\n  ret i32 %v\n}\n\
          define i32 @two() {\n  %v = load i32, ptr @other\n  ret i32 %v\n}\n\
-         define void @key() {\n  store i32 2, ptr @variable\n  ret void\n}\n\
+         define void @key() {\n  store volatile i32 2, ptr @variable\n  ret void\n}\n\
          @llvm.global_ctors = appending global [1 x { i32, ptr, ptr }] [{ i32, ptr, ptr } { i32 1, ptr @key, ptr @key }]\n",
     );
     let groups = |emit| sandbox.json(&["build", "unit.ll", "-o", "out", "--strict", emit])["unsplit"].take();

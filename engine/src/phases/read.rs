@@ -46,11 +46,14 @@ struct Unread<'u> {
 impl Reader<'_> {
     /// `earlier` are the inputs of the last build with the same options.
     pub fn read(self, inputs: &[Input], earlier: &[Known], executor: &mut Executor<'_>) -> Result<Vec<Known>, Stop> {
+        let is_alone = inputs.len() == 1;
         let mut summaries: FxHashMap<Digest, Arc<Summary>> = FxHashMap::default();
-        let in_memory: FxHashMap<Digest, &Arc<Summary>> = earlier.iter().map(|it| (it.digest, &it.summary)).collect();
+        let fitting = earlier.iter().filter(|it| it.summary.is_alone != Some(!is_alone));
+        let in_memory: FxHashMap<Digest, &Arc<Summary>> = fitting.map(|it| (it.digest, &it.summary)).collect();
         let (mut missing, mut seen) = (Vec::new(), FxHashSet::default());
         for (input, position) in inputs.iter().zip(0..).filter(|(input, _)| seen.insert(input.digest)) {
-            let stored = || Summary::load(executor.runner.store, self.key(input.digest, executor)).map(Arc::new);
+            let load = |is_alone| Summary::load(executor.runner.store, self.key(input.digest, is_alone, executor));
+            let stored = || load(None).or_else(|| load(Some(is_alone))).map(Arc::new);
             let is_trusted = executor.runner.verifier.rate == 0.0;
             match in_memory.get(&input.digest).copied().cloned().or_else(|| is_trusted.then(stored)?) {
                 Some(summary) => _ = summaries.insert(input.digest, summary),
@@ -72,10 +75,11 @@ impl Reader<'_> {
             });
             let mut unread: Vec<Unread<'_>> = unread.collect();
             (executor.report)(Progress { stage: Stage::Read, done: 0, total: 0 });
-            self.reread(&mut unread, executor)?;
-            self.read_in_full(&mut unread, executor)?;
+            let reader = Reader { options: &Options { keep_constructors: !is_alone, ..self.options.clone() }, ..self };
+            reader.reread(&mut unread, executor)?;
+            reader.read_in_full(&mut unread, executor)?;
             for input in unread {
-                summaries.insert(inputs[input.position as usize].digest, Arc::new(self.summarize(input, executor)?));
+                summaries.insert(inputs[input.position as usize].digest, Arc::new(reader.summarize(input, executor)?));
             }
         }
         let known = |Input { name, digest, .. }: &Input| Known {
@@ -87,8 +91,9 @@ impl Reader<'_> {
     }
 
     /// The source digest is in it because the engine has a part in a summary.
-    fn key(self, input: Digest, executor: &Executor<'_>) -> Digest {
-        Digest::of(&(optd_jobs::SOURCE, executor.runner.toolchain, self.options, self.for_analysis, input))
+    fn key(self, input: Digest, is_alone: Option<bool>, executor: &Executor<'_>) -> Digest {
+        let options = Options { keep_constructors: false, ..self.options.clone() };
+        Digest::of(&(optd_jobs::SOURCE, executor.runner.toolchain, options, self.for_analysis, is_alone, input))
     }
 
     /// Where an earlier version is at hand, only the bodies that differ from it need to be parsed.
@@ -161,9 +166,12 @@ impl Reader<'_> {
             }
             Err(stop) => return Err(stop),
         };
-        let mut summary = Summary { functions, warnings, includes_files, parts, keys: Vec::new(), footprint };
+        let has_constructors =
+            |parts: &Arc<Parts>| parts.split.symbols.iter().any(|it| &*it.name == "llvm.global_ctors");
+        let is_alone = parts.as_ref().map_or(true, has_constructors).then_some(!self.options.keep_constructors);
+        let mut summary = Summary { functions, warnings, includes_files, parts, is_alone, keys: Vec::new(), footprint };
         if !has_crashed {
-            summary.save(executor.runner.store, self.key(bytes.digest(), executor));
+            summary.save(executor.runner.store, self.key(bytes.digest(), is_alone, executor));
         }
         Ok(summary)
     }
