@@ -133,7 +133,7 @@ pub struct UnsplitMember {
     /// False for a declaration, a copy, and a definition that has lost to another input's.
     pub is_subject: bool,
     pub retained: bool,
-    /// See [`crate::Member::only_called`].
+    /// See [`crate::Unused::address`].
     pub only_called: bool,
 }
 
@@ -162,6 +162,8 @@ pub enum Change {
 pub enum Step {
     Analyze,
     Simplify,
+    /// The same passes on a simplified body, which they leave alone unless the inliner changes it.
+    Resimplify,
     Finish,
     /// Only for a function with a divergent branch.
     Structurize,
@@ -171,7 +173,7 @@ impl fmt::Display for Step {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.pad(match self {
             Self::Analyze => "analyze",
-            Self::Simplify => "simplify",
+            Self::Simplify | Self::Resimplify => "simplify",
             Self::Finish => "finish",
             Self::Structurize => "structurize",
         })

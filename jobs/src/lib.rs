@@ -35,12 +35,13 @@ pub use failure::{Failure, Fallback, Reason};
 pub use job::{AnyJob, Change, Job, Share, Step, UnsplitMember};
 pub use module::{
     AssemblySymbol, Binding, Comdat, Constants, Definition, Inlinable, InlineAssembly, Inlining, Kind, Linkage, Module,
-    Name, Reference, Settings, Split, Symbol, Syntax, Uses, Visibility, is_bitcode,
+    Name, Parameters, Reference, Settings, Split, Symbol, Syntax, Uses, Visibility, is_bitcode,
 };
 pub use options::{Emit, Gvn, Level, Lto, Options, Relocation};
 pub use patch::Patch;
 pub use polly::polly_option;
 pub use reply::{Analysis, Answer, Compiled, Extracted, Greeting, Optimized, Piece, Reading, Reply};
 pub use unit::{
-    Content, Member, PLACEHOLDER_PREFIX, Unit, find_placeholder, placeholder, replace_placeholders, split_placeholder,
+    Content, Member, PLACEHOLDER_PREFIX, Unit, Unused, find_placeholder, placeholder, replace_placeholders,
+    split_placeholder,
 };

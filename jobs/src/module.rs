@@ -194,6 +194,8 @@ pub enum Inlining {
     Allowed,
     Hinted,
     Always,
+    /// `alwaysinline`, but LLVM cannot do it yet: a coroutine is not split, say. An input's bodies count as `Always`.
+    Eventually,
 }
 
 #[derive(Clone, Copy, Debug, Hash, Encode, Decode)]
@@ -219,6 +221,10 @@ impl Reference {
 /// the eighth on share theirs. Zero is kept apart because so many functions return at once for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct Constants(pub u16);
+
+/// A set of a function's first 32 parameters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct Parameters(pub u32);
 
 /// At which calls LLVM's cost model would inline a function.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
@@ -256,8 +262,10 @@ bitflags::bitflags! {
         const KEY = 1 << 7;
         /// A call site is on a cycle of the control-flow graph.
         const IN_LOOP = 1 << 8;
+        /// A call's result is used, if only by debug info.
+        const RESULT_USED = 1 << 9;
 
         /// All that a direct call can be.
-        const CALLS = Self::CALLED.0 | Self::FORCED_INLINE.0 | Self::IN_LOOP.0;
+        const CALLS = Self::CALLED.0 | Self::FORCED_INLINE.0 | Self::IN_LOOP.0 | Self::RESULT_USED.0;
     }
 }

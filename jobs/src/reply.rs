@@ -4,7 +4,10 @@ use bincode::{Decode, Encode};
 use optd_passes::{Polyhedral, Uniformity};
 
 use crate::wire::{self, WireError};
-use crate::{Blob, Content, Definition, Digest, Inlinable, Member, Module, Patch, Reference, Settings, Symbol, Unit};
+use crate::{
+    Blob, Content, Definition, Digest, Inlinable, Member, Module, Parameters, Patch, Reference, Settings, Symbol, Unit,
+    Unused,
+};
 
 /// The reply to some kind of job.
 pub trait Reply: Encode + Decode<()> {
@@ -79,6 +82,8 @@ pub struct Optimized {
     pub analysis: Option<Analysis>,
     /// Of the first subject, after [`crate::Step::Simplify`].
     pub inlinable: Inlinable,
+    /// Likewise: the parameters for which it takes poison.
+    pub ignored: Parameters,
     /// That of the first subject, on a GPU. Present after [`crate::Step::Analyze`] and [`crate::Step::Finish`].
     pub uniformity: Option<Uniformity>,
     /// The encoded unit of the job without its bodies. Present after [`crate::Step::Analyze`] if the function has a loop,
@@ -103,8 +108,7 @@ impl Optimized {
             binding: symbol.binding,
             comdat: None,
             retained: false,
-            only_called: false,
-            only_written: false,
+            unused: Unused::default(),
             content: symbol.definition.map_or(Content::Foreign, content),
         }));
         unit

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use bincode::{Decode, Encode};
 use memchr::memmem::Finder;
 
-use crate::{Binding, Blob, Comdat, Kind, Name, Settings};
+use crate::{Binding, Blob, Comdat, Kind, Name, Parameters, Settings};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct Unit {
@@ -32,11 +32,21 @@ pub struct Member {
     pub comdat: Option<Comdat>,
     /// Listed in `llvm.used`, so the linker must keep its section.
     pub retained: bool,
-    /// A static function whose address nothing takes, so that it must not get a landing pad.
-    pub only_called: bool,
-    /// A static variable that nothing reads, so that the first subject's stores to it can go.
-    pub only_written: bool,
+    pub unused: Unused,
     pub content: Content,
+}
+
+/// What of a symbol the whole program has no use for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct Unused {
+    /// That of a static function, which must then get no landing pad.
+    pub address: bool,
+    /// That of a static variable, so that the first subject's stores to it can go.
+    pub value: bool,
+    /// That of a static function, which need not compute it.
+    pub result: bool,
+    /// Calls of a callee may pass poison for these. For the first subject, a debugger must not show them.
+    pub parameters: Parameters,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]

@@ -34,7 +34,8 @@ enum Usage : uint16_t {
   Label = 32,
   Whole = 64,
   Key = 128,
-  InLoop = 256
+  InLoop = 256,
+  ResultUsed = 512
 };
 
 constexpr unsigned FixedKindNumbers[] = {

@@ -418,8 +418,11 @@ private:
     for (const Use &Part : I.operands())
       if (auto *C = dyn_cast<Constant>(Part); C && !isa<ConstantData>(C))
         note(C, usageOf(Part));
-    if (auto *Call = dyn_cast<CallBase>(&I); Call && Call->getCalledFunction())
-      mention(Call->getCalledFunction()).constants |= constantArguments(*Call);
+    if (auto *Call = dyn_cast<CallBase>(&I); Call && Call->getCalledFunction()) {
+      Mention &Callee = mention(Call->getCalledFunction());
+      Callee.constants |= constantArguments(*Call);
+      Callee.uses |= !Call->use_empty() || Call->isUsedByMetadata() ? ResultUsed : 0;
+    }
     Result.cost += costsToInline(I);
   }
 

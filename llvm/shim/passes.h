@@ -23,6 +23,11 @@ struct Builder : llvm::PassBuilder {
   }
 };
 
+/// Takes the place of `rel-lookup-table-converter`.
+struct RelativeTables : llvm::PassInfoMixin<RelativeTables> {
+  static llvm::PreservedAnalyses run(llvm::Module &M, llvm::ModuleAnalysisManager &Analyses);
+};
+
 struct Analyses {
   explicit Analyses(Builder &From, llvm::TargetLibraryAnalysis Library = {}) {
     // The first analysis of a kind to be registered is the one that counts.

@@ -66,13 +66,14 @@ void warnOfSwitch(const Function &F) {
         "structurizecfg can miscompile the switch in @" + F.getName() + "; run lower-switch before it", DS_Warning));
 }
 
-bool isFrozen(const DenseSet<const Function *> &Frozen, const Any &Unit) {
+/// Whether a pass has no function to work on but those that `Is` holds for.
+bool hasOnly(const Any &Unit, function_ref<bool(const Function *)> Is) {
   if (auto *F = any_cast<const Function *>(&Unit))
-    return Frozen.contains(*F);
+    return Is(*F);
   if (auto *L = any_cast<const Loop *>(&Unit))
-    return Frozen.contains((*L)->getHeader()->getParent());
+    return Is((*L)->getHeader()->getParent());
   auto *Cycle = any_cast<const LazyCallGraph::SCC *>(&Unit);
-  return Cycle && all_of(**Cycle, [&](LazyCallGraph::Node &Node) { return Frozen.contains(&Node.getFunction()); });
+  return Cycle && all_of(**Cycle, [&](LazyCallGraph::Node &Node) { return Is(&Node.getFunction()); });
 }
 
 } // namespace
@@ -98,22 +99,28 @@ rust::Vec<rust::String> describe_pipeline(const Machine &Host, rust::String &Err
   return Descriptions;
 }
 
-/// `Selected` has an entry for each line of `describe_pipeline`. `Skipped` names the classes of nested passes to
-/// leave out. No pass touches a `Frozen` function: it is optimized already and is only there to be inlined.
-void run_pipeline(const Machine &Host, Module &M, Names Shadowed, rust::Slice<const bool> Selected,
-                  rust::Slice<const rust::Str> Skipped, rust::Slice<const Handle> Frozen) {
+void run_pipeline(const Machine &Host, Module &M, Names Shadowed, const Stretch &Wanted) {
   DenseSet<const Function *> FrozenSet;
-  for (Handle Each : Frozen)
+  for (Handle Each : Wanted.frozen)
     FrozenSet.insert(cast<Function>(Each.global));
 
   PassInstrumentationCallbacks Callbacks;
   Builder Passes(Host, Callbacks);
   Analyses All(Passes, TargetLibraryAnalysis(libraryWithout(M.getTargetTriple(), Shadowed)));
+  // Any change to a function drops this mark.
+  using Unchanged = ShouldNotRunFunctionPassesAnalysis;
+  for (Function &F : M)
+    if (Wanted.is_simplified && !F.isDeclaration())
+      All.Functions.getResult<Unchanged>(F);
+  Callbacks.registerShouldRunOptionalPassCallback([&](StringRef Class, const Any &Unit) {
+    auto IsDone = [&](const Function *F) {
+      return FrozenSet.contains(F) || (Wanted.is_simplified && Class != "InlinerPass" &&
+                                       All.Functions.getCachedResult<Unchanged>(const_cast<Function &>(*F)));
+    };
+    return !hasOnly(Unit, IsDone) && none_of(Wanted.skipped, [&](rust::Str Name) { return view(Name) == Class; });
+  });
   OptNoneInstrumentation OptNone(/*DebugLogging=*/false);
   OptNone.registerCallbacks(Callbacks);
-  Callbacks.registerShouldRunOptionalPassCallback([&](StringRef Class, const Any &Unit) {
-    return !isFrozen(FrozenSet, Unit) && none_of(Skipped, [&](rust::Str Name) { return view(Name) == Class; });
-  });
   // The inliner deletes imports, and a function made later could get the same address.
   struct Thaw final : CallbackVH {
     Thaw(const Function *F, DenseSet<const Function *> &Set) : CallbackVH(F), Set(&Set) {}
@@ -124,24 +131,24 @@ void run_pipeline(const Machine &Host, Module &M, Names Shadowed, rust::Slice<co
     DenseSet<const Function *> *Set;
   };
   auto Watchers = map_to_vector(FrozenSet, [&](const Function *F) { return Thaw(F, FrozenSet); });
-  // Skipping passes one by one would still build the analyses that loop pipelines start from.
-  Callbacks.registerBeforeNonSkippedPassCallback([&](StringRef Class, const Any &) {
-    if (Class == "ModuleToPostOrderCGSCCPassAdaptor")
-      for (const Function *F : FrozenSet)
-        All.Functions.getResult<ShouldNotRunFunctionPassesAnalysis>(const_cast<Function &>(*F));
-  });
   SmallVector<WeakVH> Numbered;
   Callbacks.registerBeforeNonSkippedPassCallback([&](StringRef Class, const Any &Unit) {
-    if (Class == "NewGVNPass")
+    // Skipping passes one by one would still build the analyses that loop pipelines start from.
+    if (Class == "ModuleToPostOrderCGSCCPassAdaptor")
+      for (const Function *F : FrozenSet)
+        All.Functions.getResult<Unchanged>(const_cast<Function &>(*F));
+    else if (Class == "NewGVNPass")
       Numbered.emplace_back(const_cast<Function *>(any_cast<const Function *>(Unit)));
     else if (Class == "StructurizeCFGPass")
       warnOfSwitch(*any_cast<const Function *>(Unit));
   });
 
   OpenPassManager Pipeline = cantFail(pipeline(Host, Passes));
-  for (auto [Pass, Keep] : zip_equal(Pipeline.Passes, ArrayRef(Selected.data(), Selected.size())))
+  for (auto [Pass, Keep] : zip_equal(Pipeline.Passes, ArrayRef(Wanted.selected.data(), Wanted.selected.size())))
     if (!Keep)
       Pass.reset();
+    else if (Pass->name() == "RelLookupTableConverterPass")
+      Pass = std::make_unique<detail::PassModel<Module, RelativeTables, ModuleAnalysisManager>>(RelativeTables());
   erase(Pipeline.Passes, nullptr);
   Pipeline.run(M, All.Modules);
   for (Value *F : Numbered)

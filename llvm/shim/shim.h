@@ -22,6 +22,7 @@ struct Polyhedra;
 struct Restored;
 struct Sibling;
 struct Span;
+struct Stretch;
 struct Traits;
 enum class Prelink : uint8_t;
 
@@ -72,6 +73,10 @@ bool can_be_inlined(llvm::GlobalValue *Global);
 void remove_dead_code(llvm::GlobalValue *Global);
 bool evaluate_constructors(llvm::Module &M);
 void remove_stores(llvm::GlobalValue *Writer, llvm::GlobalValue *Variable);
+void pass_poison(llvm::GlobalValue *Callee, uint32_t Ignored);
+uint32_t release_parameters(llvm::GlobalValue *Global);
+void forget_parameters(llvm::GlobalValue *Global, uint32_t Ignored);
+void return_poison(llvm::GlobalValue *Global);
 rust::String comdat_name(llvm::GlobalValue *Global);
 bool is_dso_local(llvm::GlobalValue *Global);
 void set_dso_local(llvm::GlobalValue *Global, bool Local);
@@ -130,8 +135,7 @@ bool has_layout(const llvm::Module &M);
 void adopt(const Machine &Host, llvm::Module &M);
 bool emit_code(const Machine &Host, llvm::Module &M, Names Shadowed, bool AsText, rust::Vec<uint8_t> &Code);
 rust::Vec<rust::String> describe_pipeline(const Machine &Host, rust::String &Error);
-void run_pipeline(const Machine &Host, llvm::Module &M, Names Shadowed, rust::Slice<const bool> Selected,
-                  rust::Slice<const rust::Str> Skipped, rust::Slice<const Handle> Frozen);
+void run_pipeline(const Machine &Host, llvm::Module &M, Names Shadowed, const Stretch &Wanted);
 
 bool set_flag(rust::Str Flag);
 void reset_flags();

@@ -152,12 +152,15 @@ impl<'ir> Describer<'ir> {
             calls: mention.calls,
         });
         let statement = |Assembly { text, constraints }| InlineAssembly { template: text, constraints };
+        let references = references.collect();
+        let is_hindered = || self.is_result && (global.has_attribute("presplitcoroutine") || !global.can_be_inlined());
         Definition {
-            references: references.collect(),
+            references,
             origins,
             size: if global.kind() == Kind::Function { cost } else { u32::try_from(bytes.len()).unwrap_or(u32::MAX) },
             body: if self.is_result { Blob::compressed(&bytes) } else { Blob::new(bytes) },
             inlining: match () {
+                () if global.has_attribute("alwaysinline") && is_hindered() => Inlining::Eventually,
                 () if global.has_attribute("alwaysinline") => Inlining::Always,
                 () if global.has_attribute("noinline") || self.is_result && !global.can_be_inlined() => Inlining::Never,
                 () if global.has_attribute("inlinehint") => Inlining::Hinted,

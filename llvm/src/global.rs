@@ -8,7 +8,7 @@ use llvm_sys::comdat::*;
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
 use llvm_sys::{LLVMAttributeFunctionIndex, LLVMLinkage, LLVMUnnamedAddr, LLVMValueKind, LLVMVisibility};
-use optd_jobs::{Binding, Change, Comdat, Kind, Linkage, Visibility};
+use optd_jobs::{Binding, Change, Comdat, Kind, Linkage, Parameters, Visibility};
 use optd_passes::{Constant, Int, Record};
 
 use crate::facts;
@@ -121,6 +121,34 @@ impl<'ir> Global<'ir> {
     pub fn remove_stores_to(self, variable: Self) {
         // SAFETY: both are live, and only instructions are deleted.
         unsafe { shim::remove_stores(self.0.cast(), variable.0.cast()) }
+    }
+
+    /// In all calls of it. It must have released those parameters.
+    pub fn pass_poison(self, ignored: Parameters) {
+        // SAFETY: it is live, and only instructions are deleted.
+        unsafe { shim::pass_poison(self.0.cast(), ignored.0) }
+    }
+
+    /// Lets callers pass poison for the parameters that it ignores.
+    pub fn release_parameters(self) -> Parameters {
+        // SAFETY: it is a live function with a body, and only instructions are deleted.
+        Parameters(if self.has_body() { unsafe { shim::release_parameters(self.0.cast()) } } else { 0 })
+    }
+
+    /// Takes released parameters out of its debug info.
+    pub fn forget_parameters(self, ignored: Parameters) {
+        if self.has_body() {
+            // SAFETY: it is a live function with a body.
+            unsafe { shim::forget_parameters(self.0.cast(), ignored.0) }
+        }
+    }
+
+    /// No caller may use the result.
+    pub fn return_poison(self) {
+        if self.has_body() {
+            // SAFETY: it is a live function with a body, and only instructions are deleted.
+            unsafe { shim::return_poison(self.0.cast()) }
+        }
     }
 
     pub fn binding(self) -> Binding {

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use crate::global::Global;
 use crate::ir::{Ir, take_message};
 use crate::pipeline::{self, Fate};
-use crate::shim::{self, Handle, MachineOptions, Prelink};
+use crate::shim::{self, Handle, MachineOptions, Prelink, Stretch};
 use crate::{findings, flags};
 
 /// `llvm::CodeModel::Kernel`, which cannot be position-independent.
@@ -170,37 +170,42 @@ impl Machine {
 
     pub fn run_step(&self, ir: &mut Ir, step: Step, frozen: &[Handle]) -> Result<(), Failure> {
         let fates = self.fates().map_err(Failure::Refused)?;
+        let (step, is_simplified) = if step == Step::Resimplify { (Step::Simplify, true) } else { (step, false) };
         let selected: Vec<bool> = fates.iter().map(|&fate| fate == Fate::Runs(step)).collect();
-        self.run(ir, &selected, &pipeline::SKIPPED_CLASSES, frozen);
+        self.run_with(ir, &Stretch { selected: &selected, skipped: &pipeline::SKIPPED_CLASSES, frozen, is_simplified });
         Ok(())
     }
 
-    fn run(&self, ir: &mut Ir, selected: &[bool], skipped: &[&str], frozen: &[Handle]) {
+    fn run(&self, ir: &mut Ir, selected: &[bool]) {
+        self.run_with(ir, &Stretch { selected, skipped: &[], frozen: &[], is_simplified: false });
+    }
+
+    fn run_with(&self, ir: &mut Ir, stretch: &Stretch<'_>) {
         let (module, shadowed) = ir.changing_with_shadowed();
-        shim::run_pipeline(&self.native, module, shadowed, selected, skipped, frozen);
+        shim::run_pipeline(&self.native, module, shadowed, stretch);
     }
 
     pub fn run_all(&self, ir: &mut Ir) {
-        self.run(ir, &vec![true; self.passes.len()], &[], &[]);
+        self.run(ir, &vec![true; self.passes.len()]);
     }
 
     /// For an unsplit group. By now the functions that its input defines elsewhere look like a library's.
     pub fn run_unsplit(&self, ir: &mut Ir, options: &Options) {
         let is_wanted = |pass: &String| options.passes.is_some() || pipeline::name(pass) != "inferattrs";
-        self.run(ir, &self.passes.iter().map(is_wanted).collect::<Vec<_>>(), &[], &[]);
+        self.run(ir, &self.passes.iter().map(is_wanted).collect::<Vec<_>>());
     }
 
     /// Repeats on a joined module the passes that did less for seeing one function at a time.
     pub fn run_joined(&self, ir: &mut Ir) {
         let selected: Vec<bool> = self.passes.iter().map(|it| pipeline::name(it) == pipeline::GPU_ATTRIBUTOR).collect();
         if selected.contains(&true) {
-            self.run(ir, &selected, &[], &[]);
+            self.run(ir, &selected);
         }
     }
 
     /// Runs on a joined module the module passes with which a pre-link pipeline ends.
     pub fn end_prelink(&self, ir: &mut Ir) {
-        self.run(ir, &pipeline::prelink_ending(&self.passes), &[], &[]);
+        self.run(ir, &pipeline::prelink_ending(&self.passes));
     }
 
     pub fn inlinable(&self, function: Global<'_>) -> Inlinable {

@@ -143,12 +143,10 @@ fn fate(pass: &str, step: Step) -> Result<Fate, Fallback> {
         "canonicalize-aliases" | "name-anon-globals" => Ok(Fate::Replaced),
         // At the end they tidy what the late passes made. Before that, the engine decides what is live.
         "globaldce" | "constmerge" | "rel-lookup-table-converter" if step == Step::Finish => Ok(Fate::Runs(step)),
-        // Reading infers attributes. The engine solves across calls, finds the statics that are never written,
-        // resolves aliases, and gives `finish` no function body to eliminate.
-        "inferattrs" | "ipsccp" | "globalopt" | "elim-avail-extern" => Ok(Fate::Replaced),
-        "openmp-opt" | "called-value-propagation" | "deadargelim" | "rpo-function-attrs" | "cg-profile" => {
-            Ok(Fate::Dropped)
-        }
+        // Reading infers attributes and evaluates constructors. The engine solves across calls, finds the statics that are
+        // never written and the arguments that are dead, resolves aliases, and gives `finish` no body to eliminate.
+        "inferattrs" | "ipsccp" | "globalopt" | "deadargelim" | "elim-avail-extern" => Ok(Fate::Replaced),
+        "openmp-opt" | "called-value-propagation" | "rpo-function-attrs" | "cg-profile" => Ok(Fate::Dropped),
         _ => Err(unknown(pass)),
     }
 }
@@ -195,7 +193,7 @@ mod tests {
         let inliner = "require<globals-aa>,cgscc(devirt<4>(inline,function<no-rerun>(sroa,gvn<>)))";
         let fates = classified(&["function(sroa)", "ipsccp", inliner, "deadargelim", "coro-cleanup", "function(licm)"]);
         let [analyze, simplify, finish] = [Step::Analyze, Step::Simplify, Step::Finish].map(Fate::Runs);
-        assert_eq!(fates.unwrap(), [analyze, Fate::Replaced, simplify, Fate::Dropped, simplify, finish]);
+        assert_eq!(fates.unwrap(), [analyze, Fate::Replaced, simplify, Fate::Replaced, simplify, finish]);
     }
 
     #[test]

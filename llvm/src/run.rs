@@ -3,7 +3,9 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use optd_jobs::{Answer, AnyJob, Blob, Compiled, Emit, Failure, Job, Optimized, Options, Piece, Step, Unit, job};
+use optd_jobs::{
+    Answer, AnyJob, Blob, Compiled, Emit, Failure, Job, Level, Optimized, Options, Parameters, Piece, Step, Unit, job,
+};
 
 use crate::flags::{self, Flags};
 use crate::global::Global;
@@ -28,7 +30,9 @@ pub fn run(machines: &mut Machines, job: &AnyJob) -> Ran<Answer> {
         // Whether a part is worth optimizing is no part of the question.
         wanted.push("polly-process-unprofitable".into());
     }
-    let _flags = Flags::set(&wanted)?;
+    // A given pipeline may run Polly too.
+    let has_flags = !wanted.is_empty() || job.options().is_some_and(|options| options.passes.is_some());
+    let _flags = has_flags.then(|| Flags::set(&wanted)).transpose()?;
     match job {
         AnyJob::Read(job @ job::Read { options, input, for_analysis, share }) => {
             answer(job, crate::read::read(machines, options, &expand(input)?, *for_analysis, *share))
@@ -149,7 +153,12 @@ fn optimize(machines: &mut Machines, options: &Options, step: Step, unit: &Unit)
     if step == Step::Structurize || step == Step::Analyze && options.passes.is_some() {
         ir.verify().map_err(broken_by_passes)?;
     }
-    let mut result = unit::harvest(&ir, unit, step == Step::Analyze)?;
+    if matches!(step, Step::Simplify | Step::Resimplify) {
+        unit::drop_dead_arguments(&ir, unit);
+    }
+    let releases = step == Step::Simplify && options.level != Level::O0 && !machine.is_gpu;
+    let ignored = if releases { subject(&ir, unit)?.release_parameters() } else { Parameters::default() };
+    let mut result = Optimized { ignored, ..unit::harvest(&ir, unit, step == Step::Analyze)? };
     result.warnings.extend(warning);
     if step == Step::Simplify {
         result.inlinable = machine.inlinable(subject(&ir, unit)?);

@@ -228,6 +228,18 @@ mod bridge {
         assumptions: Vec<Condition>,
     }
 
+    /// The passes to run.
+    struct Stretch<'s> {
+        /// An entry for each line of `describe_pipeline`.
+        selected: &'s [bool],
+        /// The classes of nested passes to leave out.
+        skipped: &'s [&'s str],
+        /// No pass touches these functions: they are optimized already, and only there to be inlined.
+        frozen: &'s [Handle],
+        /// Nor does any touch another function, until the inliner has changed it.
+        is_simplified: bool,
+    }
+
     extern "Rust" {
         fn extend(to: &mut Vec<u8>, bytes: &[u8]);
     }
@@ -284,6 +296,10 @@ mod bridge {
         unsafe fn remove_dead_code(function: *mut GlobalValue);
         fn evaluate_constructors(module: Pin<&mut Module>) -> bool;
         unsafe fn remove_stores(writer: *mut GlobalValue, variable: *mut GlobalValue);
+        unsafe fn pass_poison(callee: *mut GlobalValue, ignored: u32);
+        unsafe fn release_parameters(function: *mut GlobalValue) -> u32;
+        unsafe fn forget_parameters(function: *mut GlobalValue, ignored: u32);
+        unsafe fn return_poison(function: *mut GlobalValue);
         unsafe fn comdat_name(global: *mut GlobalValue) -> String;
         unsafe fn is_dso_local(global: *mut GlobalValue) -> bool;
         unsafe fn set_dso_local(global: *mut GlobalValue, local: bool);
@@ -332,14 +348,7 @@ mod bridge {
             code: &mut Vec<u8>,
         ) -> bool;
         fn describe_pipeline(machine: &Machine, error: &mut String) -> Vec<String>;
-        fn run_pipeline(
-            machine: &Machine,
-            module: Pin<&mut Module>,
-            shadowed: &[String],
-            selected: &[bool],
-            skipped: &[&str],
-            frozen: &[Handle],
-        );
+        fn run_pipeline(machine: &Machine, module: Pin<&mut Module>, shadowed: &[String], wanted: &Stretch<'_>);
 
         // flags.cpp, inlining.cpp, uniformity.cpp and scops.cpp
         fn set_flag(flag: &str) -> bool;

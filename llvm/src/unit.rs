@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use optd_jobs::{
-    Analysis, Binding, Blob, Content, Failure, Fallback, Inlinable, Kind, Linkage, Optimized, Reason, Unit, Visibility,
-    placeholder, wire,
+    Analysis, Binding, Blob, Content, Failure, Fallback, Inlinable, Kind, Linkage, Member, Optimized, Parameters,
+    Reason, Unit, Visibility, placeholder, wire,
 };
 use rustc_hash::FxHashMap;
 
@@ -97,19 +97,25 @@ pub fn prepare_for_code(ir: &Ir, unit: &Unit) {
     for ((global, member), index) in members(ir, unit).into_iter().zip(&unit.members).zip(0..) {
         let Some(global) = global else { continue };
         global.name_as_callee(index);
-        if member.only_called {
+        if member.unused.address {
             global.bind(Binding { linkage: Linkage::Internal, visibility: Visibility::Default, ..global.binding() });
         }
     }
 }
 
-/// Deletes the stores that nothing reads, and keeps passes from deleting the subjects, whose users are elsewhere. Returns the
-/// imported functions.
+/// Deletes what the program has no use for, and keeps passes from deleting the subjects, whose users are elsewhere. Returns
+/// the imported functions.
 pub fn prepare(ir: &Ir, unit: &Unit) -> Vec<Handle> {
     let members = members(ir, unit);
     for (global, member) in members.iter().zip(&unit.members) {
-        if let (Some(function), Some(variable), true) = (members[0], *global, member.only_written) {
+        if let (Some(function), Some(variable), true) = (members[0], *global, member.unused.value) {
             function.remove_stores_to(variable);
+        }
+    }
+    if let Some((Some(function), Member { unused, .. })) = members.first().zip(unit.members.first()) {
+        function.forget_parameters(unused.parameters);
+        if unused.result {
+            function.return_poison();
         }
     }
     let (subjects, context) = members.split_at(unit.subjects as usize);
@@ -117,6 +123,15 @@ pub fn prepare(ir: &Ir, unit: &Unit) -> Vec<Handle> {
     shim::retain(ir.growing(), &discardable.map(|subject| subject.handle()).collect::<Vec<_>>(), false);
     let imports = context.iter().flatten().filter(|global| global.has_body());
     imports.map(|import| import.handle()).collect()
+}
+
+/// Passes poison for what callees ignore. As in LLVM this comes after inlining, whose copies keep those values for a debugger.
+pub fn drop_dead_arguments(ir: &Ir, unit: &Unit) {
+    for (global, member) in members(ir, unit).into_iter().zip(&unit.members) {
+        if let Some(callee) = global.filter(|_| member.unused.parameters != Parameters::default()) {
+            callee.pass_poison(member.unused.parameters);
+        }
+    }
 }
 
 /// The subjects as passes have left them, and what those created for them.
@@ -147,8 +162,8 @@ pub fn harvest(ir: &Ir, unit: &Unit, analyze: bool) -> Result<Optimized, Failure
         return Err(refused("a pass defined an exported symbol"));
     }
     let surroundings = may_have_loop.then(|| surroundings(unit)).flatten();
-    let (inlinable, warnings) = (Inlinable::default(), ir.take_diagnostics()?);
-    Ok(Optimized { subjects, created, analysis, inlinable, uniformity: None, surroundings, warnings })
+    let (inlinable, ignored, warnings) = (Inlinable::default(), Parameters::default(), ir.take_diagnostics()?);
+    Ok(Optimized { subjects, created, analysis, inlinable, ignored, uniformity: None, surroundings, warnings })
 }
 
 /// See [`Optimized::surroundings`].

@@ -1,5 +1,5 @@
-//! Each file in `tests/inlining` has symbols that are `gone:` from clang's object, because their calls are inlined or their
-//! stores deleted, and perhaps some that are `kept:`. The same must hold for optd's.
+//! Each file in `tests/inlining` has symbols that are `gone:` from clang's object, because their calls are inlined or evaluated
+//! or their uses deleted, and perhaps some that are `kept:`. The same must hold for optd's.
 
 use crate::support::*;
 
@@ -18,6 +18,27 @@ fn what_clang_optimizes_away_is_gone() {
         }
         assert_eq!(output_of(&sandbox, "optd.o"), output_of(&sandbox, "clang.o"));
     });
+}
+
+#[test]
+fn a_switch_that_picks_a_string_needs_no_relocation_at_run_time() {
+    let sandbox = sandbox();
+    let arms: String = (0..6).map(|arm| format!("case {arm}: return \"word {arm}\" + {};", arm % 2)).collect();
+    sandbox.write(
+        "unit.c",
+        format!(
+            "int puts(const char *);
+             __attribute__((noinline)) const char *name(int n) {{ switch (n) {{ {arms} }} return \"none\"; }}
+             int main(int count, char **words) {{ while (count < 8) puts(name(count++ - 1)); }}"
+        ),
+    );
+    emit_ir(&sandbox, "unit.c", &[], "unit.bc");
+    sandbox.build("unit.bc", "optd.o", &["--strict"]);
+    sandbox.shell("clang-22 -O2 -c unit.bc -o clang.o");
+    for object in ["clang.o", "optd.o"] {
+        assert!(!sandbox.shell(&format!("llvm-readelf-22 -r {object}")).contains("R_X86_64_64"), "{object}");
+        assert_eq!(output_of(&sandbox, object), "word 0\nord 1\nword 2\nord 3\nword 4\nord 5\nnone\n");
+    }
 }
 
 #[test]

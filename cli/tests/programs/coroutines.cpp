@@ -15,7 +15,9 @@ struct Numbers {
   std::coroutine_handle<promise_type> handle;
   ~Numbers() { handle.destroy(); }
 };
-static Numbers squares(int n) { for (int i = 0; i < n; i++) co_yield i * i; }
+// A created function passes poison to it, and so must go on seeing it as one that takes that.
+__attribute__((noinline)) static int square(const int &, int n) { return std::printf("%d: ", n), n * n; }
+static Numbers squares(int n) { for (int i = 0; i < n; i++) co_yield square(n, i); }
 inline Numbers failing(int n) { co_yield n; throw n; }
 static void drain(Numbers all) { while (all.handle.resume(), !all.handle.done()) std::printf("%d\n", all.handle.promise().value); }
 int main(int argc, char **) { std::noop_coroutine().resume(); drain(squares(argc + 3)); drain(failing(argc)); drain(squares(2)); }

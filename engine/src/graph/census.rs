@@ -19,9 +19,11 @@ pub struct Usage {
     pub only_called: bool,
     pub only_read: bool,
     pub only_written: bool,
+    pub is_called: bool,
     pub has_one_call: bool,
     /// A label's address is not its function's.
     pub address_taken: bool,
+    pub result_used: bool,
 }
 
 #[derive(Default)]
@@ -31,8 +33,8 @@ struct Node {
     /// 0 if it is not reachable.
     depth: u32,
     calls: u32,
-    /// How many edges to it are other than calls, other than reads, other than writes, and take its address.
-    counts: [u32; 4],
+    /// How many edges to it are other than calls, other than reads, other than writes, take its address, and use its result.
+    counts: [u32; 5],
 }
 
 #[derive(Default)]
@@ -49,14 +51,16 @@ pub struct Census {
 
 impl Census {
     pub fn usage(&self, id: SymbolId) -> Usage {
-        let Node { depth, calls, counts: [not_calls, not_reads, not_writes, addresses], .. } = self.nodes[id];
+        let Node { depth, calls, counts: [not_calls, not_reads, not_writes, addresses, results], .. } = self.nodes[id];
         Usage {
             reachable: depth > 0,
             only_called: not_calls == 0,
             only_read: not_reads == 0,
             only_written: not_writes == 0,
+            is_called: calls > 0,
             has_one_call: calls == 1,
             address_taken: addresses > 0,
+            result_used: results > 0,
         }
     }
 
@@ -156,7 +160,7 @@ impl Census {
             self.remember(symbol);
             let node = &mut self.nodes[symbol];
             node.calls = change(node.calls, calls);
-            let uncounted = [Uses::CALLS, Uses::READ, Uses::WRITTEN, Uses::CALLS | Uses::LABEL];
+            let uncounted = [Uses::CALLS, Uses::READ, Uses::WRITTEN, Uses::CALLS | Uses::LABEL, !Uses::RESULT_USED];
             for (count, allowed) in node.counts.iter_mut().zip(uncounted) {
                 *count = change(*count, u32::from(!allowed.contains(uses)));
             }
@@ -187,8 +191,10 @@ mod tests {
                 only_called: Uses::CALLS.contains(uses),
                 only_read: Uses::READ.contains(uses),
                 only_written: Uses::WRITTEN.contains(uses),
+                is_called: uses.contains(Uses::CALLED),
                 has_one_call: incoming.map(|edge| edge.calls).sum::<u32>() == 1,
                 address_taken: uses.intersects(Uses::READ | Uses::WRITTEN | Uses::ESCAPES),
+                result_used: uses.contains(Uses::RESULT_USED),
             }
         };
         reachable.into_iter().enumerate().map(usage).collect()
@@ -204,9 +210,8 @@ mod tests {
                 let before = usages(&nodes);
                 for _ in 0..random.usize(1..4) {
                     let edges = (0..random.usize(..4)).map(|_| {
-                        let uses =
-                            [Uses::CALLED, Uses::READ, Uses::WRITTEN, Uses::ESCAPES, Uses::LABEL][random.usize(..5)];
-                        Edge::new(SymbolId(random.u32(..24)), uses)
+                        let uses = [Uses::CALLED, Uses::CALLS, Uses::READ, Uses::WRITTEN, Uses::ESCAPES, Uses::LABEL];
+                        Edge::new(SymbolId(random.u32(..24)), uses[random.usize(..uses.len())])
                     });
                     let (edges, id, is_root): (Vec<_>, _, _) =
                         (edges.collect(), random.u32(..24), random.u8(..10) == 0);

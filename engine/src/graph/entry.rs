@@ -1,8 +1,8 @@
 //! What the graph holds of one symbol.
 
 use optd_jobs::{
-    Binding, Blob, Comdat, Constants, Definition, Inlinable, Inlining, Kind, Linkage, Name, Reference, Symbol, Uses,
-    Visibility,
+    Binding, Blob, Comdat, Constants, Definition, Inlinable, Inlining, Kind, Linkage, Name, Parameters, Reference,
+    Symbol, Uses, Visibility,
 };
 use optd_passes::Constant;
 
@@ -72,6 +72,8 @@ pub struct Version {
     pub inlining: Inlining,
     /// Known only once it is simplified.
     pub inlinable: Inlinable,
+    /// Likewise. Callers that have seen this pass poison, and so must never be shown an earlier form.
+    pub ignored: Parameters,
     pub has_assembly: bool,
     /// Known to have no divergent branch on a GPU.
     pub is_uniform: bool,
@@ -85,6 +87,7 @@ pub struct Outline<'v> {
     pub size: u32,
     pub inlining: Inlining,
     pub inlinable: Inlinable,
+    pub ignored: Parameters,
     pub has_assembly: bool,
     pub holds_labels: bool,
 }
@@ -107,6 +110,7 @@ impl Version {
             size: definition.size,
             inlining: definition.inlining,
             inlinable: Inlinable::default(),
+            ignored: Parameters::default(),
             has_assembly: !definition.assembly.is_empty(),
             is_uniform: false,
         }
@@ -118,6 +122,7 @@ impl Version {
             size: limits::rounded(self.size),
             inlining: self.inlining,
             inlinable: self.inlinable,
+            ignored: self.ignored,
             has_assembly: self.has_assembly,
             holds_labels: self.references.iter().any(|edge| edge.uses.contains(Uses::LABEL)),
         }

@@ -96,6 +96,12 @@ impl<'g> View<'g> {
         Some(census.usage(id)).filter(|usage| usage.reachable)
     }
 
+    /// Whether code that can run calls it directly, as far as is known.
+    pub fn is_called(&self, id: SymbolId) -> bool {
+        self.read(id, Facets::USAGE);
+        self.census.is_some_and(|census| census.usage(id).is_called)
+    }
+
     pub fn all_callers_known(&self, id: SymbolId) -> bool {
         self.usage(id).is_some_and(|usage| usage.only_called)
     }
@@ -108,6 +114,11 @@ impl<'g> View<'g> {
     /// Whether it is a static whose value no code can learn.
     pub fn is_only_written(&self, id: SymbolId) -> bool {
         !self.declaration(id).binding.constant && self.usage_of_data(id).is_some_and(|usage| usage.only_written)
+    }
+
+    /// Whether it is a static function of which no call uses the result. Passes make up no calls of a nameless one.
+    pub fn is_result_unused(&self, id: SymbolId) -> bool {
+        self.declaration(id).global_name.is_none() && self.usage(id).is_some_and(|it| it.only_called && !it.result_used)
     }
 
     fn usage_of_data(&self, id: SymbolId) -> Option<Usage> {

@@ -47,11 +47,11 @@ impl Devirtualized {
             let subjects = view.with_labels(function);
             let mut composer = Composer::with_settled(view, Purpose::Optimization, Form::Simplified, &subjects);
             let is_in_cycle = |callee| order.in_one_cycle(function, callee);
-            if !import_callees(&mut composer, rule, Form::Simplified, &late, is_in_cycle) {
+            if !import_callees(&mut composer, rule, Form::Simplified, &late, order, is_in_cycle) {
                 return Ok(None);
             }
             let (unit, manifest) = composer.finish()?;
-            let job = job::Optimize { options: mode.options.clone(), step: Step::Simplify, unit };
+            let job = job::Optimize { options: mode.options.clone(), step: Step::Resimplify, unit };
             let urgency = view.at(function, Form::Simplified).map_or(0, |version| u64::from(version.size) * 2);
             Ok(Some(Planned { job, manifest, urgency }))
         })

@@ -53,7 +53,7 @@ impl Results for Bodies {
     fn keep(&mut self, graph: &mut Graph, manifest: &Manifest, reply: Optimized) -> Result<Vec<SymbolId>, Fallback> {
         let (form, creator) = (self.form, manifest.members[0].symbol);
         let mut ids: Vec<SymbolId> = manifest.members.iter().map(|shown| shown.symbol).collect();
-        let mut names = Vec::new();
+        let (mut names, settled) = (Vec::new(), manifest.settled());
         for (symbol, ordinal) in reply.created.iter().zip(0..) {
             ids.push(if symbol.definition.is_some() {
                 graph.created(creator, form, ordinal)
@@ -73,15 +73,18 @@ impl Results for Bodies {
             let declaration = Declaration::of(symbol);
             let identity = if declaration.is_literal() { fingerprint(&definition.body) } else { fingerprint(&name) };
             graph.declare(id, &name, identity, Place::Created { creator, form, ordinal }, declaration);
-            graph.set_version(id, Form::Input, Some(translate(symbol.header.clone(), definition, &ids, manifest)?));
+            // The parts of a coroutine may pass poison to the callees that it was shown.
+            let settled = if symbol.kind == Kind::Function { settled.clone() } else { Box::default() };
+            let version = Version { settled, ..translate(symbol.header.clone(), definition, &ids, manifest)? };
+            graph.set_version(id, Form::Input, Some(version));
         }
 
-        let settled = manifest.settled();
+        let (inlinable, ignored) = (reply.inlinable, reply.ignored);
         self.analyses.extend((form == Form::Analyzed).then_some((creator, reply.analysis)));
         let is_uniform = reply.uniformity.is_some_and(|uniformity| !uniformity.has_divergent_branch());
         for (&id, (header, definition)) in ids.iter().zip(reply.subjects) {
             let version = translate(header, &definition, &ids, manifest)?;
-            let version = Version { settled: settled.clone(), inlinable: reply.inlinable, is_uniform, ..version };
+            let version = Version { settled: settled.clone(), inlinable, ignored, is_uniform, ..version };
             graph.set_version(id, form, Some(version));
         }
         Ok(names)

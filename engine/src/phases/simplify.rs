@@ -9,7 +9,7 @@ use super::results::Bodies;
 use crate::graph::{Facets, Form, Graph, SymbolId, View};
 use crate::plan::callees::import_callees;
 use crate::plan::compose::{Composer, Manifest, Purpose};
-use crate::plan::imports::Rule;
+use crate::plan::imports::{Rule, is_pasted};
 use crate::plan::schedule::{Layers, Schedule};
 use crate::run::batch::{Batch, Executor};
 use crate::run::cancel::Stop;
@@ -23,6 +23,15 @@ impl Default for Simplified {
     }
 }
 
+/// Whether nothing is going to be left of a function once its calls are inlined, for which it need not be simplified.
+fn is_only_pasted(view: &View<'_>, order: &Order, function: SymbolId) -> bool {
+    is_pasted(view, function) && {
+        let declaration = view.read(function, Facets::USAGE | Facets::DECLARATION).declaration(function);
+        let is_needed = declaration.is_root || declaration.pinned || declaration.companions().next().is_some();
+        !is_needed && order.census.usage(function).only_called && !order.in_one_cycle(function, function)
+    }
+}
+
 fn plan(
     view: &View<'_>,
     order: &Order,
@@ -31,13 +40,13 @@ fn plan(
     urgency: u64,
 ) -> Result<Option<Planned<job::Optimize>>, Fallback> {
     view.read(function, Facets::ORDER);
-    if !order.has(function) {
+    if !order.has(function) || mode.optimizes() && is_only_pasted(view, order, function) {
         return Ok(None);
     }
     let mut composer = Composer::new(view, Purpose::Optimization, Form::Solved, &view.with_labels(function));
     let rule = Rule { view, options: &mode.options, importer: function };
     let is_in_cycle = |callee| order.in_one_cycle(function, callee);
-    import_callees(&mut composer, rule, Form::Solved, order.callees(function), is_in_cycle);
+    import_callees(&mut composer, rule, Form::Solved, order.callees(function), order, is_in_cycle);
     let (unit, manifest) = composer.finish()?;
     let job = job::Optimize { options: mode.options.clone(), step: Step::Simplify, unit };
     Ok(Some(Planned { job, manifest, urgency }))

@@ -6,23 +6,25 @@ use optd_jobs::Uses;
 use rustc_hash::FxHashMap;
 
 use super::compose::{Composer, Manifest, Role};
-use super::imports::{Rule, Site};
-use crate::graph::{Edge, Form, SymbolId};
+use super::imports::{Import, Rule, Site, is_pasted};
+use super::schedule::Layers;
+use crate::graph::{Edge, Facets, Form, SymbolId};
 
 /// Shows the importer, which is in `form`, the callees in `settled`, and through its imports those that were settled for
 /// them. All of these were simplified before it whatever the timing, which is what keeps the result reproducible.
 ///
 /// Returns whether any body was imported.
-pub fn import_callees(
+pub fn import_callees<'o>(
     composer: &mut Composer<'_>,
-    rule: Rule<'_>,
+    rule: Rule<'o>,
     form: Form,
-    settled: &[SymbolId],
+    settled: &'o [SymbolId],
+    order: &'o impl Layers,
     is_in_cycle: impl Fn(SymbolId) -> bool,
 ) -> bool {
     let mut any = false;
     let is_second_round = form != Form::Solved;
-    let site = if is_second_round { Site::Exposed } else { Site::Own };
+    let site = if is_second_round || is_pasted(rule.view, rule.importer) { Site::Exposed } else { Site::Own };
     let mut callers = VecDeque::from([(rule.importer, form, settled, site)]);
     while let Some((caller, form, settled, site)) = callers.pop_front() {
         // By the second round every function is simplified, so an import's own late callees can come with it.
@@ -42,11 +44,17 @@ pub fn import_callees(
                 rule.decide(call, site, Form::Simplified)
             };
             if let Some(how) = how
-                && let Some(version) = rule.view.at(callee, Form::Simplified)
+                && let Some(version) = rule.view.at(callee, how.form())
                 && composer.import(callee, how)
             {
                 any = true;
-                callers.push_back((callee, how.form(), &version.settled, site.inside(how)));
+                let settled = if how == Import::Ungrown {
+                    rule.view.read(callee, Facets::ORDER);
+                    order.callees(callee)
+                } else {
+                    &version.settled
+                };
+                callers.push_back((callee, how.form(), settled, rule.site_inside(callee, site, how)));
             }
         }
     }

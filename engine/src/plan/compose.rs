@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bincode::{Decode, Encode};
-use optd_jobs::{Binding, Content, Fallback, Kind, Linkage, Member, Reason, Unit, Visibility};
+use optd_jobs::{Binding, Content, Fallback, Kind, Linkage, Member, Parameters, Reason, Unit, Unused, Visibility};
 use rustc_hash::FxHashMap;
 
 use super::imports::Import;
@@ -266,10 +266,27 @@ impl<'v> Composer<'v> {
             binding: self.binding(id, role, &content),
             comdat: declaration.comdat.as_deref().filter(|_| emitted).cloned(),
             retained: declaration.retained && emitted && self.purpose != Purpose::Output,
-            only_called: self.only_called && position == 0,
-            only_written: self.optimizes() && self.form == Form::Solved && self.view.is_only_written(id),
+            unused: Unused {
+                address: self.only_called && position == 0,
+                value: self.optimizes() && self.form == Form::Solved && self.view.is_only_written(id),
+                result: self.purpose == Purpose::Code && position == 0 && self.view.is_result_unused(id),
+                parameters: self.ignored_parameters(id, role),
+            },
             content,
         }
+    }
+
+    fn ignored_parameters(&self, id: SymbolId, role: Role) -> Parameters {
+        let is_finishing = self.purpose == Purpose::Code || self.form > Form::Simplified;
+        let matters = match role {
+            Role::Settled | Role::Imported(Import::Shared | Import::LastCall) => !is_finishing,
+            Role::Subject if is_finishing && self.optimizes() => {
+                self.view.at(id, self.form).is_some_and(|it| !it.origins.is_empty()) && self.view.is_called(id)
+            }
+            _ => false,
+        };
+        let outline = matters.then(|| self.view.outline(id, Form::Simplified)).flatten();
+        outline.map(|outline| outline.ignored).unwrap_or_default()
     }
 
     fn optimizes(&self) -> bool {
@@ -317,12 +334,12 @@ pub fn shared_between_pieces(binding: Binding) -> Binding {
 
 /// The pattern names every field, so that a new one cannot be in the key without being in the print.
 fn print(member: &Member, identity: u32, identities: &[u32]) -> u32 {
-    let Member { name, kind, header, binding, comdat, retained, only_called, only_written, content } = member;
+    let Member { name, kind, header, binding, comdat, retained, unused, content } = member;
     let content = match content {
         Content::Body(body, references, _origins) => {
             references.iter().fold(fingerprint(body), |all, &used| fingerprint((all, identities[used as usize])))
         }
         other => fingerprint(other),
     };
-    fingerprint((identity, name, kind, header, binding, comdat, retained, only_called, only_written, content))
+    fingerprint((identity, name, kind, header, binding, comdat, retained, unused, content))
 }

@@ -1,7 +1,7 @@
 //! Which callees' bodies a function is shown. The rule looks only at today's program, never at an earlier build.
 
 use bincode::{Decode, Encode};
-use optd_jobs::{Inlining, Level, Options, Uses};
+use optd_jobs::{Inlining, Level, Options, Parameters, Uses};
 
 use crate::graph::{Edge, Form, SymbolId, View};
 use crate::limits;
@@ -29,17 +29,6 @@ pub enum Site {
     Remote,
 }
 
-impl Site {
-    /// Where the calls of a callee stand once it is imported.
-    pub fn inside(self, import: Import) -> Self {
-        match (self, import) {
-            (Self::Own | Self::Exposed, Import::Ungrown) => Self::Exposed,
-            (Self::Own | Self::Exposed, _) => Self::Declined,
-            (Self::Declined | Self::Remote, _) => Self::Remote,
-        }
-    }
-}
-
 impl Import {
     pub fn form(self) -> Form {
         if self == Self::Ungrown { Form::Solved } else { Form::Simplified }
@@ -51,6 +40,11 @@ pub fn is_small(view: &View<'_>, function: SymbolId, form: Form) -> bool {
     let declaration = view.declaration(function);
     let outline = (declaration.is_function() && !declaration.interposable).then(|| view.outline(function, form));
     outline.flatten().is_some_and(|outline| outline.inlining != Inlining::Never && outline.size <= limits::HINTED)
+}
+
+/// Whether every call of a function is inlined before anything is simplified.
+pub fn is_pasted(view: &View<'_>, function: SymbolId) -> bool {
+    view.outline(function, Form::Solved).is_some_and(|it| it.inlining == Inlining::Always)
 }
 
 /// The rule for the calls that one function's unit holds.
@@ -76,7 +70,9 @@ impl Rule<'_> {
             return None;
         }
         let limit = match outline.inlining {
-            Inlining::Always => return Some(Import::Shared),
+            // LLVM pastes these before it optimizes anything, and so knows their arguments from the start.
+            Inlining::Always if is_pasted(view, callee) => return Some(Import::Ungrown),
+            Inlining::Always | Inlining::Eventually => return Some(Import::Shared),
             _ if call.uses.contains(Uses::FORCED_INLINE) => return Some(Import::Shared),
             Inlining::Never => return None,
             _ if self.options.level == Level::O0 || site == Site::Remote => return None,
@@ -90,6 +86,16 @@ impl Rule<'_> {
             Inlining::Allowed => limits::DIRECT,
         };
         self.fits(outline.size, limit).then_some(Import::Shared)
+    }
+
+    /// Where the calls of a callee stand once it is imported.
+    pub fn site_inside(self, callee: SymbolId, site: Site, import: Import) -> Site {
+        match (site, import) {
+            (Site::Own, Import::Ungrown) if is_pasted(self.view, callee) && self.has_one_call(callee) => Site::Own,
+            (Site::Own | Site::Exposed, Import::Ungrown) => Site::Exposed,
+            (Site::Own | Site::Exposed, _) => Site::Declined,
+            (Site::Declined | Site::Remote, _) => Site::Remote,
+        }
     }
 
     /// Chains of last calls make functions so large that an edit anywhere in one takes most of a second. Outside a loop the
@@ -135,12 +141,14 @@ impl Rule<'_> {
             let outline = self.view.outline(call.symbol, form);
             outline.is_some_and(|it| self.fits(it.size, limits[usize::from(it.inlining == Inlining::Hinted)]))
         };
+        let takes_poison =
+            || self.view.outline(call.symbol, Form::Simplified).is_some_and(|it| it.ignored != Parameters::default());
         let has_outgrown =
             fits(Form::Solved, limits::SURELY_INLINED) && !fits(Form::Simplified, [limits::DIRECT, limits::HINTED]);
         let site = if site == Site::Own { self.site_in_cycle() } else { site };
         match self.decide(call, site, Form::Simplified) {
             Some(Import::LastCall) => Some(Import::LastCall),
-            _ if has_outgrown && !self.is_forced(call) => {
+            _ if has_outgrown && !self.is_forced(call) && !takes_poison() => {
                 self.decide(call, site, Form::Solved).map(|_| Import::Ungrown)
             }
             grown => grown,
@@ -149,7 +157,7 @@ impl Rule<'_> {
 
     /// Whether a call must be inlined whatever it costs.
     pub fn is_forced(self, call: Edge) -> bool {
-        call.uses.contains(Uses::FORCED_INLINE)
-            || self.view.outline(call.symbol, Form::Solved).is_some_and(|it| it.inlining == Inlining::Always)
+        let inlining = || self.view.outline(call.symbol, Form::Solved).map(|it| it.inlining);
+        call.uses.contains(Uses::FORCED_INLINE) || matches!(inlining(), Some(Inlining::Always | Inlining::Eventually))
     }
 }

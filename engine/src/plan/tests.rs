@@ -1,11 +1,12 @@
 //! What a function's unit holds, and which edits reach it, on graphs that are made by hand.
 
-use optd_jobs::{Blob, Content, Digest, Inlinable, Inlining, Kind, Linkage, Options, Settings, Uses};
+use optd_jobs::{Blob, Content, Digest, Inlinable, Inlining, Kind, Linkage, Options, Parameters, Settings, Uses};
 
 use super::callees::import_callees;
 use super::compose::{Composer, Purpose, Role};
 use super::imports::{Import, Rule};
 use crate::graph::{Census, Declaration, Defined, Edge, Facets, Form, Graph, Place, Readers, SymbolId, Version, View};
+use crate::phases::order::Order;
 
 struct Fixture {
     graph: Graph,
@@ -56,6 +57,7 @@ impl Fixture {
             size,
             inlining: Inlining::Allowed,
             inlinable: Inlinable::default(),
+            ignored: Parameters::default(),
             has_assembly: false,
             is_uniform: false,
         };
@@ -73,7 +75,7 @@ impl Fixture {
         let calls = view.references(function, Form::Solved).iter().filter(|edge| edge.uses.contains(Uses::CALLED));
         let callees: Vec<SymbolId> = calls.map(|edge| edge.symbol).collect();
         let rule = Rule { view: &view, options: &Options::default(), importer: function };
-        import_callees(&mut composer, rule, Form::Solved, &callees, |_| false);
+        import_callees(&mut composer, rule, Form::Solved, &callees, &Order::default(), |_| false);
         let (unit, manifest) = composer.finish().unwrap();
         for (member, shown) in unit.members.iter().zip(manifest.members.iter()) {
             assert_eq!(matches!(member.content, Content::Body(..)), shown.role <= Role::Constant);

@@ -7,10 +7,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use bincode::{Decode, Encode};
-use crossbeam::channel::Sender;
 use optd_jobs::{AnyJob, Digest, Failure};
 use optd_store::Store;
 use parking_lot::{Condvar, Mutex, MutexGuard};

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
-use crossbeam::channel::{Receiver, Sender, unbounded};
 use optd_jobs::{AnyJob, Digest};
 use optd_store::Store;
 use rustc_hash::FxHashMap;
@@ -30,6 +30,7 @@ pub struct Runner<'a> {
     build: u64,
     /// The jobs that the pool has been given and that nobody has collected, with the results of those that have ended.
     submitted: FxHashMap<Digest, Option<Finished>>,
+    /// Unlike crossbeam's, this one does not spin before it waits, which would take a core from a worker.
     channel: (Sender<Finished>, Receiver<Finished>),
     abandoned: Cancel,
 }
@@ -50,7 +51,7 @@ fn next_build() -> u64 {
 impl<'a> Runner<'a> {
     pub fn new(store: &'a Store, pool: &'a Arc<Pool>, toolchain: Digest, cancel: &'a Cancel) -> Self {
         let (grace, cancelled, verifier, sharing, submitted, abandoned) = Default::default();
-        let (build, channel) = (next_build(), unbounded());
+        let (build, channel) = (next_build(), channel());
         Self {
             store,
             pool,
@@ -81,7 +82,7 @@ impl<'a> Runner<'a> {
     pub fn abandon(&mut self) {
         std::mem::take(&mut self.abandoned).cancel();
         self.submitted.clear();
-        self.channel = unbounded();
+        self.channel = channel();
         self.build = next_build();
     }
 

@@ -1,0 +1,14 @@
+// Nothing looks at these arguments and results, so the program links although three symbols are defined nowhere.
+// gone: passed_on recurring returned
+// kept: ignores forwards counts_down answers
+#include <stdio.h>
+#define OPAQUE __attribute__((noinline))
+extern int passed_on, recurring, returned;
+OPAQUE int ignores(int *unused, int n) { return printf("%d\n", n); }
+OPAQUE static int forwards(int n, int *further) { return ignores(further, n) + 1; }
+OPAQUE static int counts_down(int n, int *again) { return n > 0 ? printf("%d\n", counts_down(n - 1, again)) : 0; }
+OPAQUE static int *answers(int n) { return printf("%d\n", n) > 3 ? &returned : 0; }
+int main(int argc, char **argv) {
+  answers(forwards(argc, &passed_on));
+  answers(counts_down(argc + 2, &recurring));
+}
