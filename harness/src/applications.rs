@@ -177,3 +177,17 @@ pub const BROTLI: Application = Application {
         done
         head -c 50000 input | $PROGRAM -q 11 | md5sum",
 };
+
+pub const LZ4: Application = Application {
+    name: "LZ4",
+    compiler: "clang-22",
+    archive: || upstream_release("lz4", "1.9.4"),
+    unpack: r#"tar -xf "$ARCHIVE" --strip-components=1; cat {lib,programs,tests,examples}/*.[ch] >input"#,
+    sources: "{lib,programs}/*.c",
+    compile_flags: "-Ilib -DXXH_NAMESPACE=LZ4_",
+    link_flags: "",
+    executable: "lz4",
+    workload: "for level in 1 4 9 12; do
+            $PROGRAM -$level -c input >packed; md5sum packed; $PROGRAM -d -c packed | cmp - input
+        done",
+};

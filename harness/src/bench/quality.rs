@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use optd_harness::applications::{
-    Application, BROTLI, FAST_ZSTD, GLSLANG, LEVELDB, LUA, MUJS, ONE_FILE_LUA, PUGIXML, QUICKJS, RE2, SQLITE, ZSTD,
+    Application, BROTLI, FAST_ZSTD, GLSLANG, LEVELDB, LUA, LZ4, MUJS, ONE_FILE_LUA, PUGIXML, QUICKJS, RE2, SQLITE, ZSTD,
 };
 use optd_harness::crates::{DUFS, JAQ, RIPGREP, RustProgram};
 use optd_harness::lto::{Tree, Way};
@@ -19,7 +19,7 @@ enum Build {
     Cargo(&'static RustProgram),
 }
 
-const TUNED_ON: [Build; 10] = [
+const TUNED_ON: [Build; 11] = [
     Build::ByFile(&SQLITE),
     Build::ByFile(&ONE_FILE_LUA),
     Build::ByFile(&QUICKJS),
@@ -28,13 +28,14 @@ const TUNED_ON: [Build; 10] = [
     Build::ByFile(&PUGIXML),
     Build::Lto(&LUA),
     Build::Lto(&ZSTD),
+    Build::Lto(&BROTLI),
     Build::Cargo(&RIPGREP),
     Build::Cargo(&JAQ),
 ];
 
 /// Whoever profiles one of these, or changes optd because of it, must move it up and choose another.
 const HELD_OUT: [Build; 5] =
-    [Build::ByFile(&MUJS), Build::ByFile(&RE2), Build::Lto(&BROTLI), Build::Lto(&GLSLANG), Build::Cargo(&DUFS)];
+    [Build::ByFile(&MUJS), Build::ByFile(&RE2), Build::Lto(&LZ4), Build::Lto(&GLSLANG), Build::Cargo(&DUFS)];
 
 struct Quantity {
     name: &'static str,
