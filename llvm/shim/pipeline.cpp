@@ -66,6 +66,18 @@ void warnOfSwitch(const Function &F) {
         "structurizecfg can miscompile the switch in @" + F.getName() + "; run lower-switch before it", DS_Warning));
 }
 
+/// The always-inliner goes through a module in order. A `noalias` argument is kept track of only through code that is
+/// there when its function is pasted, so callees must come first.
+void moveBehindCallees(Function &F, SmallPtrSetImpl<Function *> &Seen) {
+  if (!F.hasFnAttribute(Attribute::AlwaysInline) || !Seen.insert(&F).second)
+    return;
+  for (Instruction &I : instructions(F))
+    if (auto *Call = dyn_cast<CallBase>(&I); Call && Call->getCalledFunction())
+      moveBehindCallees(*Call->getCalledFunction(), Seen);
+  auto &All = F.getParent()->getFunctionList();
+  All.splice(All.end(), All, F.getIterator());
+}
+
 /// Whether a pass has no function to work on but those that `Is` holds for.
 bool hasOnly(const Any &Unit, function_ref<bool(const Function *)> Is) {
   if (auto *F = any_cast<const Function *>(&Unit))
@@ -101,8 +113,15 @@ rust::Vec<rust::String> describe_pipeline(const Machine &Host, rust::String &Err
 
 void run_pipeline(const Machine &Host, Module &M, Names Shadowed, const Stretch &Wanted) {
   DenseSet<const Function *> FrozenSet;
-  for (Handle Each : Wanted.frozen)
-    FrozenSet.insert(cast<Function>(Each.global));
+  SmallPtrSet<Function *, 16> Pasted;
+  for (Handle Each : Wanted.frozen) {
+    auto &Import = cast<Function>(*Each.global);
+    // LLVM cleans these up before it pastes them, and then deletes them.
+    if (Import.hasFnAttribute(Attribute::AlwaysInline))
+      moveBehindCallees(Import, Pasted);
+    else
+      FrozenSet.insert(&Import);
+  }
 
   PassInstrumentationCallbacks Callbacks;
   Builder Passes(Host, Callbacks);

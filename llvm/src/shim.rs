@@ -234,7 +234,7 @@ mod bridge {
         selected: &'s [bool],
         /// The classes of nested passes to leave out.
         skipped: &'s [&'s str],
-        /// No pass touches these functions: they are optimized already, and only there to be inlined.
+        /// These functions are only there to be inlined, so no pass touches them unless they are `alwaysinline`.
         frozen: &'s [Handle],
         /// Nor does any touch another function, until the inliner has changed it.
         is_simplified: bool,

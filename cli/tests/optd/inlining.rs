@@ -42,6 +42,21 @@ fn a_switch_that_picks_a_string_needs_no_relocation_at_run_time() {
 }
 
 #[test]
+fn restrict_holds_in_what_a_template_has_pasted() {
+    let sandbox = sandbox();
+    sandbox.write(
+        "unit.c",
+        "#define TEMPLATE static inline __attribute__((always_inline))
+         TEMPLATE int peek(const int *place) { return *place; }
+         TEMPLATE int twice(const int *restrict from, int *to) { int n = peek(from); *to = 1; return n + peek(from); }
+         int both(const int *from, int *to) { return twice(from, to); }",
+    );
+    emit_ir(&sandbox, "unit.c", &[], "unit.bc");
+    sandbox.build("unit.bc", "unit.ll", &["--strict", "--emit=ll"]);
+    assert_eq!(sandbox.shell("grep -c ' = load ' unit.ll"), "1\n");
+}
+
+#[test]
 fn a_fortified_call_in_a_large_callee_learns_its_size() {
     let sandbox = sandbox();
     let arms: String =
