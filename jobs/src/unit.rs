@@ -41,7 +41,7 @@ pub struct Member {
 pub struct Unused {
     /// That of a static function, which must then get no landing pad.
     pub address: bool,
-    /// That of a static variable, so that the first subject's stores to it can go.
+    /// That of a static variable, so that the stores to it can go.
     pub value: bool,
     /// That of a static function, which need not compute it.
     pub result: bool,

@@ -72,7 +72,7 @@ Traits traits(llvm::GlobalValue *Global);
 bool can_be_inlined(llvm::GlobalValue *Global);
 void remove_dead_code(llvm::GlobalValue *Global);
 bool evaluate_constructors(llvm::Module &M);
-void remove_stores(llvm::GlobalValue *Writer, llvm::GlobalValue *Variable);
+void remove_stores(llvm::GlobalValue *Variable);
 void pass_poison(llvm::GlobalValue *Callee, uint32_t Ignored);
 uint32_t release_parameters(llvm::GlobalValue *Global);
 void forget_parameters(llvm::GlobalValue *Global, uint32_t Ignored);

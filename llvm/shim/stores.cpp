@@ -1,4 +1,5 @@
 // The part of `globalopt` that deletes the stores to a static which nothing reads.
+#include "codec.h"
 #include "optd-llvm/src/shim.rs.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/IR/IntrinsicInst.h"
@@ -17,23 +18,25 @@ static bool holdsPointer(Type *Outermost) {
   return any_of(Parts, [](Type *Part) { return Part->isPointerTy(); });
 }
 
-/// Each use of the variable in `Writer` must be one that `usageOf` calls `Written`. That need not hold in a body that
-/// is simplified already, where two stores may have become one through a `select`.
-void remove_stores(GlobalValue *Writer, GlobalValue *Variable) {
+/// Takes only those that can go to no other variable.
+void remove_stores(GlobalValue *Variable) {
   // Leak checkers and garbage collectors read it all the same, to see which memory is in use.
   bool IsRoot = holdsPointer(Variable->getValueType());
-  SmallSetVector<User *, 16> Reached;
-  Reached.insert(Variable);
-  for (unsigned Next = 0; Next < Reached.size(); ++Next)
-    for (User *By : Reached[Next]->users())
-      if (auto *I = dyn_cast<Instruction>(By); I ? I->getFunction() == Writer : isa<GEPOperator>(By))
-        Reached.insert(By);
-  for (User *By : Reached) {
-    auto *Store = dyn_cast<StoreInst>(By);
-    bool IsConstant = Store ? isa<Constant>(Store->getValueOperand()) : isa<MemSetInst>(By);
-    if (isa<StoreInst, MemIntrinsic>(By) && (IsConstant || !IsRoot))
-      cast<Instruction>(By)->eraseFromParent();
-  }
+  SmallVector<Value *> Addresses{Variable};
+  SmallVector<Instruction *> Dead;
+  while (!Addresses.empty())
+    for (Use &Address : Addresses.pop_back_val()->uses()) {
+      User *By = Address.getUser();
+      auto *Store = dyn_cast<StoreInst>(By);
+      auto *Call = dyn_cast<IntrinsicInst>(By);
+      bool IsConstant = Store ? isa<Constant>(Store->getValueOperand()) : isa<MemSetInst>(By);
+      if (isa<GEPOperator>(By) || (Call && Call->getIntrinsicID() == Intrinsic::threadlocal_address))
+        Addresses.push_back(By);
+      else if (isa<StoreInst, MemIntrinsic>(By) && usageOf(Address) == Written && (IsConstant || !IsRoot))
+        Dead.push_back(cast<Instruction>(By));
+    }
+  for (Instruction *Store : Dead)
+    Store->eraseFromParent();
 }
 
 } // namespace optd

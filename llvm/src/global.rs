@@ -117,10 +117,10 @@ impl<'ir> Global<'ir> {
         unsafe { shim::can_be_inlined(self.0.cast()) }
     }
 
-    /// The function must do nothing else with the variable.
-    pub fn remove_stores_to(self, variable: Self) {
-        // SAFETY: both are live, and only instructions are deleted.
-        unsafe { shim::remove_stores(self.0.cast(), variable.0.cast()) }
+    /// Nothing may read the variable.
+    pub fn remove_stores(self) {
+        // SAFETY: it is live, and only instructions are deleted.
+        unsafe { shim::remove_stores(self.0.cast()) }
     }
 
     /// In all calls of it. It must have released those parameters.

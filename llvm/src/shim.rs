@@ -295,7 +295,7 @@ mod bridge {
         unsafe fn can_be_inlined(global: *mut GlobalValue) -> bool;
         unsafe fn remove_dead_code(function: *mut GlobalValue);
         fn evaluate_constructors(module: Pin<&mut Module>) -> bool;
-        unsafe fn remove_stores(writer: *mut GlobalValue, variable: *mut GlobalValue);
+        unsafe fn remove_stores(variable: *mut GlobalValue);
         unsafe fn pass_poison(callee: *mut GlobalValue, ignored: u32);
         unsafe fn release_parameters(function: *mut GlobalValue) -> u32;
         unsafe fn forget_parameters(function: *mut GlobalValue, ignored: u32);

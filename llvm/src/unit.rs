@@ -108,8 +108,8 @@ pub fn prepare_for_code(ir: &Ir, unit: &Unit) {
 pub fn prepare(ir: &Ir, unit: &Unit) -> Vec<Handle> {
     let members = members(ir, unit);
     for (global, member) in members.iter().zip(&unit.members) {
-        if let (Some(function), Some(variable), true) = (members[0], *global, member.unused.value) {
-            function.remove_stores_to(variable);
+        if let Some(variable) = global.filter(|_| member.unused.value) {
+            variable.remove_stores();
         }
     }
     if let Some((Some(function), Member { unused, .. })) = members.first().zip(unit.members.first()) {

@@ -9,8 +9,9 @@ static void (*hook)(void);
 static int counts[16];
 static _Thread_local long last;
 static void *block;
+static inline __attribute__((always_inline)) void install(void) { hook = missing; }
 __attribute__((noinline)) void note(int index, void *memory) {
-  hook = missing;
+  install();
   memset(counts, index, sizeof counts);
   counts[index] = last = index;
   block = memory;

@@ -33,7 +33,7 @@ const TUNED_ON: [Build; 11] = [
     Build::Cargo(&JAQ),
 ];
 
-/// Whoever profiles one of these, or changes optd because of it, must move it up and choose another.
+/// Whoever changes optd because of one of these must move it up, and first choose another.
 const HELD_OUT: [Build; 5] =
     [Build::ByFile(&MUJS), Build::ByFile(&RE2), Build::Lto(&LZ4), Build::Lto(&GLSLANG), Build::Cargo(&DUFS)];
 
