@@ -30,8 +30,15 @@ std::vector<GlobalValue *> symbolsOf(Module &M) {
 GlobalValue *declareInstead(GlobalValue &Global) {
   Module &M = *Global.getParent();
   GlobalValue *Declared = nullptr;
+  auto *Target = Global.isInterposable() ? nullptr : dyn_cast<GlobalVariable>(Global.getOperand(0));
   if (auto *Type = dyn_cast<FunctionType>(Global.getValueType()))
     Declared = Function::Create(Type, GlobalValue::ExternalLinkage, Global.getAddressSpace(), "", &M);
+  else if (Target && !Target->isDeclaration() && !Target->isInterposable())
+    // `_FORTIFY_SOURCE` needs its size, which only a definition makes certain.
+    Declared = new GlobalVariable(M, Target->getValueType(), false, GlobalValue::AvailableExternallyLinkage,
+                                  Constant::getNullValue(Target->getValueType()), "", nullptr,
+                                  Global.getThreadLocalMode(), Global.getAddressSpace(),
+                                  /*isExternallyInitialized=*/true);
   else
     Declared = new GlobalVariable(M, Global.getValueType(), false, GlobalValue::ExternalLinkage, nullptr, "", nullptr,
                                   Global.getThreadLocalMode(), Global.getAddressSpace());

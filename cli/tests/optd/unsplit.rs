@@ -40,6 +40,21 @@ fn a_variable_of_the_group_has_the_value_that_its_constructor_gave_it() {
 }
 
 #[test]
+fn a_group_knows_the_size_of_an_alias_that_is_emitted_elsewhere() {
+    let sandbox = sandbox();
+    sandbox.write(
+        "unit.c",
+        r#"int printf(const char *, ...), real[2] = {1, 2};
+        extern int named[2] __attribute__((alias("real")));
+        static inline __attribute__((always_inline)) long room(void *p) { return __builtin_object_size(p, 0); }
+        int main(void) { __asm__ volatile(".set magic, 31"); printf("%ld %d", room(named), named[1]); }"#,
+    );
+    emit_ir(&sandbox, "unit.c", &["-fPIC"], "unit.bc");
+    assert_group(&sandbox.build("unit.bc", "unit.o", &[]), "inline-asm", &["main"]);
+    assert_eq!(output_of(&sandbox, "unit.o"), "8 2");
+}
+
+#[test]
 fn an_edit_beside_top_level_assembly_rebuilds_one_function() {
     let sandbox = sandbox();
     // The edit renumbers strings and structs, and shifts `!srcloc`.
