@@ -1,5 +1,4 @@
-//! Real projects that nothing in optd was tuned on. Each is built through the launcher, without and with LTO, and must
-//! pass its own tests.
+//! Real projects. Each is built through the launcher, without and with LTO, and must pass its own tests.
 
 use optd_harness::programs::upstream_release;
 use serde_json::Value;
