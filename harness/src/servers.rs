@@ -80,7 +80,8 @@ impl Server {
                  location /strict {{ dav_methods PUT MKCOL; dav_ext_methods PROPFIND; }}
                  location /open {{ auth_basic off; access_log authorization.log authorization; }}
                  location /whole {{ dav_methods PUT; create_full_put_path on; max_ranges 0; }}
-                 location /streamed {{ dav_methods PUT; create_full_put_path on; ssi on; ssi_types *; }}
+                 location /streamed {{ dav_methods PUT; create_full_put_path on; add_before_body /nothing; addition_types *; }}
+                 location /nothing {{ return 200 ''; }}
                  location /rangeless {{ dav_methods PUT; create_full_put_path on; if ($http_range) {{ return 501; }} }}
                  location /busy {{ access_log busy.log arrival;
                    location /busy/429 {{ return 429; }}
