@@ -37,7 +37,7 @@ pub use optd_store::Store;
 pub use crate::analysis::{Analyses, Question, Topic};
 pub use crate::engine::{Engine, Resources, check_options, probe_worker};
 pub use crate::history::invalidate::{Dependent, Invalidation, Target};
-pub use crate::history::rebuild::{Cause, Explanation, Link, Rebuild, Spared};
+pub use crate::history::rebuild::{Cause, Explanation, Link, Rebuild, Spared, SparedBy};
 pub use crate::names::demangle;
 pub use crate::request::{BuildError, Built, Facts, Health, Input, QueryError, Request, Unsplit};
 pub use crate::resident::Residency;

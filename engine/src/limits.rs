@@ -12,6 +12,8 @@ pub const INDIRECT: u32 = 60;
 pub const LAST_CALL: u32 = 4000;
 /// Without and with a hint: sizes that stay under the inliner's thresholds even with a few calls among them.
 pub const SURELY_INLINED: [u32; 2] = [30, 45];
+/// For a call that the inliner takes for cold, where it accepts about 20 instructions.
+pub const COLD: u32 = SURELY_INLINED[0];
 /// For a function that is little more than a test and a call.
 pub const GUARD: u32 = 10;
 /// Calls cost so much on a GPU that LLVM multiplies its thresholds by this.

@@ -69,7 +69,7 @@ impl Program {
         let (analyzed, solution, concluded, order, simplified, devirtualized) = Default::default();
         let (finished, live, structurized, data, unsplit, linked, joined) = Default::default();
         Self {
-            graph: Graph::new(settings),
+            graph: Graph::new(settings, mode.withholds()),
             serial: fastrand::u128(..),
             resolver: Resolver::new(&mode),
             mode,
@@ -158,7 +158,7 @@ impl Program {
         if mode.has_default_pipeline() {
             executor.timeline.end_phase("solve");
             order.update(graph, mode);
-            simplified.update(graph, order, mode, executor, |graph, executor, unit| {
+            simplified.update(graph, (order, solution), mode, executor, |graph, executor, unit| {
                 finished.prefetch(graph, order, mode, executor, unit);
             })?;
             self.devirtualized.update(graph, (order, simplified), mode, executor)?;
@@ -180,17 +180,18 @@ impl Program {
 
     fn body_jobs(&self) -> [&Jobs<Bodies>; 6] {
         let Self { analyzed, concluded, simplified, devirtualized, finished, structurized, .. } = self;
-        [&analyzed.0, &concluded.0, &simplified.0, &devirtualized.0, &finished.bodies, &structurized.0]
+        [&analyzed.0, &concluded.0, &simplified.jobs, &devirtualized.0, &finished.bodies, &structurized.0]
     }
 
     fn code_jobs(&self) -> [&Jobs<Pieces>; 2] {
         [&self.finished.code, &self.live.without_landing_pads]
     }
 
-    /// A function's jobs, in the order of the phases.
+    /// A function's jobs, in the order of the phases, and then that for its callees.
     pub fn tasks(&self, function: SymbolId) -> impl Iterator<Item = (Stage, &Task)> {
         let bodies = self.body_jobs().into_iter().filter_map(move |jobs| Some((jobs.stage, jobs.task(function)?)));
-        bodies.chain(self.code_jobs().into_iter().filter_map(move |jobs| Some((jobs.stage, jobs.task(function)?))))
+        let code = self.code_jobs().into_iter().filter_map(move |jobs| Some((jobs.stage, jobs.task(function)?)));
+        bodies.chain(code).chain(self.simplified.narrowed.task(function).map(|task| (Stage::Narrow, task)))
     }
 
     /// The keys of the jobs that belong to no one function.
@@ -218,7 +219,13 @@ impl Program {
         let jobs =
             self.body_jobs().map(|jobs| jobs.footprint()).into_iter().chain(self.code_jobs().map(|it| it.footprint()));
         let Self { graph, resolver, solution, order, finished, live, data, unsplit, linked, .. } = self;
-        let symbols = [graph.footprint(), resolver.footprint(), solution.footprint(), order.footprint()];
+        let symbols = [
+            graph.footprint(),
+            resolver.footprint(),
+            self.simplified.narrowed.footprint(),
+            solution.footprint(),
+            order.footprint(),
+        ];
         let reach = [finished.wanted.footprint(), live.census.footprint(), live.folded.footprint()];
         jobs.chain(symbols).chain(reach).chain([data.0.footprint(), unsplit.0.footprint(), linked.footprint()]).sum()
     }

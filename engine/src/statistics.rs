@@ -21,6 +21,8 @@ pub enum Stage {
     Analyze,
     /// Putting the solver's conclusions into a body.
     Solve,
+    /// Cutting callees down to what one function's calls can reach.
+    Narrow,
     Simplify,
     Finish,
     Structurize,
@@ -97,8 +99,14 @@ pub struct SolverCounters {
     /// Of the functions that an earlier solve had evaluated.
     pub expressions_forgotten: u64,
     pub expressions_kept: u64,
-    /// Functions whose inputs changed while their conclusions did not.
+    /// Functions whose inputs changed while their conclusions did not, and those of the next three.
     pub rebuilds_avoided: u64,
+    /// A constant changed where they cannot read it.
+    pub spared_by_constants: u64,
+    /// A callee changed where their calls cannot reach.
+    pub spared_by_callees: u64,
+    /// An integer changed that they only pass on.
+    pub spared_by_holes: u64,
     /// Workers' time in optd's own analyses.
     pub analysis_seconds: f64,
     /// The daemon's time in the solver.
@@ -128,6 +136,9 @@ impl Counters {
         self.solver.expressions_forgotten += other.solver.expressions_forgotten;
         self.solver.expressions_kept += other.solver.expressions_kept;
         self.solver.rebuilds_avoided += other.solver.rebuilds_avoided;
+        self.solver.spared_by_constants += other.solver.spared_by_constants;
+        self.solver.spared_by_callees += other.solver.spared_by_callees;
+        self.solver.spared_by_holes += other.solver.spared_by_holes;
         self.solver.analysis_seconds += other.solver.analysis_seconds;
         self.solver.solve_seconds += other.solver.solve_seconds;
         for (&stage, counters) in &other.steps {

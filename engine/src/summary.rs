@@ -45,7 +45,7 @@ struct Head {
     /// Without symbols and debug info.
     summary: Summary,
     names: Vec<Name>,
-    /// Each definition's references and then its origins.
+    /// Each definition's references, origins and immediates.
     numbers: Vec<u32>,
     runs: Vec<Digest>,
     debug: Option<Digest>,
@@ -53,7 +53,9 @@ struct Head {
 
 fn numbers(symbol: &mut Symbol) -> impl Iterator<Item = &mut u32> {
     let definition = symbol.definition.iter_mut();
-    definition.flat_map(|it| it.references.iter_mut().map(|reference| &mut reference.symbol).chain(&mut it.origins))
+    definition.flat_map(|it| {
+        it.references.iter_mut().map(|reference| &mut reference.symbol).chain(&mut it.origins).chain(&mut it.immediates)
+    })
 }
 
 fn put(store: &Store, key: Digest, value: &impl Encode) {
@@ -90,6 +92,7 @@ pub fn compact(split: &mut Split) -> usize {
         bytes += symbol.name.len() + 2 * size_of::<usize>();
         if let Some(definition) = &symbol.definition {
             bytes += definition.body.footprint() + size_of_val(&*definition.references);
+            bytes += size_of_val(&*definition.immediates) + definition.image.as_ref().map_or(0, |it| it.footprint());
         }
     }
     bytes + headers.iter().map(Blob::footprint).sum::<usize>()

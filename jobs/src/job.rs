@@ -3,7 +3,7 @@
 use std::fmt;
 
 use bincode::{Decode, Encode};
-use optd_passes::{Claims, Conclusions, Polyhedral};
+use optd_passes::{Claims, Conclusions, Guard, Polyhedral};
 use serde::{Deserialize, Serialize};
 
 use crate::reply::{Compiled, Extracted, Optimized, Piece, Reading, Reply};
@@ -56,6 +56,9 @@ jobs! {
     /// `addresses`.
     Conclude { unit: Unit, change: Change, addresses: Vec<u32> } -> Optimized;
 
+    /// Cuts each subject down to what it can run under its `guards`. For other arguments it then calls the whole function.
+    Narrow { unit: Unit, guards: Vec<Vec<Guard>> } -> Optimized;
+
     /// Runs the late passes and generates code for the subjects.
     Compile { options: Options, unit: Unit } -> Piece;
 
@@ -85,6 +88,7 @@ pub enum AnyJob {
     MergeSettings(MergeSettings),
     Optimize(Optimize),
     Conclude(Conclude),
+    Narrow(Narrow),
     Compile(Compile),
     CompileUnsplit(CompileUnsplit),
     Join(Join),
@@ -107,7 +111,7 @@ impl AnyJob {
             | Self::Whole(Whole { options, .. })
             | Self::Scops(Scops { options, .. })
             | Self::Check(Check { options }) => Some(options),
-            Self::Conclude(_) => None,
+            Self::Conclude(_) | Self::Narrow(_) => None,
         }
     }
 

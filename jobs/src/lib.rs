@@ -12,12 +12,14 @@ mod blocks;
 mod debug;
 mod digest;
 mod failure;
+mod image;
 pub mod job;
 mod module;
 mod options;
 mod patch;
 mod polly;
 mod reply;
+mod trail;
 mod unit;
 pub mod wire;
 
@@ -32,6 +34,7 @@ pub use blocks::{Block, Blocks};
 pub use debug::{DebugInfo, DebugSource, Description, SourceLine, SourceMap};
 pub use digest::Digest;
 pub use failure::{Failure, Fallback, Reason};
+pub use image::{Extent, Image, Pointer, Slice};
 pub use job::{AnyJob, Change, Job, Share, Step, UnsplitMember};
 pub use module::{
     AssemblySymbol, Binding, Comdat, Constants, Definition, Inlinable, InlineAssembly, Inlining, Kind, Linkage, Module,
@@ -41,7 +44,8 @@ pub use options::{Emit, Gvn, Level, Lto, Options, Relocation};
 pub use patch::Patch;
 pub use polly::polly_option;
 pub use reply::{Analysis, Answer, Compiled, Extracted, Greeting, Optimized, Piece, Reading, Reply};
+pub use trail::{Root, Sink, Trails};
 pub use unit::{
-    Content, Member, PLACEHOLDER_PREFIX, Unit, Unused, find_placeholder, placeholder, replace_placeholders,
-    split_placeholder,
+    Body, Content, HOLE_MARK, HOLE_PREFIX, Immediate, Member, PLACEHOLDER_PREFIX, Unit, Unused, find_placeholder,
+    placeholder, replace_placeholders, split_placeholder,
 };

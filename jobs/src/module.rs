@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
-use crate::{Blob, Blocks, DebugInfo, Fallback};
+use crate::{Blob, Blocks, DebugInfo, Fallback, Image, Trails};
 
 pub type Name = Arc<str>;
 
@@ -74,6 +74,8 @@ pub struct Settings {
     pub gpu: bool,
     /// Whether a function that an indirect branch may reach begins with `endbr64` or `bti`.
     pub landing_pads: bool,
+    /// Whether the target takes a symbol's value as an immediate operand, so that machine code can have holes.
+    pub takes_holes: bool,
     /// The library functions whose names the module has given to something else, sorted. No pass may call them.
     pub shadowed: Vec<String>,
 }
@@ -175,6 +177,12 @@ pub struct Definition {
     pub references: Vec<Reference>,
     /// The origins that its debug info mentions, by their index in the module or the unit that it came from.
     pub origins: Vec<u32>,
+    /// The integers that its bytes leave out. In an input these are their values, and in a result the unit's holes.
+    pub immediates: Vec<u32>,
+    /// Only in a result that is going to be optimized further.
+    pub trails: Option<Arc<Trails>>,
+    /// Only for an input's named arrays and structs.
+    pub image: Option<Arc<Image>>,
     /// For a function, the instructions that the inliner would charge for. Otherwise, the encoded length.
     pub size: u32,
     pub inlining: Inlining,
@@ -226,11 +234,33 @@ pub struct Constants(pub u16);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct Parameters(pub u32);
 
+impl Constants {
+    /// Those at the position `from`, as if they were at `to`.
+    #[must_use]
+    pub fn moved(self, from: u32, to: u32) -> Self {
+        Self((self.0 >> (2 * from.min(7)) & 3) << (2 * to.min(7)))
+    }
+}
+
+impl FromIterator<u32> for Parameters {
+    fn from_iter<I: IntoIterator<Item = u32>>(parameters: I) -> Self {
+        Self(parameters.into_iter().fold(0, |all, parameter| all | 1_u32.checked_shl(parameter).unwrap_or(0)))
+    }
+}
+
+impl Parameters {
+    pub fn contains(self, parameter: u32) -> bool {
+        self.0.checked_shr(parameter).is_some_and(|bits| bits & 1 != 0)
+    }
+}
+
 /// At which calls LLVM's cost model would inline a function.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Inlinable {
-    /// Without any constant argument.
+    /// Whatever the arguments.
     pub as_it_is: bool,
+    /// If its pointers are to the caller's local variables.
+    pub with_locals: bool,
     /// The arguments that can leave little enough of it.
     pub with: Constants,
 }
@@ -264,8 +294,15 @@ bitflags::bitflags! {
         const IN_LOOP = 1 << 8;
         /// A call's result is used, if only by debug info.
         const RESULT_USED = 1 << 9;
+        /// A call site is one that the inliner may not take for cold.
+        const WARM = 1 << 10;
+        /// An argument of a call may point into a local variable.
+        const PASSES_LOCAL = 1 << 11;
+        /// An argument of a call is a function, or a constant of a kind that [`Constants`] has no bits for.
+        const PASSES_CONSTANT = 1 << 12;
 
         /// All that a direct call can be.
-        const CALLS = Self::CALLED.0 | Self::FORCED_INLINE.0 | Self::IN_LOOP.0 | Self::RESULT_USED.0;
+        const CALLS = Self::CALLED.0 | Self::FORCED_INLINE.0 | Self::IN_LOOP.0 | Self::RESULT_USED.0
+            | Self::WARM.0 | Self::PASSES_LOCAL.0 | Self::PASSES_CONSTANT.0;
     }
 }

@@ -5,8 +5,8 @@ use optd_passes::{Polyhedral, Uniformity};
 
 use crate::wire::{self, WireError};
 use crate::{
-    Blob, Content, Definition, Digest, Inlinable, Member, Module, Parameters, Patch, Reference, Settings, Symbol, Unit,
-    Unused,
+    Blob, Body, Content, Definition, Digest, Immediate, Inlinable, Member, Module, Parameters, Patch, Reference,
+    Settings, Symbol, Unit, Unused,
 };
 
 /// The reply to some kind of job.
@@ -96,7 +96,8 @@ impl Optimized {
     pub fn into_unit(self, mut unit: Unit) -> Unit {
         let content = |definition: Definition| {
             let references = definition.references.iter().map(|reference| reference.symbol).collect();
-            Content::Body(definition.body, references, definition.origins)
+            let immediates = definition.immediates.into_iter().map(Immediate::Hole).collect();
+            Content::Body(Body { bytes: definition.body, references, origins: definition.origins, immediates })
         };
         for (member, (header, definition)) in unit.members.iter_mut().zip(self.subjects) {
             (member.header, member.content) = (header, content(definition));

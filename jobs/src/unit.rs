@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use bincode::{Decode, Encode};
 use memchr::memmem::Finder;
 
-use crate::{Binding, Blob, Comdat, Kind, Name, Parameters, Settings};
+use crate::{Binding, Blob, Comdat, Kind, Name, Parameters, Settings, Slice};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct Unit {
@@ -57,9 +57,33 @@ pub enum Content {
     Hidden,
     /// A variable whose size is shown and whose value is not. `_FORTIFY_SOURCE` needs the difference.
     Sized,
-    /// An encoded body, with the member that each of its references means and the index of each of its origins.
-    Body(Blob, Vec<u32>, Vec<u32>),
+    /// A constant of which only some bytes are shown.
+    Slice(Slice),
+    Body(Body),
 }
+
+/// An encoded definition, with what its numbers mean in the unit.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub struct Body {
+    pub bytes: Blob,
+    /// The member for each of its references.
+    pub references: Vec<u32>,
+    pub origins: Vec<u32>,
+    pub immediates: Vec<Immediate>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub enum Immediate {
+    Value(u32),
+    /// The job gets only this number for it. Its results and its machine code leave the value open.
+    Hole(u32),
+}
+
+/// With a hole's number, the name of the absolute symbol that stands for it.
+pub const HOLE_PREFIX: &str = "__optd.hole.";
+
+/// With a hole's number added, the constant that stands for it in a piece's debug info.
+pub const HOLE_MARK: u64 = 0x6f70_7464_0000_0000;
 
 pub const PLACEHOLDER_PREFIX: &str = "__optd.";
 

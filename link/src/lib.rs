@@ -13,6 +13,7 @@ mod dwarf;
 mod error;
 mod frames;
 mod groups;
+mod holes;
 mod input;
 mod layout;
 mod merge;
@@ -40,7 +41,7 @@ pub fn merge(plan: &Partition) -> Result<Merged, Fallback> {
         let object = piece.object.bytes().map_err(malformed)?;
         let statics = Statics { symbols: &plan.symbols, members: &piece.statics };
         let input = Input::parse(index, piece.role, statics, &object).map_err(malformed)?;
-        let symbols = merger.add(&input)?;
+        let symbols = merger.add(&input, &piece.holes)?;
         if let Some(dwarf) = dwarf.as_mut().filter(|_| piece.role != Role::Unsplit) {
             dwarf.add(piece, &object, &symbols).map_err(malformed)?;
         }

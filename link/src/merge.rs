@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::error::{malformed, refuse};
 use crate::frames::{self, DEBUG_FRAME, Frames};
+use crate::holes;
 use crate::input::Input;
 use crate::layout::{Layout, Placed};
 use crate::model::{Object, Place, Relocation, Symbol};
@@ -35,7 +36,7 @@ impl<'a> Merger<'a> {
     }
 
     /// Returns what each of the piece's symbols has become, or `None` if it was left out.
-    pub fn add(&mut self, input: &Input<'_>) -> Result<Vec<Option<Target>>, Fallback> {
+    pub fn add(&mut self, input: &Input<'_>, holes: &[u32]) -> Result<Vec<Option<Target>>, Fallback> {
         let &Input { endian, header, .. } = input;
         (self.object.endian, self.object.machine) = (endian, header.e_machine(endian));
         self.object.flags |= header.e_flags(endian);
@@ -44,7 +45,7 @@ impl<'a> Merger<'a> {
         let placed = self.layout.add(&mut self.object, input)?;
         let targets = (0..input.symbols.len()).map(|index| self.add_symbol(input, &placed, SymbolIndex(index)));
         let targets = targets.collect::<Result<Vec<_>, _>>()?;
-        self.add_relocations(input, &placed, &targets)?;
+        self.add_relocations(input, &placed, (&targets, holes))?;
         Ok(targets)
     }
 
@@ -65,6 +66,9 @@ impl<'a> Merger<'a> {
         };
         let value = raw.st_value(endian).wrapping_add(base);
         let given = input.symbols.symbol_name(endian, raw).map_err(malformed)?;
+        if place == Place::Undefined && holes::number(given).is_some() {
+            return Ok(None);
+        }
         if let Place::Section(section) = place {
             let merged = &self.object.sections[section];
             let (name, is_section) = (&merged.identity.name, raw.st_type() == elf::STT_SECTION);
@@ -103,7 +107,7 @@ impl<'a> Merger<'a> {
         &mut self,
         input: &Input<'_>,
         placed: &[Option<Placed>],
-        targets: &[Option<Target>],
+        (targets, holes): (&[Option<Target>], &[u32]),
     ) -> Result<(), Fallback> {
         let endian = input.endian;
         let mut by_section = FxHashMap::default();
@@ -124,6 +128,10 @@ impl<'a> Merger<'a> {
                 } else if index == 0 {
                     // As `.reloc` can ask for. A symbol that is neither defined nor needed is written as none.
                     (self.object.add_symbol(Symbol::default()), 0)
+                } else if let Some(value) = holes::value(input, index, holes) {
+                    let (kind, addend) = (entry.r_type(endian, false), entry.r_addend(endian));
+                    holes::fill(&mut self.object.sections[merged], (offset, kind), addend.wrapping_add(value.into()))?;
+                    continue;
                 } else {
                     orphans.push(offset);
                     continue;

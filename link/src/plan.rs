@@ -68,6 +68,8 @@ pub struct PlannedPiece {
     pub origins: Vec<(u32, u32)>,
     /// The subprogram that each member has in the skeleton of the partition's own input.
     pub callees: Vec<Option<u32>>,
+    /// The value of each of its holes.
+    pub holes: Vec<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

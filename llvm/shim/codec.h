@@ -19,6 +19,9 @@ namespace optd {
 /// The low two bits of an operand. The rest is an index.
 enum class Operand : uint8_t { Local, Block, Known, New };
 
+/// Takes the place of a new operand's `ValueID` for an immediate, which is known by the order of its first mention too.
+constexpr unsigned ImmediateId = 255;
+
 enum class Meta : uint8_t { Null, String, Constant, Uniqued, Distinct, Location, FirstKnown };
 
 /// What a header is decoded as. A header by itself describes a function or a variable.
@@ -35,7 +38,10 @@ enum Usage : uint16_t {
   Whole = 64,
   Key = 128,
   InLoop = 256,
-  ResultUsed = 512
+  ResultUsed = 512,
+  Warm = 1024,
+  PassesLocal = 2048,
+  PassesConstant = 4096
 };
 
 constexpr unsigned FixedKindNumbers[] = {
@@ -125,8 +131,8 @@ protected:
 /// How the instruction that holds `Pointer` treats the memory behind it.
 uint8_t usageOf(const llvm::Use &Pointer);
 
-/// The functions that `F` calls from a cycle of its blocks.
-llvm::SmallVector<const llvm::Function *> calledInLoops(const llvm::Function &F);
+/// Tells of each direct call where it stands and what it passes, as bits of `Usage`.
+void describeCalls(const llvm::Function &F, llvm::function_ref<void(const llvm::Function *, uint16_t)> Tell);
 
 /// The bits of `optd_jobs::Constants` for one call.
 uint16_t constantArguments(const llvm::CallBase &Call);

@@ -2,6 +2,7 @@
 //
 // C++ leaves the order of a call's arguments open, so no call here has two arguments that read input.
 #include "debug.h"
+#include "holes.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/InlineAsm.h"
@@ -42,8 +43,10 @@ void setFlags(Instruction &I, unsigned Raw) {
 
 class Decoder final : public Reader {
 public:
-  Decoder(Module &M, Bytes Data, rust::Slice<const Handle> References = {}, rust::Slice<const uint32_t> Origins = {})
-      : Reader(Data), M(M), Context(M.getContext()), References(References), Debug(*this, M, Origins) {}
+  Decoder(Module &M, Bytes Data, rust::Slice<const Handle> References = {}, rust::Slice<const uint32_t> Origins = {},
+          rust::Slice<const Immediate> Immediates = {})
+      : Reader(Data), M(M), Context(M.getContext()), References(References), Immediates(Immediates),
+        Debug(*this, M, Origins) {}
 
   Value *observed() override { return value(); }
 
@@ -270,6 +273,8 @@ private:
       return References[number()].global;
     Type *T = type();
     switch (Id) {
+    case ImmediateId:
+      return immediate(T, Immediates[number()]);
     case Value::ConstantIntVal:
       return ConstantInt::get(T, integer(T->getScalarSizeInBits()));
     case Value::ConstantFPVal:
@@ -311,6 +316,14 @@ private:
     default:
       return Constant::getNullValue(T);
     }
+  }
+
+  Constant *immediate(Type *T, Immediate Given) {
+    if (Given.is_hole)
+      return hole(M, Given.number, T);
+    Constant *Number = ConstantInt::get(Type::getInt64Ty(Context), Given.number);
+    return T->isPointerTy() ? ConstantExpr::getIntToPtr(Number, T)
+                            : ConstantInt::get(T, APInt(64, Given.number).zextOrTrunc(T->getIntegerBitWidth()));
   }
 
   Constant *expression(Type *T) {
@@ -521,6 +534,7 @@ private:
   Module &M;
   LLVMContext &Context;
   rust::Slice<const Handle> References;
+  rust::Slice<const Immediate> Immediates;
   DebugDecoder Debug;
   SmallVector<Type *, 16> Types;
   SmallVector<AttributeSet, 8> AttributeSets;
@@ -596,8 +610,8 @@ GlobalValue *decode_header(Module &M, Bytes Data, rust::Str Name, uint8_t As) {
 }
 
 bool decode_body(GlobalValue *Global, Bytes Data, rust::Slice<const Handle> References,
-                 rust::Slice<const uint32_t> Origins) {
-  Decoder D(*Global->getParent(), Data, References, Origins);
+                 rust::Slice<const uint32_t> Origins, rust::Slice<const Immediate> Immediates) {
+  Decoder D(*Global->getParent(), Data, References, Origins, Immediates);
   D.body(*Global);
   return D.Faithful;
 }

@@ -1,5 +1,6 @@
 // IR to canonical bytes. See codec.h; decode.cpp reads the same fields in the same order.
 #include "debug.h"
+#include "holes.h"
 #include "llvm/IR/Constants.h"
 #include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/Instructions.h"
@@ -78,7 +79,9 @@ public:
       refuse("a declaration whose metadata refers to a symbol");
   }
 
-  void body(const GlobalValue &Global) {
+  void body(const GlobalValue &Global, bool Hoists) {
+    if (Hoists && isa<Function>(Global))
+      Hoisted = findImmediates(cast<Function>(Global));
     if (auto *Object = dyn_cast<GlobalObject>(&Global)) {
       if (Object->hasMetadata(LLVMContext::MD_associated))
         refuse("!associated metadata");
@@ -111,7 +114,7 @@ private:
   }
 
   bool isAtHand(const Value *V, unsigned Levels) {
-    if (isa<ConstantData>(V) || Locals.contains(V) || Constants.contains(V))
+    if (isa<ConstantData>(V) || Locals.contains(V) || Constants.contains(V) || holeNumber(V))
       return true;
     return isa<ConstantExpr, ConstantAggregate>(V) && Levels &&
            all_of(cast<User>(V)->operands(), [&](const Value *Part) { return isAtHand(Part, Levels - 1); });
@@ -278,7 +281,7 @@ private:
 
   /// Records a use of the symbol that `C` points into. Symbols elsewhere in `C` escape.
   void note(const Constant *C, uint8_t How) {
-    if (tooDeep())
+    if (tooDeep() || holeNumber(C))
       return;
     if (auto *Global = dyn_cast<GlobalValue>(C)) {
       Mention &Entry = mention(Global);
@@ -309,6 +312,12 @@ private:
       operand(Operand::Block, Locals.lookup(V));
     } else if (auto Seen = Constants.find(V); Seen != Constants.end()) {
       operand(Operand::Known, Seen->second);
+    } else if (std::optional<unsigned> Hole = holeNumber(V)) {
+      auto [Entry, IsNew] = Holes.try_emplace(*Hole, Holes.size());
+      if (IsNew)
+        Result.immediates.push_back(*Hole);
+      immediate(V->getType(), Entry->second);
+      Constants[V] = ConstantCount - 1;
     } else {
       operand(Operand::New, V->getValueID());
       Nesting Level(*this);
@@ -321,7 +330,19 @@ private:
   void values(const User &From) {
     number(From.getNumOperands());
     for (const Use &Part : From.operands())
-      value(Part);
+      if (isa<ConstantInt>(Part) && Hoisted.contains(&Part)) {
+        immediate(Part->getType(), Result.immediates.size());
+        Result.immediates.push_back(cast<ConstantInt>(Part)->getZExtValue());
+      } else {
+        value(Part);
+      }
+  }
+
+  void immediate(Type *T, unsigned Position) {
+    operand(Operand::New, ImmediateId);
+    type(T);
+    number(Position);
+    ++ConstantCount;
   }
 
   void constant(const Value *V) {
@@ -401,8 +422,7 @@ private:
       }
       number(0);
     }
-    for (const Function *Callee : calledInLoops(F))
-      mention(Callee).uses |= InLoop;
+    describeCalls(F, [&](const Function *Callee, uint16_t How) { mention(Callee).uses |= How; });
     number(HasDebugInfo);
     if (HasDebugInfo)
       Debug.function(F);
@@ -502,6 +522,8 @@ private:
   DenseMap<const Value *, unsigned> Constants, Locals;
   DenseMap<const GlobalValue *, unsigned> Slots;
   DenseSet<std::pair<const Constant *, unsigned>> Noted;
+  DenseSet<const Use *> Hoisted;
+  DenseMap<unsigned, unsigned> Holes;
   SmallVector<StringRef, 0> KindNames;
   unsigned NodeCount = 0, ConstantCount = 0, DefinedLocals = 0;
 };
@@ -514,9 +536,9 @@ Encoded encode_header(GlobalValue *Global) {
   return E.finish();
 }
 
-Encoded encode_body(GlobalValue *Global, Catalog *Source) {
+Encoded encode_body(GlobalValue *Global, Catalog *Source, bool Hoists) {
   Encoder E(*Global->getParent(), Source);
-  E.body(*Global);
+  E.body(*Global, Hoists);
   return E.finish();
 }
 

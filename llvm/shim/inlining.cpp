@@ -5,8 +5,10 @@
 #include "llvm/Analysis/AssumptionCache.h"
 #include "llvm/Analysis/EphemeralValuesCache.h"
 #include "llvm/Analysis/InlineCost.h"
+#include "llvm/Analysis/ProfileSummaryInfo.h"
 #include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 
 using namespace llvm;
@@ -16,11 +18,13 @@ namespace {
 
 /// The cost model gives up at its threshold, so each question is quick. These bound their number.
 constexpr unsigned MaxQuestions = 256, MaxCombinations = 32, MaxDerived = 64;
+constexpr int SmallFunction = 160;
 
 using Candidates = SmallSetVector<Constant *, 8>;
 
-/// The values of a parameter that may each send control another way. There are none if no branch depends on it.
-Candidates decisiveValues(Argument &Parameter) {
+/// The values of a parameter that may each send control another way. If no branch depends on it there are none, unless
+/// the function is so small that folding some arithmetic may be enough.
+Candidates decisiveValues(Argument &Parameter, bool IsSmall) {
   Type *Kind = Parameter.getType();
   if (!Kind->isIntOrPtrTy() || Parameter.hasPointeeInMemoryValueAttr())
     return {};
@@ -44,20 +48,24 @@ Candidates decisiveValues(Argument &Parameter) {
       if (auto *Bound = isa<ICmpInst>(By) ? dyn_cast<ConstantInt>(By->getOperand(1)) : nullptr)
         for (const APInt &Near : {Bound->getValue(), Bound->getValue() - 1, Bound->getValue() + 1})
           Add(Near);
+      Decides |= IsSmall && Kind->isIntegerTy() && isa<Instruction>(By) && !isa<StoreInst, ReturnInst, PHINode>(By) &&
+                 (!isa<CallBase>(By) || isa<IntrinsicInst>(By));
       if (isa<ICmpInst, BinaryOperator, CastInst, SelectInst, FreezeInst, IntrinsicInst>(By))
         Derived.insert(By);
     }
   return Decides ? Values : Candidates();
 }
 
-/// One call, in a function of its own. Each pointer is to a local variable, whose accesses cost least.
+/// One call, in a function of its own. Each pointer is to a local variable, whose accesses cost least, until
+/// `passStrangers` is called.
 class Trial {
 public:
   Trial(const Machine &Host, Function &Callee)
       : Limits(getInlineParams(Host.Speed, Host.Size)), Target(Host.Target->getTargetTransformInfo(Callee)),
         AllLibraries(Callee.getParent()->getTargetTriple()), Library(AllLibraries, &Callee), Assumptions(Callee),
-        Ephemeral(Callee, Assumptions), Caller(Function::Create(Callee.getFunctionType(), GlobalValue::ExternalLinkage,
-                                                                Callee.getAddressSpace(), "", Callee.getParent())) {
+        Ephemeral(Callee, Assumptions), Profile(*Callee.getParent()),
+        Caller(Function::Create(Callee.getFunctionType(), GlobalValue::ExternalLinkage, Callee.getAddressSpace(), "",
+                                Callee.getParent())) {
     Caller->setAttributes(Callee.getAttributes());
     IRBuilder<> Code(BasicBlock::Create(Callee.getContext(), "", Caller));
     for (Argument &Parameter : Caller->args()) {
@@ -79,12 +87,24 @@ public:
   /// Null stands for an unknown value.
   void pass(unsigned Position, Constant *Known) { Call->setArgOperand(Position, Known ? Known : Unknown[Position]); }
 
+  /// Passes pointers of which only that they are not null is known. False if there are none.
+  bool passStrangers() {
+    bool Any = false;
+    for (Argument &Parameter : Caller->args())
+      if (Parameter.getType()->isPointerTy()) {
+        Call->setArgOperand(Parameter.getArgNo(), &Parameter);
+        Call->addParamAttr(Parameter.getArgNo(), Attribute::NonNull);
+        Any = true;
+      }
+    return Any;
+  }
+
   uint16_t constants() const { return constantArguments(*Call); }
 
   bool isInlined() {
     return bool(getInlineCost(
         *Call, Limits, Target, [&](Function &) -> AssumptionCache & { return Assumptions; },
-        [&](Function &) -> const TargetLibraryInfo & { return Library; }, /*GetBFI=*/nullptr, /*PSI=*/nullptr,
+        [&](Function &) -> const TargetLibraryInfo & { return Library; }, /*GetBFI=*/nullptr, &Profile,
         /*ORE=*/nullptr, [&](Function &) -> EphemeralValuesCache & { return Ephemeral; }));
   }
 
@@ -95,6 +115,8 @@ private:
   TargetLibraryInfo Library;
   AssumptionCache Assumptions;
   EphemeralValuesCache Ephemeral;
+  /// It has no profile, but only with it does a `cold` callee get its lower threshold.
+  ProfileSummaryInfo Profile;
   Function *Caller;
   SmallVector<Value *> Unknown;
   CallInst *Call = nullptr;
@@ -144,13 +166,14 @@ Inlinable find_inlinable(const Machine &Host, GlobalValue *Global) {
   auto &Callee = cast<Function>(*Global);
   Trial Call(Host, Callee);
   if (Call.isInlined())
-    return {true, 0};
+    return {!Call.passStrangers() || Call.isInlined(), true, 0};
+  bool IsSmall = count_if(instructions(Callee), costsToInline) <= SmallFunction;
   SmallVector<Candidates, 4> Choices;
   for (Argument &Parameter : Callee.args())
-    Choices.push_back(decisiveValues(Parameter));
+    Choices.push_back(decisiveValues(Parameter, IsSmall));
   uint16_t Found = singly(Call, Choices);
   bool CanCombine = count_if(Choices, [](const Candidates &Values) { return !Values.empty(); }) > 1;
-  return {false, !Found && CanCombine ? together(Call, Choices) : Found};
+  return {false, false, !Found && CanCombine ? together(Call, Choices) : Found};
 }
 
 } // namespace optd

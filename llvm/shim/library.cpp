@@ -36,8 +36,10 @@ rust::Vec<rust::String> shadowed_library_functions(const Module &M) {
   return Shadowed;
 }
 
+bool is_library_name(rust::Str Name) { return isLibraryName(view(Name)); }
+
 /// Whether a pass or the code generator of any target may make up a reference to it.
-bool is_library_name(rust::Str Given) {
+bool isLibraryName(StringRef Given) {
   // What instrumentation, stack probes, thunks and thread-local variables need is in neither of LLVM's lists.
   static constexpr StringLiteral Unlisted[] = {
       "mcount",       "_mcount",           "__fentry__",         "__cyg_profile_func_",
@@ -45,7 +47,7 @@ bool is_library_name(rust::Str Given) {
       "__safestack_", "__tls_get_addr",    "__x86_return_thunk", "__x86_indirect_thunk",
       "__emutls_",    "__llvm_retpoline_", "_Unwind_Resume",     "llvm_gc_root_chain"};
   static const TargetLibraryInfoImpl Library{Triple()};
-  StringRef Name = GlobalValue::dropLLVMManglingEscape(view(Given));
+  StringRef Name = GlobalValue::dropLLVMManglingEscape(Given);
   LibFunc Named{};
   return Library.getLibFunc(Name, Named) || !RTLIB::RuntimeLibcallsInfo::lookupLibcallImplName(Name).empty() ||
          any_of(Unlisted, [&](StringRef Start) { return Name.starts_with(Start); });

@@ -1,10 +1,10 @@
 // A target machine set up as clang sets one up. The C API has no way to ask for sections or `.llvm_addrsig`.
+#include "holes.h"
 #include "optd-llvm/src/shim.rs.h"
 #include "llvm/Analysis/RuntimeLibcallInfo.h"
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Analysis/TargetTransformInfo.h"
 #include "llvm/IR/DebugInfoMetadata.h"
-#include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/TargetSelect.h"
@@ -93,7 +93,9 @@ bool emit_code(const Machine &Host, Module &M, Names Shadowed, bool AsText, rust
                             (Target.getTargetTriple().isX86() || Target.getTargetTriple().isAArch64());
   SmallString<0> Buffer;
   raw_svector_ostream Out(Buffer);
-  legacy::PassManager Passes;
+  if (!M.debug_compile_units().empty())
+    markVariables(M);
+  ArgumentMarking Passes;
   Passes.add(createTargetTransformInfoWrapperPass(Target.getTargetIRAnalysis()));
   Passes.add(new TargetLibraryInfoWrapperPass(libraryWithout(Target.getTargetTriple(), Shadowed)));
   Passes.add(new RuntimeLibraryInfoWrapper(Target.getTargetTriple(), Tuning.ExceptionModel, Tuning.FloatABIType,

@@ -134,18 +134,6 @@ void retain(Module &M, rust::Slice<const Handle> Globals, bool ByLinker) {
   (ByLinker ? appendToUsed : appendToCompilerUsed)(M, All);
 }
 
-/// Whether a constant is one of rustc's `core::panic::Location`s: a file name, its length, a line and a column.
-static bool isSourcePosition(const GlobalVariable &Variable) {
-  auto *Fields = dyn_cast<ConstantStruct>(Variable.getInitializer());
-  if (!Variable.isConstant() || !Variable.hasPrivateLinkage() || !Fields || Fields->getNumOperands() != 2)
-    return false;
-  auto *Numbers = dyn_cast<ConstantDataArray>(Fields->getOperand(1));
-  StringRef File;
-  return Fields->getType()->isPacked() && Numbers && Numbers->isString() &&
-         Numbers->getNumElements() == Variable.getDataLayout().getPointerSize() + 8 &&
-         getConstantStringInfo(Fields->getOperand(0), File) && File.ends_with(".rs");
-}
-
 static rust::Vec<rust::String> chosenSections(const GlobalValue &Global) {
   rust::Vec<rust::String> Sections;
   if (Global.hasSection())
@@ -163,8 +151,7 @@ Traits traits(GlobalValue *Global) {
   Found.exact = Global->hasExactDefinition();
   Found.sections = chosenSections(*Global);
   if (auto *Variable = dyn_cast<GlobalVariable>(Global)) {
-    // A job that saw a position's value would be redone whenever a line is added above it.
-    Found.plain_data = Variable->hasDefinitiveInitializer() && Found.sections.empty() && !isSourcePosition(*Variable);
+    Found.plain_data = Variable->hasDefinitiveInitializer() && Found.sections.empty();
     Found.sized = Variable->hasInitializer() && !Found.interposable;
     Found.alignment = Variable->getAlign() ? Variable->getAlign()->value() : 0;
     if (Variable->getValueType()->isSized())

@@ -14,13 +14,19 @@ struct Diagnosis;
 struct Divergence;
 struct Encoded;
 struct Extraction;
+struct Guard;
 struct Handle;
+struct Image;
+struct ImagePointer;
+struct Immediate;
 struct Inlinable;
 struct InputOrigin;
 struct MachineOptions;
 struct Polyhedra;
 struct Restored;
+struct Run;
 struct Sibling;
+struct Sink;
 struct Span;
 struct Stretch;
 struct Traits;
@@ -45,7 +51,7 @@ struct Catalog {
 };
 
 Encoded encode_header(llvm::GlobalValue *Global);
-Encoded encode_body(llvm::GlobalValue *Global, Catalog *Source);
+Encoded encode_body(llvm::GlobalValue *Global, Catalog *Source, bool Hoists);
 Encoded encode_settings(const llvm::Module &M);
 Encoded encode_notes(const llvm::Module &M);
 
@@ -53,7 +59,7 @@ void decode_settings(llvm::Module &M, Bytes Data, uint32_t Origins);
 void decode_notes(llvm::Module &M, rust::Slice<const Span> Notes);
 llvm::GlobalValue *decode_header(llvm::Module &M, Bytes Data, rust::Str Name, uint8_t As);
 bool decode_body(llvm::GlobalValue *Global, Bytes Data, rust::Slice<const Handle> References,
-                 rust::Slice<const uint32_t> Origins);
+                 rust::Slice<const uint32_t> Origins, rust::Slice<const Immediate> Immediates);
 void name_callee(llvm::GlobalValue *Global, uint32_t Member);
 
 llvm::Module *parse_text(llvm::LLVMContext &Context, Bytes Text, Diagnosis &Error);
@@ -105,7 +111,16 @@ void leave_to_others(llvm::Module &M, rust::Slice<const Handle> Members);
 void copy_settings(const llvm::Module &From, llvm::Module &To);
 rust::String linkage_name(llvm::GlobalValue *Global);
 
+rust::Vec<Sink> find_trails(llvm::GlobalValue *Global, rust::Slice<const Handle> References,
+                            rust::Slice<const uint32_t> Holes);
+Image find_image(llvm::GlobalValue *Global);
+void initialize_partly(llvm::GlobalValue *Global, rust::Slice<const Run> Runs,
+                       rust::Slice<const ImagePointer> Pointers);
+bool can_be_guarded(llvm::GlobalValue *Global, uint32_t Parameter);
+void add_guards(llvm::GlobalValue *Global, rust::Slice<const Guard> Guards);
+
 bool is_library_name(rust::Str Name);
+bool isLibraryName(llvm::StringRef Name);
 void infer_library_attributes(llvm::Module &M);
 rust::Vec<rust::String> shadowed_library_functions(const llvm::Module &M);
 llvm::TargetLibraryInfoImpl libraryWithout(const llvm::Triple &Target, Names Shadowed);

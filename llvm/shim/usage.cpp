@@ -1,8 +1,10 @@
 // Facts about a body that the engine plans with, gathered while the body is encoded.
 #include "codec.h"
+#include "holes.h"
 #include "llvm/ADT/SCCIterator.h"
 #include "llvm/IR/CFG.h"
 #include "llvm/IR/IntrinsicInst.h"
+#include "llvm/IR/ProfDataUtils.h"
 
 using namespace llvm;
 
@@ -37,24 +39,54 @@ static uint8_t usageOf(const Use &Pointer, unsigned Depth) {
 
 uint8_t usageOf(const Use &Pointer) { return usageOf(Pointer, 16); }
 
-SmallVector<const Function *> calledInLoops(const Function &F) {
-  SmallVector<const Function *> Callees;
+/// The blocks that the inliner may not take for cold: no unwinding and no unlikely branch leads to them.
+static SmallPtrSet<const BasicBlock *, 32> warmBlocks(const Function &F) {
+  constexpr uint64_t Unlikely = 1000;
+  SmallPtrSet<const BasicBlock *, 32> Seen{&F.getEntryBlock()};
+  SmallVector<const BasicBlock *> Pending{&F.getEntryBlock()};
+  while (!Pending.empty()) {
+    const Instruction *Last = Pending.pop_back_val()->getTerminator();
+    SmallVector<uint32_t> Weights;
+    bool IsWeighted = isa<BranchInst>(Last) && hasValidBranchWeightMD(*Last) && Last->getNumSuccessors() == 2 &&
+                      extractBranchWeights(*Last, Weights);
+    for (auto [Index, Next] : enumerate(successors(Last)))
+      if (!Next->isEHPad() && !(IsWeighted && Weights[Index] * Unlikely < Weights[1 - Index]) &&
+          Seen.insert(Next).second)
+        Pending.push_back(Next);
+  }
+  return Seen;
+}
+
+static uint16_t passedBy(const CallBase &Call) {
+  uint16_t All = 0;
+  for (const Value *Argument : Call.args())
+    if (isa<Function, ConstantFP, ConstantDataVector, ConstantAggregate, ConstantAggregateZero>(Argument))
+      All |= PassesConstant;
+    else if (Argument->getType()->isPointerTy() && isa<AllocaInst, CallBase>(Argument->stripInBoundsConstantOffsets()))
+      All |= PassesLocal;
+  return All;
+}
+
+void describeCalls(const Function &F, function_ref<void(const Function *, uint16_t)> Tell) {
   // The verifier has not seen the body yet.
   if (F.empty() || !all_of(F, [](const BasicBlock &Block) { return Block.getTerminator(); }))
-    return Callees;
-  for (auto Component = scc_begin(&F); !Component.isAtEnd(); ++Component)
-    if (Component.hasCycle())
-      for (const BasicBlock *Block : *Component)
-        for (const Instruction &I : *Block)
-          if (auto *Call = dyn_cast<CallBase>(&I); Call && Call->getCalledFunction())
-            Callees.push_back(Call->getCalledFunction());
-  return Callees;
+    return;
+  auto Likely = warmBlocks(F);
+  for (auto Component = scc_begin(&F); !Component.isAtEnd(); ++Component) {
+    uint16_t Repeats = Component.hasCycle() ? InLoop : 0;
+    for (const BasicBlock *Block : *Component) {
+      bool IsWarm = Likely.contains(Block) && !isa<UnreachableInst>(Block->getTerminator());
+      for (const Instruction &I : *Block)
+        if (auto *Call = dyn_cast<CallBase>(&I); Call && Call->getCalledFunction())
+          Tell(Call->getCalledFunction(), Repeats | (IsWarm ? Warm : 0) | passedBy(*Call));
+    }
+  }
 }
 
 uint16_t constantArguments(const CallBase &Call) {
   uint16_t All = 0;
   for (const Use &Argument : Call.args())
-    if (isa<ConstantInt, ConstantPointerNull>(Argument))
+    if (isa<ConstantInt, ConstantPointerNull>(Argument) || holeNumber(Argument))
       All |= 1U << (2 * std::min(Argument.getOperandNo(), 7U) + !cast<Constant>(Argument)->isNullValue());
   return All;
 }

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::debug::Catalog;
 use crate::global::Global;
 use crate::shim::{self, Assembly, Encoded};
+use crate::trails;
 
 /// The symbols to describe of a module whose bodies are still in the bitcode.
 #[derive(Clone, Copy)]
@@ -31,6 +32,10 @@ pub struct Describer<'ir> {
     next: u32,
     /// A job's results are stored and imported. An input's bodies are neither.
     is_result: bool,
+    /// Whether an input's functions get immediates.
+    pub hoists: bool,
+    /// Whether a result's functions get trails.
+    pub follows_trails: bool,
     catalog: Option<&'ir Catalog<'ir>>,
     /// See [`optd_jobs::Split::refusals`].
     pub refusals: Vec<(u32, Fallback)>,
@@ -124,7 +129,9 @@ impl<'ir> Describer<'ir> {
     }
 
     pub fn definition(&mut self, global: Global<'ir>) -> Result<Option<Definition>, Fallback> {
-        let Some((encoded, mentioned)) = global.encode_body(self.catalog.map(Catalog::native)) else { return Ok(None) };
+        let Some((encoded, mentioned)) = global.encode_body(self.catalog.map(Catalog::native), self.hoists) else {
+            return Ok(None);
+        };
         if encoded.refusal.is_empty() {
             return Ok(Some(self.described(global, encoded, mentioned)));
         }
@@ -144,7 +151,11 @@ impl<'ir> Describer<'ir> {
     }
 
     fn described(&mut self, global: Global<'ir>, encoded: Encoded, mentioned: Vec<Global<'ir>>) -> Definition {
-        let Encoded { bytes, mentions, cost, assembly, origins, .. } = encoded;
+        let Encoded { bytes, mentions, cost, assembly, origins, immediates, .. } = encoded;
+        let has_trails = self.follows_trails && global.has_body();
+        let trails = has_trails.then(|| trails::of(global, (&mentioned, &immediates), cost).into());
+        let has_image = !self.is_result && !bytes.is_empty() && global.kind() == Kind::Variable;
+        let image = has_image.then(|| global.image(&mentioned)).flatten().map(Into::into);
         let references = mentions.iter().zip(mentioned).map(|(mention, global)| Reference {
             symbol: self.number(global),
             uses: Uses(mention.uses),
@@ -157,6 +168,9 @@ impl<'ir> Describer<'ir> {
         Definition {
             references,
             origins,
+            immediates,
+            trails,
+            image,
             size: if global.kind() == Kind::Function { cost } else { u32::try_from(bytes.len()).unwrap_or(u32::MAX) },
             body: if self.is_result { Blob::compressed(&bytes) } else { Blob::new(bytes) },
             inlining: match () {

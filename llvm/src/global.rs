@@ -8,8 +8,12 @@ use llvm_sys::comdat::*;
 use llvm_sys::core::*;
 use llvm_sys::prelude::*;
 use llvm_sys::{LLVMAttributeFunctionIndex, LLVMLinkage, LLVMUnnamedAddr, LLVMValueKind, LLVMVisibility};
-use optd_jobs::{Binding, Change, Comdat, Kind, Linkage, Parameters, Visibility};
-use optd_passes::{Constant, Int, Record};
+use optd_jobs::{
+    Binding, Body, Change, Comdat, Image, Immediate, Kind, Linkage, PLACEHOLDER_PREFIX, Parameters, Pointer, Slice,
+    Visibility,
+};
+use optd_passes::{Constant, Guard, Int};
+use rustc_hash::FxHashMap;
 
 use crate::facts;
 use crate::ir::{Ir, borrowed};
@@ -302,18 +306,74 @@ impl<'ir> Global<'ir> {
         }
     }
 
-    /// optd's analyses of a function that has been verified. `slots` are the symbols that its body mentions.
-    pub fn analyze(self, slots: impl Iterator<Item = Self>) -> Option<Record> {
-        let slots: Vec<_> = slots.map(Self::raw).collect();
+    /// A verified function as optd's analyses read it. `slots` and `holes` are those that its body mentions.
+    pub fn lower(self, slots: &[Self], holes: &[u32]) -> Option<optd_passes::ir::Function> {
+        let slots: Vec<_> = slots.iter().map(|slot| slot.raw()).collect();
         // SAFETY: it is a function with a body, and all are live in one context, which this thread alone uses.
-        self.has_body().then(|| optd_passes::analyze(&unsafe { facts::lower(self.0, &slots) }))
+        self.has_body().then(|| unsafe { facts::lower(self.0, &slots, holes) })
     }
 
-    /// Changes a function that [`Self::analyze`] saw in this very form. False if the change does not fit it.
+    /// `references` and `holes` are those that a function's body mentions.
+    pub fn find_trails(self, references: &[Self], holes: &[u32]) -> Vec<shim::Sink> {
+        let references: Vec<_> = references.iter().map(|reference| reference.handle()).collect();
+        // SAFETY: it is a function with a body, and all are live.
+        if self.has_body() { unsafe { shim::find_trails(self.0.cast(), &references, holes) } } else { Vec::new() }
+    }
+
+    /// Whether it is a variable whose value some job may be shown: a constant, or a static that may turn out to be one.
+    pub fn may_be_shown(self) -> bool {
+        self.kind() == Kind::Variable
+            && (self.binding().constant || self.name().starts_with(PLACEHOLDER_PREFIX.as_bytes()))
+    }
+
+    pub fn can_be_guarded(self, guard: &Guard) -> bool {
+        // SAFETY: it is a live function.
+        self.has_body() && unsafe { shim::can_be_guarded(self.0.cast(), guard.parameter) }
+    }
+
+    /// Has a function call itself unless the guards hold. Each must pass [`Self::can_be_guarded`].
+    pub fn add_guards(self, guards: &[Guard]) {
+        let guards: Vec<_> =
+            guards.iter().map(|&Guard { parameter, low, high }| shim::Guard { parameter, low, high }).collect();
+        if self.has_body() && !guards.is_empty() {
+            // SAFETY: it is a live function with a body, and only instructions and blocks are deleted.
+            unsafe { shim::add_guards(self.0.cast(), &guards) }
+        }
+    }
+
+    /// `references` are the symbols that a variable's initializer mentions.
+    pub fn image(self, references: &[Self]) -> Option<Image> {
+        // SAFETY: the global is live.
+        let shim::Image { bytes, pointers, stride } = unsafe { shim::find_image(self.0.cast()) };
+        let positions: FxHashMap<_, u32> = references.iter().map(|it| it.handle().global).zip(0..).collect();
+        let pointer = |it: shim::ImagePointer| {
+            Some(Pointer { offset: it.offset, symbol: *positions.get(&it.global)?, addend: it.addend })
+        };
+        let pointers = pointers.into_iter().map(pointer).collect::<Option<_>>()?;
+        (!bytes.is_empty()).then(|| Image { bytes: bytes.into(), pointers, stride })
+    }
+
+    /// Defines a variable in such a way that passes learn a slice of its image and nothing of the rest.
+    pub fn initialize_partly(self, slice: &Slice, members: &[Self]) {
+        let runs: Vec<_> = slice.runs.iter().map(|(offset, bytes)| shim::Run { offset: *offset, bytes }).collect();
+        let pointer = |&Pointer { offset, symbol, addend }| shim::ImagePointer {
+            offset,
+            global: members[symbol as usize].handle().global,
+            addend,
+        };
+        if self.kind() == Kind::Variable {
+            // SAFETY: it is a live variable, and so are the members.
+            unsafe {
+                shim::initialize_partly(self.0.cast(), &runs, &slice.pointers.iter().map(pointer).collect::<Vec<_>>())
+            }
+        }
+    }
+
+    /// Changes a function that [`Self::lower`] saw in this very form. False if the change does not fit it.
     #[must_use]
     pub fn conclude(self, change: &Change, addresses: impl Iterator<Item = Self>) -> bool {
         let addresses: Vec<_> = addresses.map(Self::raw).collect();
-        // SAFETY: as in `analyze`; the module's symbols all stay.
+        // SAFETY: as in `lower`; the module's symbols all stay.
         self.has_body()
             && unsafe {
                 match change {
@@ -355,11 +415,12 @@ impl<'ir> Global<'ir> {
         unsafe { shim::encode_header(self.0.cast()) }
     }
 
-    /// The encoded definition, with the symbols that it mentions. `None` for a declaration.
-    pub fn encode_body(self, catalog: Option<&UniquePtr<shim::Catalog>>) -> Option<(Encoded, Vec<Self>)> {
+    /// The encoded definition, with the symbols that it mentions. `None` for a declaration. With `hoists`, the integers that
+    /// only seem to be passed on become immediates.
+    pub fn encode_body(self, catalog: Option<&UniquePtr<shim::Catalog>>, hoists: bool) -> Option<(Encoded, Vec<Self>)> {
         let catalog = catalog.map_or(std::ptr::null_mut(), UniquePtr::as_mut_ptr);
         // SAFETY: the global is live and defined, and nothing else is using the catalog.
-        let encoded = self.is_defined().then(|| unsafe { shim::encode_body(self.0.cast(), catalog) })?;
+        let encoded = self.is_defined().then(|| unsafe { shim::encode_body(self.0.cast(), catalog, hoists) })?;
         let mentioned = encoded.mentions.iter().map(|mention| Self(mention.global.cast(), PhantomData)).collect();
         Some((encoded, mentioned))
     }
@@ -374,10 +435,15 @@ impl<'ir> Global<'ir> {
 
     /// Gives a declaration the body that [`Self::encode_body`] wrote. False if something was lost on the way.
     #[must_use]
-    pub fn define(self, body: &[u8], references: impl Iterator<Item = Self>, origins: &[u32]) -> bool {
-        let references: Vec<_> = references.map(Self::handle).collect();
+    pub fn define(self, bytes: &[u8], body: &Body, members: &[Self]) -> bool {
+        let references: Vec<_> = body.references.iter().map(|&member| members[member as usize].handle()).collect();
+        let immediate = |&given: &Immediate| match given {
+            Immediate::Value(number) => shim::Immediate { is_hole: false, number },
+            Immediate::Hole(number) => shim::Immediate { is_hole: true, number },
+        };
+        let immediates: Vec<_> = body.immediates.iter().map(immediate).collect();
         // SAFETY: all these globals are live, and a body reaches a job only through checksummed storage.
-        unsafe { shim::decode_body(self.0.cast(), body, &references, origins) }
+        unsafe { shim::decode_body(self.0.cast(), bytes, &references, &body.origins, &immediates) }
     }
 
     /// Lets the code generator describe calls to it, if it is a declared function in a module with debug info.

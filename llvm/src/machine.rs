@@ -212,7 +212,12 @@ impl Machine {
         // SAFETY: it is a live function with a body, and the module is left as it was.
         let found =
             function.has_body().then(|| unsafe { shim::find_inlinable(&self.native, function.handle().global) });
-        found.map(|found| Inlinable { as_it_is: found.as_it_is, with: Constants(found.with) }).unwrap_or_default()
+        let convert = |shim::Inlinable { as_it_is, with_locals, with }| Inlinable {
+            as_it_is,
+            with_locals,
+            with: Constants(with),
+        };
+        found.map(convert).unwrap_or_default()
     }
 
     /// `None` unless it is a function with a body, on a GPU.

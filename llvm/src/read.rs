@@ -153,6 +153,7 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, selection: Option<Select
 
     let catalog = Catalog::open(ir, options.level != Level::O0 && options.prelink.is_none() && !options.postlink)?;
     let mut describer = Describer::of_module(ir.globals(), catalog.as_ref());
+    describer.hoists = options.level != Level::O0 && options.passes.is_none() && !machine.is_gpu;
     let (symbols, refusals) = (describer.symbols(selection)?, describer.refusals);
     let is_assembled = options.emit == Emit::Object && shim::is_splittable_target(&ir.triple());
     let debug = match catalog {
@@ -174,6 +175,7 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, selection: Option<Select
             shared_library: options.relocation != Some(Relocation::Static) && !executable,
             gpu: machine.is_gpu,
             landing_pads,
+            takes_holes: shim::is_x86(&ir.triple()),
             shadowed,
         },
         notes: module_blob(shim::encode_notes(ir.native()))?,

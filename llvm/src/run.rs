@@ -46,6 +46,7 @@ pub fn run(machines: &mut Machines, job: &AnyJob) -> Ran<Answer> {
         AnyJob::MergeSettings(job) => answer(job, crate::settings::merge(&job.settings)),
         AnyJob::Optimize(job) => answer(job, optimize(machines, &job.options, job.step, &job.unit)),
         AnyJob::Conclude(job) => answer(job, conclude(job)),
+        AnyJob::Narrow(job) => answer(job, crate::narrow::narrow(job)),
         AnyJob::Compile(job) => answer(job, compile(machines, &job.options, &job.unit)),
         AnyJob::Join(job) => answer(job, join(machines, job)),
         AnyJob::Whole(job) => answer(job, whole(machines, job)),
@@ -70,7 +71,7 @@ fn conclude(job::Conclude { unit, change, addresses }: &job::Conclude) -> Ran<Op
     if !members[0].conclude(change, addresses.iter().map(|&member| members[member as usize])) {
         return Err(refused("the solver's conclusions do not fit the function"));
     }
-    Ok((unit::harvest(&ir, unit, false)?, ir))
+    Ok((unit::harvest(&ir, unit, Step::Simplify)?, ir))
 }
 
 fn join(machines: &mut Machines, job::Join { options, unit, debug }: &job::Join) -> Ran<Compiled> {
@@ -158,7 +159,7 @@ fn optimize(machines: &mut Machines, options: &Options, step: Step, unit: &Unit)
     }
     let releases = step == Step::Simplify && options.level != Level::O0 && !machine.is_gpu;
     let ignored = if releases { subject(&ir, unit)?.release_parameters() } else { Parameters::default() };
-    let mut result = Optimized { ignored, ..unit::harvest(&ir, unit, step == Step::Analyze)? };
+    let mut result = Optimized { ignored, ..unit::harvest(&ir, unit, step)? };
     result.warnings.extend(warning);
     if step == Step::Simplify {
         result.inlinable = machine.inlinable(subject(&ir, unit)?);

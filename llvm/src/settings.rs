@@ -26,6 +26,7 @@ pub fn merge(all: &[Settings]) -> Result<(Settings, Ir), Failure> {
         shared_library: all.iter().all(|settings| settings.shared_library),
         gpu: all.iter().any(|settings| settings.gpu),
         landing_pads: all.iter().any(|settings| settings.landing_pads),
+        takes_holes: all.iter().all(|settings| settings.takes_holes),
         shadowed: shadowed.into_iter().cloned().collect(),
     };
     Ok((merged, ir))

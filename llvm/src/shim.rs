@@ -29,6 +29,7 @@ mod bridge {
     /// Mirrors `optd_jobs::Inlinable`.
     struct Inlinable {
         as_it_is: bool,
+        with_locals: bool,
         with: u16,
     }
 
@@ -46,8 +47,79 @@ mod bridge {
         assembly: Vec<Assembly>,
         /// The catalog's or the unit's index for each origin that it mentions.
         origins: Vec<u32>,
+        /// See `optd_jobs::Definition::immediates`.
+        immediates: Vec<u32>,
         /// What the encoding has no form for. Empty on success.
         refusal: String,
+    }
+
+    struct Immediate {
+        is_hole: bool,
+        number: u32,
+    }
+
+    /// Mirrors `optd_jobs::Image`. It has no bytes if there is none.
+    struct Image {
+        bytes: Vec<u8>,
+        pointers: Vec<ImagePointer>,
+        stride: u32,
+    }
+
+    struct ImagePointer {
+        offset: u32,
+        global: *mut GlobalValue,
+        addend: i64,
+    }
+
+    struct Run<'a> {
+        offset: u32,
+        bytes: &'a [u8],
+    }
+
+    /// Mirrors `optd_passes::Guard`.
+    struct Guard {
+        parameter: u32,
+        low: i64,
+        high: i64,
+    }
+
+    enum RootKind {
+        Reference,
+        Parameter,
+        Immediate,
+    }
+
+    enum SinkKind {
+        Read,
+        ReadAnywhere,
+        Passed,
+        Merged,
+        Tested,
+        Returned,
+        Escaped,
+    }
+
+    struct Index {
+        value: u32,
+        scale: i64,
+    }
+
+    /// An `optd_jobs::Sink` with its root, before its offset is bounded.
+    struct Sink {
+        root: RootKind,
+        number: u32,
+        kind: SinkKind,
+        callee: u32,
+        parameter: u32,
+        is_report: bool,
+        bytes: u64,
+        offset: i64,
+        /// Whether the offset has other terms. For a read, the rest says which.
+        varies: bool,
+        block: u32,
+        /// A phi or a select, or -1.
+        merge: i64,
+        indices: Vec<Index>,
     }
 
     /// These three mirror `optd_jobs::DebugInfo` and its parts.
@@ -256,7 +328,7 @@ mod bridge {
 
         // encode.cpp
         unsafe fn encode_header(global: *mut GlobalValue) -> Encoded;
-        unsafe fn encode_body(global: *mut GlobalValue, catalog: *mut Catalog) -> Encoded;
+        unsafe fn encode_body(global: *mut GlobalValue, catalog: *mut Catalog, hoists: bool) -> Encoded;
         fn encode_settings(module: &Module) -> Encoded;
         fn encode_notes(module: &Module) -> Encoded;
 
@@ -264,7 +336,13 @@ mod bridge {
         fn decode_settings(module: Pin<&mut Module>, bytes: &[u8], origins: u32);
         fn decode_notes(module: Pin<&mut Module>, notes: &[Span]);
         fn decode_header(module: Pin<&mut Module>, bytes: &[u8], name: &str, form: u8) -> *mut GlobalValue;
-        unsafe fn decode_body(global: *mut GlobalValue, bytes: &[u8], references: &[Handle], origins: &[u32]) -> bool;
+        unsafe fn decode_body(
+            global: *mut GlobalValue,
+            bytes: &[u8],
+            references: &[Handle],
+            origins: &[u32],
+            immediates: &[Immediate],
+        ) -> bool;
 
         // debug_decode.cpp, catalog.cpp and restore.cpp
         type Catalog;
@@ -329,6 +407,13 @@ mod bridge {
         fn leave_to_others(module: Pin<&mut Module>, members: &[Handle]);
         fn copy_settings(from: &Module, to: Pin<&mut Module>);
         unsafe fn linkage_name(global: *mut GlobalValue) -> String;
+
+        // trails.cpp, image.cpp and guard.cpp
+        unsafe fn find_trails(function: *mut GlobalValue, references: &[Handle], holes: &[u32]) -> Vec<Sink>;
+        unsafe fn find_image(global: *mut GlobalValue) -> Image;
+        unsafe fn initialize_partly(variable: *mut GlobalValue, runs: &[Run], pointers: &[ImagePointer]);
+        unsafe fn can_be_guarded(function: *mut GlobalValue, parameter: u32) -> bool;
+        unsafe fn add_guards(function: *mut GlobalValue, guards: &[Guard]);
 
         // library.cpp
         fn is_library_name(name: &str) -> bool;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use optd_jobs::{
     Analysis, Binding, Blob, Content, Failure, Fallback, Inlinable, Kind, Linkage, Member, Optimized, Parameters,
-    Reason, Unit, Visibility, placeholder, wire,
+    Reason, Step, Unit, Visibility, placeholder, wire,
 };
 use rustc_hash::FxHashMap;
 
@@ -53,7 +53,7 @@ pub fn build_in(mut ir: Ir, unit: &Unit) -> Result<Ir, Failure> {
             // On a declaration, LLVM would take this to mean that it calls nothing in the module.
             Content::Hidden => global.remove_attribute("nocallback"),
             Content::Sized => global.initialize_opaquely(),
-            Content::Foreign | Content::Body(..) => {}
+            Content::Foreign | Content::Slice(_) | Content::Body(..) => {}
         }
         if is_array {
             arrays.entry(name).or_default().push(global.handle());
@@ -64,9 +64,11 @@ pub fn build_in(mut ir: Ir, unit: &Unit) -> Result<Ir, Failure> {
     // Functions go first: a table of labels needs the blocks to exist.
     for functions in [true, false] {
         for (member, global) in unit.members.iter().zip(&globals) {
-            if let Content::Body(body, references, origins) = &member.content
+            if let (Content::Slice(slice), false) = (&member.content, functions) {
+                global.initialize_partly(slice, &globals);
+            } else if let Content::Body(body) = &member.content
                 && functions == (member.kind == Kind::Function)
-                && !global.define(&expand(body)?, references.iter().map(|&member| globals[member as usize]), origins)
+                && !global.define(&expand(&body.bytes)?, body, &globals)
             {
                 let detail = "an instruction has an unknown flag, or a job has too many lines";
                 return Err(Failure::Refused(Fallback::new(Reason::UnknownIr, detail)));
@@ -134,10 +136,12 @@ pub fn drop_dead_arguments(ir: &Ir, unit: &Unit) {
     }
 }
 
-/// The subjects as passes have left them, and what those created for them.
-pub fn harvest(ir: &Ir, unit: &Unit, analyze: bool) -> Result<Optimized, Failure> {
+/// The subjects as a step has left them, and what passes created for them.
+pub fn harvest(ir: &Ir, unit: &Unit, step: Step) -> Result<Optimized, Failure> {
     let members = members(ir, unit);
     let mut describer = Describer::of_unit(&members);
+    describer.follows_trails = step < Step::Finish;
+    let analyze = step == Step::Analyze;
     let mut subjects = Vec::with_capacity(unit.subjects as usize);
     for subject in &members[..unit.subjects as usize] {
         let lost = || refused("a pass deleted the symbol that it was given");
@@ -151,7 +155,7 @@ pub fn harvest(ir: &Ir, unit: &Unit, analyze: bool) -> Result<Optimized, Failure
             let begun = std::time::Instant::now();
             let slots =
                 definition.references.iter().filter_map(|reference| describer.global(&members, reference.symbol));
-            let record = function.analyze(slots)?;
+            let record = optd_passes::analyze(&function.lower(&slots.collect::<Vec<_>>(), &definition.immediates)?);
             may_have_loop = record.may_have_loop();
             let record = Blob::compressed(&wire::encode(&record).ok()?);
             Some(Analysis { record, microseconds: begun.elapsed().as_micros() as u64 })

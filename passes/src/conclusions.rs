@@ -1,10 +1,12 @@
 //! What the facts of a function come to: changes to make to its body, or claims to check while it runs.
 
 use bincode::{Decode, Encode};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::evaluation::Evaluation;
-use crate::ids::TrackedId;
-use crate::record::{Block, Choice, Record, Tracked, User};
+use crate::expr::Expr;
+use crate::ids::{ExprId, TrackedId};
+use crate::record::{Block, Choice, InputKind, Record, Tracked, User};
 use crate::{Address, Fact, Int, Label, Range, SmallArgument, SymbolId, ValueId};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Encode, Decode)]
@@ -62,7 +64,7 @@ impl Conclusions {
     /// The result no longer depends on where the symbols stand in the program, so it can be part of a key.
     pub fn localize(&mut self) -> Vec<SymbolId> {
         let mut symbols = Vec::new();
-        let mut numbers = rustc_hash::FxHashMap::default();
+        let mut numbers = FxHashMap::default();
         for symbol in self.symbols_mut() {
             *symbol = *numbers.entry(*symbol).or_insert_with(|| {
                 symbols.push(*symbol);
@@ -97,7 +99,8 @@ impl Conclusions {
             if !facts.is_reached(used.reached) || std::mem::replace(&mut is_needed[used.value.index()], true) {
                 continue;
             }
-            if is_constant(&outline.values[used.value.index()], facts) {
+            let tracked = &outline.values[used.value.index()];
+            if is_constant(tracked, facts) && !is_immediate(record, facts, tracked.node) {
                 constants.push(used.value);
             } else {
                 let user = User::Pure(used.value);
@@ -165,6 +168,24 @@ fn dead_successors(record: &Record, facts: &Evaluation, filter: impl Fn(&Block) 
     dead.sort_unstable();
     dead.dedup();
     dead
+}
+
+/// Whether a value only merges or converts others, among them an immediate. As a conclusion that would be in a key again, and LLVM
+/// merges equal ones by itself.
+fn is_immediate(record: &Record, facts: &Evaluation, node: ExprId) -> bool {
+    let (mut pending, mut seen) = (vec![node], FxHashSet::default());
+    while let Some(node) = pending.pop() {
+        match &record.nodes[node.index()].expr {
+            Expr::Input(input) if matches!(record.inputs[input.index()].kind, InputKind::Immediate(..)) => return true,
+            Expr::Join(arms) if seen.insert(node) => {
+                pending.extend(arms.iter().filter(|[place, _]| facts.is_reached(*place)).map(|&[_, value]| value));
+            }
+            Expr::Cast(_, operand) => pending.push(*operand),
+            Expr::Select([_, arms @ ..]) if seen.insert(node) => pending.extend(arms),
+            _ => {}
+        }
+    }
+    false
 }
 
 fn is_constant(tracked: &Tracked, facts: &Evaluation) -> bool {

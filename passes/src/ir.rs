@@ -69,6 +69,10 @@ pub enum Operand {
     /// An integer, or with the value zero a null pointer.
     Int(Int),
     Address(Slot),
+    /// A symbol's address with a constant offset. Only scalar evolution follows it.
+    Within(Slot, i64),
+    /// An integer whose value is kept apart from the body, by its place among those.
+    Immediate(u32),
     /// Any other constant, `undef` and `poison` included.
     Unknown,
 }

@@ -2,7 +2,8 @@
 //!
 //! [`analyze`] turns one function of the small [`ir`] into a pointer-free [`Record`]. A [`Solver`] evaluates the
 //! records of a program against each other and draws [`Conclusions`]. [`explain`], [`reach`] and
-//! [`FunctionReport`] put the same data into words.
+//! [`FunctionReport`] put the same data into words. [`bounds`] and [`Calls`] say what a body can reach of a constant
+//! and of a callee.
 //!
 //! This crate does no I/O and depends neither on LLVM nor on any other crate of optd.
 //!
@@ -22,6 +23,7 @@ mod evaluation;
 mod expr;
 mod fact;
 mod graph;
+mod guards;
 mod ids;
 mod int;
 pub mod ir;
@@ -37,11 +39,12 @@ mod table;
 #[cfg(test)]
 mod testing;
 
-pub use analysis::analyze;
+pub use analysis::{Access, Bound, Evidence, analyze, bounds};
 pub use conclusions::{Claims, Conclusions, Constant, Verdict};
 pub use condensation::Condensation;
 pub use evaluation::Inputs;
 pub use fact::{Address, Fact};
+pub use guards::{Calls, Guard};
 pub use ids::{Label, Slot, SymbolId, ValueId};
 pub use int::Int;
 pub use range::Range;

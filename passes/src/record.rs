@@ -36,6 +36,8 @@ pub(crate) struct Outline {
     pub uses: Box<[Use]>,
     pub predicates: Box<[Predicate]>,
     pub loops: Box<[Loop]>,
+    /// The terms of the accesses that [`crate::bounds`] is asked about. A stored record has none.
+    pub terms: Box<[ExprId]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
@@ -60,6 +62,7 @@ pub(crate) enum InputKind {
     Result(Slot, Type),
     Global(Slot, Type),
     Address(Slot),
+    Immediate(u32, Type),
 }
 
 /// All calls of one slot with one signature.
@@ -187,7 +190,7 @@ impl Record {
         fn list<T>(items: &[T], owned: impl Fn(&T) -> usize) -> usize {
             size_of_val(items) + items.iter().map(owned).sum::<usize>()
         }
-        let Outline { result: _, callees, blocks, values, uses, predicates, loops } = &self.outline;
+        let Outline { result: _, callees, blocks, values, uses, predicates, loops, terms: _ } = &self.outline;
         let parts = [
             size_of::<Self>(),
             size_of_val(&*self.signature.parameters),
@@ -220,7 +223,7 @@ impl Record {
 
 impl Outline {
     pub fn for_each_node_mut(&mut self, mut visit: impl FnMut(&mut ExprId)) {
-        self.result.iter_mut().for_each(&mut visit);
+        self.result.iter_mut().chain(&mut self.terms).for_each(&mut visit);
         for callee in &mut self.callees {
             visit(&mut callee.reached);
             callee.arguments.iter_mut().filter_map(|argument| argument.1.as_mut()).for_each(&mut visit);

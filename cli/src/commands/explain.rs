@@ -8,7 +8,7 @@ use optd_daemon::instance::Instance;
 use optd_daemon::protocol::{Request, Response};
 use optd_daemon::text::PathText;
 use optd_daemon::{Error, Result, files};
-use optd_engine::{Cause, Explanation, Link, Rebuild};
+use optd_engine::{Cause, Explanation, Link, Rebuild, SparedBy};
 use serde::Serialize;
 
 use super::handover::Handover;
@@ -75,7 +75,13 @@ fn print(explanation: &Explanation) {
         say!("\nwhere the changes of build {} stopped:", explanation.builds);
     }
     for spared in &explanation.spared {
-        say!("  {STRONG}{}{STRONG:#} has other inputs but the same conclusions", symbol(&spared.function));
+        let why = match spared.by {
+            SparedBy::Conclusions => "has other inputs but the same conclusions",
+            SparedBy::Constant => "cannot read what has changed in a constant",
+            SparedBy::Callee => "cannot run what has changed in a callee",
+            SparedBy::Hole => "only passes on the numbers that have changed",
+        };
+        say!("  {STRONG}{}{STRONG:#} {why}", symbol(&spared.function));
         print_steps(&spared.steps);
     }
 }

@@ -9,7 +9,7 @@ use optd_daemon::config::Config;
 use optd_daemon::instance::Instance;
 use optd_daemon::protocol::{Fault, Request, Response, Sources, Status};
 use optd_daemon::text::PathText;
-use optd_engine::Counters;
+use optd_engine::{Counters, SolverCounters};
 use serde::Serialize;
 
 use crate::launcher::journal::{Journal, Totals};
@@ -143,6 +143,20 @@ fn print(status: &Status) {
 fn print_counters(counters: &Counters) {
     let saved = terminal::seconds(counters.seconds_saved);
     row("builds", format!("{} done, {} failed, {saved} of LLVM's time saved", counters.builds, counters.failed_builds));
+    let SolverCounters { rebuilds_avoided, spared_by_constants, spared_by_callees, spared_by_holes, .. } =
+        counters.solver;
+    if rebuilds_avoided > 0 {
+        let by_conclusions = rebuilds_avoided.saturating_sub(spared_by_constants + spared_by_callees + spared_by_holes);
+        let facts = [
+            (spared_by_constants, "by a constant's unread bytes"),
+            (spared_by_callees, "by a callee's unreached blocks"),
+            (spared_by_holes, "by numbers that only pass through"),
+            (by_conclusions, "by equal conclusions"),
+        ];
+        let facts: Vec<_> =
+            facts.iter().filter(|(times, _)| *times > 0).map(|(times, by)| format!("{times} {by}")).collect();
+        row("spared", format!("{}: {}", count(rebuilds_avoided, "rebuild"), facts.join(", ")));
+    }
     if counters.verified > 0 {
         let style = if counters.differences > 0 { BAD } else { GOOD };
         let differences = count(counters.differences, "difference");

@@ -78,7 +78,7 @@ int main(int argc, char **argv) {
   observe(leaf(argc + 3, &origin));
   observe(array(argc + 2));
   observe(forgetful(41 + argc, -5));
-  observe(variadic(argc + 1, 10, 20));
+  observe(variadic(argc + 1, -10, -20));
   observe(recursive(argc + 1));
   observe(indirect(origin.y)); // stop: main
 }

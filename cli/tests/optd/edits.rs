@@ -6,10 +6,14 @@ use std::path::PathBuf;
 use crate::support::*;
 
 fn check_edit(case: &PathBuf) {
+    check_edit_under(case, "-g0");
+}
+
+pub fn check_edit_under(case: &PathBuf, debug: &str) {
     let source = std::fs::read_to_string(case).unwrap();
     let sandbox = sandbox();
     let [_, second] = ["-DV=0", "-DV=1"].map(|version| {
-        emit_ir(&sandbox, case, &["-fPIC", version], "unit.bc");
+        emit_ir(&sandbox, case, &["-fPIC", debug, version], "unit.bc");
         let built = sandbox.build("unit.bc", "unit.o", &["--strict"]);
         sandbox.shell(&format!("{} -w -O2 -fPIC {version} -c '{}' -o plain.o", compiler(case), case.display()));
         assert_eq!(output_of(&sandbox, "unit.o"), output_of(&sandbox, "plain.o"));

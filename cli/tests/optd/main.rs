@@ -28,6 +28,7 @@ mod modes;
 mod objects;
 mod paths;
 mod programs;
+mod reach;
 mod real;
 mod releases;
 mod rereading;

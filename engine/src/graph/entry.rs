@@ -1,8 +1,10 @@
 //! What the graph holds of one symbol.
 
+use std::sync::Arc;
+
 use optd_jobs::{
-    Binding, Blob, Comdat, Constants, Definition, Inlinable, Inlining, Kind, Linkage, Name, Parameters, Reference,
-    Symbol, Uses, Visibility,
+    Binding, Blob, Comdat, Constants, Definition, Extent, Image, Inlinable, Inlining, Kind, Linkage, Name, Parameters,
+    Reference, Symbol, Trails, Uses, Visibility,
 };
 use optd_passes::Constant;
 
@@ -66,8 +68,16 @@ pub struct Version {
     pub body: Blob,
     pub references: Box<[Edge]>,
     pub origins: Box<[Origin]>,
+    /// The values of the integers that the body leaves out.
+    pub immediates: Box<[u32]>,
+    pub trails: Option<Arc<Trails>>,
+    /// The parameters that its trails show to be tested.
+    pub tested: Parameters,
+    pub image: Option<Arc<Image>>,
     /// The functions that were already simplified, and were shown so, when this version was made. Sorted.
     pub settled: Box<[SymbolId]>,
+    /// Of the constants of which that job was shown a slice: its bytes. Passes may since have hidden why it reads no others.
+    pub sliced: Box<[(SymbolId, Extent)]>,
     pub size: u32,
     pub inlining: Inlining,
     /// Known only once it is simplified.
@@ -88,12 +98,13 @@ pub struct Outline<'v> {
     pub inlining: Inlining,
     pub inlinable: Inlinable,
     pub ignored: Parameters,
+    pub tested: Parameters,
     pub has_assembly: bool,
     pub holds_labels: bool,
 }
 
 impl Version {
-    /// `symbol` and `origin` say what the definition's numbers mean.
+    /// `symbol` and `origins` say what the definition's numbers mean. Its immediates are taken for values.
     pub fn new(
         header: Blob,
         definition: &Definition,
@@ -106,7 +117,12 @@ impl Version {
             body: definition.body.clone(),
             references: references.map(|it| Edge::of(it, symbol(it.symbol))).collect(),
             origins: origins.collect(),
+            immediates: definition.immediates[..].into(),
+            trails: definition.trails.clone(),
+            tested: definition.trails.iter().flat_map(|trails| trails.tested()).collect(),
+            image: definition.image.clone(),
             settled: Box::default(),
+            sliced: Box::default(),
             size: definition.size,
             inlining: definition.inlining,
             inlinable: Inlinable::default(),
@@ -123,6 +139,7 @@ impl Version {
             inlining: self.inlining,
             inlinable: self.inlinable,
             ignored: self.ignored,
+            tested: self.tested,
             has_assembly: self.has_assembly,
             holds_labels: self.references.iter().any(|edge| edge.uses.contains(Uses::LABEL)),
         }
@@ -131,6 +148,7 @@ impl Version {
     /// An input's bodies are counted with its summary.
     pub fn footprint(&self, form: Form) -> usize {
         let lists = size_of_val(&*self.references) + size_of_val(&*self.origins) + size_of_val(&*self.settled);
+        let lists = lists + size_of_val(&*self.immediates) + self.trails.as_ref().map_or(0, |it| it.footprint());
         size_of::<Self>() + lists + if form == Form::Input { 0 } else { self.body.footprint() }
     }
 }

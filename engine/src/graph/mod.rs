@@ -14,7 +14,7 @@ mod symbols;
 mod view;
 
 pub use self::census::Census;
-pub use self::entry::{Declaration, Defined, Edge, Form, Origin, Place, Version};
+pub use self::entry::{Declaration, Defined, Edge, Form, Origin, Outline, Place, Version};
 pub use self::facets::Facets;
 pub use self::ids::{InputId, SymbolId, Table};
 pub use self::readers::{Readers, SymbolReaders};

@@ -43,6 +43,8 @@ struct Entry {
 
 pub struct Graph {
     pub settings: Settings,
+    /// Whether a job is shown only what the analyses say that it can reach.
+    pub withholds: bool,
     pub slots: FxHashMap<InputId, Slot>,
     pub order: Vec<InputId>,
     entries: Table<Option<Box<Entry>>>,
@@ -64,13 +66,14 @@ pub struct Graph {
 }
 
 impl Graph {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: Settings, withholds: bool) -> Self {
         let (slots, order, entries, globals, declared, reserved, created, free, removed, log) = Default::default();
         let (name, identity, place, versions) = Default::default();
         let absent = Entry { name, identity, place, declaration: Declaration::absent(), versions };
         let (next_id, deserted, version_bytes) = Default::default();
         Self {
             settings,
+            withholds,
             slots,
             order,
             entries,

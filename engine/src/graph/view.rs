@@ -53,6 +53,10 @@ impl<'g> View<'g> {
         &self.graph.settings
     }
 
+    pub fn withholds(&self) -> bool {
+        self.graph.withholds
+    }
+
     pub fn declaration(&self, id: SymbolId) -> &'g Declaration {
         self.read(id, Facets::DECLARATION).declaration(id)
     }

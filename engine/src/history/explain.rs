@@ -8,7 +8,7 @@ use super::revision::Revision;
 use super::ripple::Ripple;
 use super::trace::{Trace, Traced, TracedJob};
 use crate::graph::SymbolId;
-use crate::plan::compose::{Role, Shown};
+use crate::plan::manifest::{Role, Shown};
 use crate::statistics::Stage;
 
 /// Longer chains keep their start and their end.
@@ -76,7 +76,8 @@ impl<'a> Explainer<'a> {
         };
         let is_same =
             |index| counterpart(&function.jobs, index, old).is_some_and(|it| it.key == function.jobs[index].key);
-        let changed: Vec<usize> = (0..function.jobs.len()).filter(|&index| !is_same(index)).collect();
+        let is_own = |index: usize| function.jobs[index].stage != Stage::Narrow;
+        let changed: Vec<usize> = (0..function.jobs.len()).filter(|&index| is_own(index) && !is_same(index)).collect();
         if function.key(Stage::Unsplit).is_some() && !changed.is_empty() {
             (Cause::UnsplitChanged, None)
         } else if old.key(Stage::Unsplit).is_some() && !changed.is_empty() {
@@ -110,7 +111,7 @@ impl<'a> Explainer<'a> {
                     Role::Imported(_) => (Cause::ImportChanged { symbol }, next),
                     Role::Constant | Role::Subject => (Cause::ValueChanged { symbol }, None),
                     Role::Settled => (Cause::AttributesChanged { symbol }, next),
-                    Role::Declared => (Cause::DeclarationChanged { symbol }, None),
+                    Role::Withheld | Role::Declared => (Cause::DeclarationChanged { symbol }, None),
                 }
             }
             _ if is_needed => (Cause::NowNeeded, None),
@@ -142,6 +143,8 @@ impl<'a> Explainer<'a> {
             let is_edited = symbol.is_function()
                 && revision.before(trace, shown.symbol).is_some_and(|old| old.source() != symbol.source());
             let (difference, role) = match roles.get(&symbol.identity) {
+                // Its value may have changed, which is not in the key.
+                Some(Role::Withheld) if shown.role == Role::Withheld => (Difference::Presence, shown.role),
                 Some(&role) if role == shown.role || is_edited => (Difference::Changed, role.min(shown.role)),
                 Some(_) => (Difference::Role, shown.role),
                 None => (Difference::Presence, shown.role),

@@ -8,9 +8,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use super::record::History;
-use super::trace::Trace;
+use super::trace::{Trace, Traced};
 use crate::graph::SymbolId;
-use crate::plan::compose::Role;
+use crate::plan::manifest::Role;
 use crate::request::QueryError;
 use crate::statistics::Stage;
 
@@ -63,14 +63,27 @@ fn everything(trace: &Trace) -> (Vec<Dependent>, Vec<Digest>) {
     (functions.collect(), [trace.keys(), trace.summary_keys.clone()].concat())
 }
 
+/// The most that any of a function's own jobs is shown of each other symbol.
+fn roles(function: &Traced) -> FxHashMap<SymbolId, Role> {
+    let mut most: FxHashMap<SymbolId, Role> = FxHashMap::default();
+    let jobs = function.jobs.iter().filter(|job| job.stage != Stage::Narrow);
+    for shown in jobs.flat_map(|job| job.members.iter()).filter(|it| it.role != Role::Subject) {
+        most.entry(shown.symbol).and_modify(|role| *role = shown.role.min(*role)).or_insert(shown.role);
+    }
+    most
+}
+
 /// The functions that a change of the targets reaches through the users index: each with the symbol that it comes
 /// from, and with what it reaches there.
 fn follow_facts(store: &Store, trace: &Trace, targets: &[SymbolId]) -> Vec<(SymbolId, SymbolId, Reach)> {
     let solved = |id| trace.get(id).and_then(|symbol| symbol.solved.as_deref());
     let mut readers: FxHashMap<SymbolId, Vec<_>> = FxHashMap::default();
-    for (function, _) in trace.listed() {
+    for (function, traced) in trace.listed() {
+        let roles = roles(traced);
         for (slot, &symbol) in solved(function).iter().flat_map(|solved| &solved.bindings).enumerate() {
-            readers.entry(symbol).or_default().push((symbol, function, Source::Slot(Slot::new(slot))));
+            if roles.get(&symbol) != Some(&Role::Withheld) {
+                readers.entry(symbol).or_default().push((symbol, function, Source::Slot(Slot::new(slot))));
+            }
         }
     }
     let mut pending: Vec<_> = targets.iter().filter_map(|target| readers.remove(target)).flatten().collect();
@@ -98,8 +111,8 @@ fn follow_facts(store: &Store, trace: &Trace, targets: &[SymbolId]) -> Vec<(Symb
 fn dependents(store: &Store, trace: &Trace, targets: Vec<SymbolId>) -> (Vec<Dependent>, Vec<Digest>) {
     let mut users: FxHashMap<SymbolId, Vec<(SymbolId, Role)>> = FxHashMap::default();
     for (user, symbol) in trace.all() {
-        for shown in symbol.jobs.iter().flat_map(|job| job.members.iter()).filter(|it| it.role != Role::Subject) {
-            users.entry(shown.symbol).or_default().push((user, shown.role));
+        for (used, role) in roles(symbol).into_iter().filter(|&(_, role)| role != Role::Withheld) {
+            users.entry(used).or_default().push((user, role));
         }
     }
     let mut seen: FxHashSet<SymbolId> = targets.iter().copied().collect();

@@ -10,3 +10,4 @@ mod revision;
 mod ripple;
 pub mod trace;
 mod tracing;
+mod withheld;

@@ -20,12 +20,26 @@ pub struct Explanation {
     pub spared: Vec<Spared>,
 }
 
-/// A function whose inputs changed while its conclusions did not.
+/// A function that the analyses have kept a change from.
 #[derive(Clone, Debug, Encode, Decode, Serialize)]
 pub struct Spared {
     pub function: Name,
-    /// From the inputs to where the change stopped.
+    pub by: SparedBy,
+    /// From the change to where it stopped.
     pub steps: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SparedBy {
+    /// Its inputs changed while its conclusions did not.
+    Conclusions,
+    /// A constant changed where it cannot read.
+    Constant,
+    /// A callee changed where its calls cannot reach.
+    Callee,
+    /// An integer changed that it only passes on.
+    Hole,
 }
 
 /// The last time that LLVM ran for a function.

@@ -123,9 +123,7 @@ impl History {
         }
         self.builds += 1;
         let ripple = Ripple::new(trace, &revision, solver);
-        let avoided;
-        (avoided, self.spared) = ripple.spared(|id| ran.contains_key(&id));
-        executor.counters.solver.rebuilds_avoided += avoided;
+        self.spared = ripple.spared(|id| ran.contains_key(&id), &mut executor.counters.solver);
 
         let time = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_secs());
         let (invalidated, leads) = (self.invalidated.iter().collect(), FxHashMap::default());

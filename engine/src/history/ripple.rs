@@ -1,13 +1,16 @@
 //! Follows a change through the solver: which functions got other inputs, and what that did to them.
 
+use optd_jobs::Name;
 use optd_passes::{Explanation, Solver};
 use rustc_hash::FxHashMap;
 
-use super::rebuild::Spared;
+use super::rebuild::{Spared, SparedBy};
 use super::revision::Revision;
 use super::trace::{Solved, Trace};
+use super::withheld::{self, Change};
 use crate::graph::SymbolId;
 use crate::phases::solve::solver_id;
+use crate::statistics::SolverCounters;
 
 /// Of a wide change, only this many stopping places are put into words.
 const MAX_SPARED: usize = 50;
@@ -67,15 +70,30 @@ impl<'a> Ripple<'a> {
         Some((steps(&explanation), origin.copied()))
     }
 
-    /// How many functions a key on raw inputs would have rebuilt for nothing, and some of them.
-    pub fn spared(&self, is_rebuilt: impl Fn(SymbolId) -> bool) -> (u64, Vec<Spared>) {
-        let functions = self.revision.functions(self.trace).filter(|&(id, _)| !is_rebuilt(id));
-        let changed = functions.filter_map(|(id, function)| Some((&function.name, id, self.change(id)?)));
-        let mut spared: Vec<_> = changed.filter(|(.., (before, now))| before.concluded == now.concluded).collect();
+    /// Counts the functions that would have been rebuilt for nothing without the analyses, and describes some of them.
+    pub fn spared(&self, is_rebuilt: impl Fn(SymbolId) -> bool, counters: &mut SolverCounters) -> Vec<Spared> {
+        let mut spared = Vec::new();
+        for (id, function) in self.revision.functions(self.trace).filter(|&(id, _)| !is_rebuilt(id)) {
+            let withheld = self.revision.before(self.trace, id).and_then(|old| withheld::find(old, function));
+            let concluded = self.change(id).filter(|(before, now)| before.concluded == now.concluded);
+            match withheld.map(Change::by) {
+                Some(SparedBy::Constant) => counters.spared_by_constants += 1,
+                Some(SparedBy::Callee) => counters.spared_by_callees += 1,
+                Some(SparedBy::Hole) => counters.spared_by_holes += 1,
+                _ if concluded.is_some() => {}
+                _ => continue,
+            }
+            counters.rebuilds_avoided += 1;
+            spared.push((&function.name, id, withheld, concluded));
+        }
         spared.sort_by_key(|&(name, ..)| name);
-        let describe = |&(name, id, change): &(&optd_jobs::Name, _, _)| {
-            Some(Spared { function: name.clone(), steps: steps(&self.explain(id, change)?) })
+        let describe = |(name, id, withheld, concluded): (&Name, _, Option<Change<'_>>, Option<_>)| {
+            let (by, steps) = match withheld {
+                Some(change) => (change.by(), change.steps(self.trace)),
+                None => (SparedBy::Conclusions, steps(&self.explain(id, concluded?)?)),
+            };
+            Some(Spared { function: name.clone(), by, steps })
         };
-        (spared.len() as u64, spared.iter().take(MAX_SPARED).filter_map(describe).collect())
+        spared.into_iter().take(MAX_SPARED).filter_map(describe).collect()
     }
 }

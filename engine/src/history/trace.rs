@@ -11,7 +11,7 @@ use rustc_hash::FxHashSet;
 use super::rebuild::Occasion;
 use crate::graph::{SymbolId, Table};
 use crate::names::demangle;
-use crate::plan::compose::Shown;
+use crate::plan::manifest::{Omitted, Shown};
 use crate::run::outcome::Outcome;
 use crate::statistics::Stage;
 
@@ -52,6 +52,7 @@ pub struct TracedJob {
     pub key: Digest,
     /// Taken from the very unit that was keyed.
     pub members: Arc<[Shown]>,
+    pub omitted: Option<Arc<Omitted>>,
 }
 
 /// What the solver knew of a function.

@@ -7,7 +7,7 @@ use super::revision::Revision;
 use super::trace::{Solved, Trace, Traced, TracedJob};
 use crate::graph::{Defined, Facets, Form, Place, SymbolId, fingerprint};
 use crate::phases::solve::solver_id;
-use crate::plan::compose::Role;
+use crate::plan::manifest::Role;
 use crate::program::Program;
 use crate::statistics::Stage;
 
@@ -67,10 +67,11 @@ fn describe(program: &Program, id: SymbolId) -> Option<Traced> {
         stage,
         key: task.key,
         members: task.manifest.members.clone(),
+        omitted: task.manifest.omitted.clone(),
     });
     let group =
         graph.home(id).filter(|_| declaration.defined == Defined::Unsplit).map(|home| program.unsplit.0.pieces(home));
-    let shared = |key| TracedJob { stage: Stage::Unsplit, key, members: Default::default() };
+    let shared = |key| TracedJob { stage: Stage::Unsplit, key, members: Default::default(), omitted: None };
     Some(Traced {
         name: graph.name(id).clone(),
         identity: graph.identity(id),

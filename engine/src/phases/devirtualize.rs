@@ -36,7 +36,7 @@ impl Devirtualized {
     ) -> Result<(), Stop> {
         self.0.update(graph, order.trusted_census(mode), executor, |view, function| {
             view.read(function, Facets::JOBS | Facets::ORDER);
-            let Some(task) = simplified.0.task(function).filter(|_| view.declaration(function).is_emitted) else {
+            let Some(task) = simplified.jobs.task(function).filter(|_| view.declaration(function).is_emitted) else {
                 return Ok(None);
             };
             let rule = Rule { view, options: &mode.options, importer: function };
@@ -46,8 +46,7 @@ impl Devirtualized {
             }
             let subjects = view.with_labels(function);
             let mut composer = Composer::with_settled(view, Purpose::Optimization, Form::Simplified, &subjects);
-            let is_in_cycle = |callee| order.in_one_cycle(function, callee);
-            if !import_callees(&mut composer, rule, Form::Simplified, &late, order, is_in_cycle) {
+            if !import_callees(&mut composer, rule, Form::Simplified, &late, order) {
                 return Ok(None);
             }
             let (unit, manifest) = composer.finish()?;

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::resolve::Changes;
 use crate::graph::{Census, Defined, Facets, Form, Graph, SymbolId};
-use crate::plan::compose::Manifest;
+use crate::plan::manifest::Manifest;
 
 /// The longest chain of equal functions and literals that is folded.
 const ROUNDS: usize = 6;
@@ -38,7 +38,7 @@ impl Contents {
     fn of_code(piece: &Piece, manifest: &Manifest) -> Self {
         let members: Vec<u32> = piece.references.iter().map(|it| it.symbol).collect();
         let references = members.iter().filter_map(|&member| manifest.symbol(member as usize)).collect();
-        Self { bytes: Digest::of(&(&piece.object, members)), references }
+        Self { bytes: Digest::of(&(&piece.object, members, manifest.holes())), references }
     }
 }
 
@@ -107,7 +107,7 @@ fn contents<'p>(
     } else {
         let version = graph.at(id, Form::Input).filter(|_| declaration.is_literal() && is_unnamed)?;
         let references = version.references.iter().map(|edge| edge.symbol).collect();
-        Some(Contents { bytes: Digest::of(&(&version.header, &version.body)), references })
+        Some(Contents { bytes: Digest::of(&(&version.header, &version.body, &version.immediates)), references })
     }
 }
 
@@ -150,7 +150,7 @@ mod tests {
     use optd_jobs::{Blob, Reference, Uses};
 
     use super::*;
-    use crate::plan::compose::{Role, Shown};
+    use crate::plan::manifest::{Role, Shown};
 
     #[test]
     fn code_whose_placeholders_mean_each_others_symbols_is_not_equal() {
@@ -158,7 +158,7 @@ mod tests {
             let members = members.map(|id| Shown { symbol: SymbolId(id), role: Role::Declared, print: 0 }).into();
             let references = mentioned.map(|member| Reference::new(member, Uses::ESCAPES)).into();
             let piece = Piece { object: Blob::new(b"the same code".into()), references, warnings: Vec::new() };
-            let Contents { bytes, references } = Contents::of_code(&piece, &Manifest { members, origins: [].into() });
+            let Contents { bytes, references } = Contents::of_code(&piece, &Manifest::plain(members));
             (bytes, references)
         };
         assert!(contents([7, 8], [0, 1]) != contents([8, 7], [1, 0]));

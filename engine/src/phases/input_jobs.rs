@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::jobs::{Tally, named_failure, with_names};
 use super::results::piece_footprint;
 use crate::graph::{Graph, InputId, Readers, View};
-use crate::plan::compose::Manifest;
+use crate::plan::manifest::Manifest;
 use crate::run::batch::{Batch, Done, Executor};
 use crate::run::cancel::Stop;
 use crate::statistics::Stage;

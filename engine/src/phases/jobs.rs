@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use optd_jobs::{Digest, Failure, Fallback, Job, Kind, Reply, replace_placeholders};
 
 use crate::graph::{Census, Facets, Graph, Place, SymbolId, SymbolReaders, Table, View};
-use crate::plan::compose::Manifest;
+use crate::plan::manifest::Manifest;
 use crate::run::batch::{Batch, Done, Executor};
 use crate::run::cancel::Stop;
 use crate::statistics::{Progress, Stage};
@@ -16,16 +16,21 @@ pub struct Planned<J> {
     pub urgency: u64,
 }
 
-/// What becomes of a phase's replies.
+/// What becomes of a phase's replies. A job is given as the function that it was planned for, and its manifest.
 pub trait Results {
     type Reply: Reply;
 
     fn warnings(reply: &Self::Reply) -> &[String];
 
     /// Returns the global names, by their ids, that it had to look up.
-    fn keep(&mut self, graph: &mut Graph, manifest: &Manifest, reply: Self::Reply) -> Result<Vec<SymbolId>, Fallback>;
+    fn keep(
+        &mut self,
+        graph: &mut Graph,
+        job: (SymbolId, &Manifest),
+        reply: Self::Reply,
+    ) -> Result<Vec<SymbolId>, Fallback>;
 
-    fn discard(&mut self, graph: &mut Graph, manifest: &Manifest);
+    fn discard(&mut self, graph: &mut Graph, job: (SymbolId, &Manifest));
 
     fn footprint(&self) -> usize;
 }
@@ -77,7 +82,13 @@ pub struct Jobs<R> {
 }
 
 /// The jobs of a phase that are under way.
-pub type Running<R> = Batch<Manifest, <R as Results>::Reply>;
+pub type Running<R> = Batch<Started, <R as Results>::Reply>;
+
+pub struct Started {
+    pub stage: Stage,
+    function: SymbolId,
+    manifest: Manifest,
+}
 
 /// The kind of the symbol that has a global name, if there is one, and whether it has been internalized.
 type Found = Option<(Kind, bool)>;
@@ -143,10 +154,11 @@ impl<R: Results> Jobs<R> {
             {
                 progress.done += u32::from(!self.begin(graph, census, executor, &mut running, id, &plan)?);
             }
-            if self.collect(graph, executor, &mut running)?.is_none() {
+            let Some(ended) = running.next(executor)? else {
                 self.end(executor);
                 return Ok(());
-            }
+            };
+            self.accept(graph, executor, ended)?;
             progress.done += 1;
             if self.stage == Stage::Analyze {
                 (executor.report)(progress);
@@ -169,7 +181,7 @@ impl<R: Results> Jobs<R> {
         let Some(Planned { job, manifest, urgency }) = planned else {
             self.readers.set(id, view.into_reads());
             if let Some(task) = self.forget(id) {
-                self.results.discard(graph, &task.manifest);
+                self.results.discard(graph, (id, &task.manifest));
                 graph.note(id, Facets::JOBS);
             }
             return Ok(false);
@@ -182,27 +194,31 @@ impl<R: Results> Jobs<R> {
         });
         self.readers.set(id, view.into_reads());
         if !is_current {
-            running.start(executor, urgency, manifest, keyed);
+            running.start_as(
+                self.stage,
+                executor,
+                urgency,
+                Started { stage: self.stage, function: id, manifest },
+                keyed,
+            );
         }
         Ok(!is_current)
     }
 
-    /// Waits for the next result and keeps it. Returns its function, or `None` once there are no more.
-    pub fn collect(
+    /// Keeps the result of one of its jobs, and returns that job's function.
+    pub fn accept(
         &mut self,
         graph: &mut Graph,
         executor: &mut Executor<'_>,
-        running: &mut Running<R>,
-    ) -> Result<Option<SymbolId>, Stop> {
-        let Some((manifest, done)) = running.next(executor)? else { return Ok(None) };
+        (Started { function, manifest, .. }, done): (Started, Result<Done<R::Reply>, Failure>),
+    ) -> Result<SymbolId, Stop> {
         let Done { key, reply, microseconds } = done.map_err(|failure| named_failure(failure, graph, &manifest))?;
-        let function = manifest.members[0].symbol;
         executor.timeline.name_job(key, graph.name(function));
         self.forget(function);
         if let warnings @ [_, ..] = R::warnings(&reply) {
             self.warnings.insert(function, warnings.iter().map(|text| with_names(text, graph, &manifest)).collect());
         }
-        let names = self.results.keep(graph, &manifest, reply)?;
+        let names = self.results.keep(graph, (function, &manifest), reply)?;
         let lookups = names.iter().map(|&name| (name, look_up(graph, name))).collect();
         if !names.is_empty() {
             self.readers.add(function, names, Facets::DECLARATION);
@@ -213,7 +229,7 @@ impl<R: Results> Jobs<R> {
         self.task_bytes += task.footprint();
         self.tasks[function] = Some(Box::new(task));
         graph.note(function, Facets::JOBS);
-        Ok(Some(function))
+        Ok(function)
     }
 
     /// The phase is over.

@@ -11,7 +11,7 @@ use super::mode::Mode;
 use super::resolve::Changes;
 use super::unsplit::Unsplit;
 use crate::graph::{Facets, Graph, InputId, Origin, Place, Readers, SymbolId, View};
-use crate::plan::compose::Manifest;
+use crate::plan::manifest::Manifest;
 use crate::run::cancel::split_failed;
 
 /// The most that [`Linked::expanded`] may take.
@@ -212,7 +212,8 @@ impl<'p> Planner<'p> {
         let origins = manifest.origins.iter().map(|&origin| self.origin(origin)).collect::<Option<_>>();
         let origins = origins.ok_or_else(|| split_failed("a piece has debug info that no input describes"))?;
         check_made_up_names(graph, self.input, members)?;
-        self.partition.pieces.push(PlannedPiece { object: piece.object.clone(), role, statics, origins, callees });
+        let (object, holes) = (piece.object.clone(), manifest.holes().to_vec());
+        self.partition.pieces.push(PlannedPiece { object, role, statics, origins, callees, holes });
         Ok(())
     }
 

@@ -11,7 +11,7 @@ use super::reach;
 use super::resolve::Changes;
 use super::results::Pieces;
 use crate::graph::{Census, Edge, Facets, Form, Graph, SymbolId};
-use crate::plan::compose::Manifest;
+use crate::plan::manifest::Manifest;
 use crate::run::batch::Executor;
 use crate::run::cancel::{Stop, split_failed};
 use crate::statistics::Stage;

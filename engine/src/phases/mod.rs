@@ -12,6 +12,7 @@ pub mod devirtualize;
 pub mod finish;
 pub mod fold;
 pub mod live;
+pub mod narrow;
 pub mod order;
 pub mod simplify;
 pub mod solve;

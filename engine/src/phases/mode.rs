@@ -31,6 +31,11 @@ impl Mode {
         self.has_default_pipeline() && self.options.level != Level::O0
     }
 
+    /// Whether a job is shown only what it can reach.
+    pub fn withholds(&self) -> bool {
+        self.has_default_pipeline() && self.facts != Facts::Ignored
+    }
+
     pub fn solves(&self) -> bool {
         self.optimizes() && self.facts != Facts::Ignored
     }

@@ -49,6 +49,11 @@ impl Layers for Order {
         let height = self.callers[function].as_ref().map_or(0, |caller| caller.height);
         u64::from(self.cycles.level(function.0)) << 32 | u64::from(height)
     }
+
+    fn in_one_cycle(&self, one: SymbolId, other: SymbolId) -> bool {
+        let first = |id: SymbolId| self.cycles.cycle(id.0).map(|members| members[0]);
+        first(one).is_some() && first(one) == first(other)
+    }
 }
 
 /// They matter only within a cycle.
@@ -69,11 +74,6 @@ impl Order {
     /// Whether it is a function that can run.
     pub fn has(&self, id: SymbolId) -> bool {
         self.callers[id].is_some()
-    }
-
-    pub fn in_one_cycle(&self, one: SymbolId, other: SymbolId) -> bool {
-        let first = |id: SymbolId| self.cycles.cycle(id.0).map(|members| members[0]);
-        first(one).is_some() && first(one) == first(other)
     }
 
     /// What jobs may be told of how symbols are used.

@@ -4,7 +4,7 @@ use optd_jobs::{Analysis, Blob, Definition, Fallback, Kind, Optimized, Piece, Re
 
 use super::jobs::{Results, with_names};
 use crate::graph::{Declaration, Facets, Form, Graph, Place, SymbolId, Table, Version, fingerprint};
-use crate::plan::compose::{Manifest, Role};
+use crate::plan::manifest::{Manifest, Role};
 use crate::run::cancel::split_failed;
 
 /// Writes its form of the subjects into the graph, with what passes created for them.
@@ -33,14 +33,20 @@ fn adopt(graph: &mut Graph, symbol: &Symbol) -> Result<(SymbolId, SymbolId), Fal
     }
 }
 
-fn translate(header: Blob, definition: &Definition, ids: &[SymbolId], unit: &Manifest) -> Result<Version, Fallback> {
+pub fn translate(
+    header: Blob,
+    definition: &Definition,
+    ids: &[SymbolId],
+    unit: &Manifest,
+) -> Result<Version, Fallback> {
     let fits = definition.references.iter().all(|reference| (reference.symbol as usize) < ids.len())
         && definition.origins.iter().all(|&origin| (origin as usize) < unit.origins.len());
-    if !fits {
+    let immediates = definition.immediates.iter().map(|&hole| unit.holes().get(hole as usize).copied());
+    let Some(immediates) = immediates.collect::<Option<_>>().filter(|_| fits) else {
         return Err(split_failed("a result mentions something that its job did not have"));
-    }
+    };
     let origins = definition.origins.iter().map(|&origin| unit.origins[origin as usize]);
-    Ok(Version::new(header, definition, |member| ids[member as usize], origins))
+    Ok(Version { immediates, ..Version::new(header, definition, |member| ids[member as usize], origins) })
 }
 
 impl Results for Bodies {
@@ -50,8 +56,13 @@ impl Results for Bodies {
         &reply.warnings
     }
 
-    fn keep(&mut self, graph: &mut Graph, manifest: &Manifest, reply: Optimized) -> Result<Vec<SymbolId>, Fallback> {
-        let (form, creator) = (self.form, manifest.members[0].symbol);
+    fn keep(
+        &mut self,
+        graph: &mut Graph,
+        (creator, manifest): (SymbolId, &Manifest),
+        reply: Optimized,
+    ) -> Result<Vec<SymbolId>, Fallback> {
+        let form = self.form;
         let mut ids: Vec<SymbolId> = manifest.members.iter().map(|shown| shown.symbol).collect();
         let (mut names, settled) = (Vec::new(), manifest.settled());
         for (symbol, ordinal) in reply.created.iter().zip(0..) {
@@ -84,14 +95,20 @@ impl Results for Bodies {
         let is_uniform = reply.uniformity.is_some_and(|uniformity| !uniformity.has_divergent_branch());
         for (&id, (header, definition)) in ids.iter().zip(reply.subjects) {
             let version = translate(header, &definition, &ids, manifest)?;
-            let version = Version { settled: settled.clone(), inlinable, ignored, is_uniform, ..version };
+            let version = Version {
+                settled: settled.clone(),
+                sliced: manifest.sliced(),
+                inlinable,
+                ignored,
+                is_uniform,
+                ..version
+            };
             graph.set_version(id, form, Some(version));
         }
         Ok(names)
     }
 
-    fn discard(&mut self, graph: &mut Graph, manifest: &Manifest) {
-        let function = manifest.members[0].symbol;
+    fn discard(&mut self, graph: &mut Graph, (function, manifest): (SymbolId, &Manifest)) {
         for subject in manifest.members.iter().take_while(|shown| shown.role == Role::Subject) {
             // A table of labels may have gone to another function.
             if subject.symbol == function || graph.declaration(subject.symbol).host == Some(function) {
@@ -137,13 +154,18 @@ impl Results for Pieces {
         &reply.warnings
     }
 
-    fn keep(&mut self, graph: &mut Graph, manifest: &Manifest, reply: Piece) -> Result<Vec<SymbolId>, Fallback> {
-        self.set(graph, manifest.members[0].symbol, Some(reply));
+    fn keep(
+        &mut self,
+        graph: &mut Graph,
+        (function, _): (SymbolId, &Manifest),
+        reply: Piece,
+    ) -> Result<Vec<SymbolId>, Fallback> {
+        self.set(graph, function, Some(reply));
         Ok(Vec::new())
     }
 
-    fn discard(&mut self, graph: &mut Graph, manifest: &Manifest) {
-        self.set(graph, manifest.members[0].symbol, None);
+    fn discard(&mut self, graph: &mut Graph, (function, _): (SymbolId, &Manifest)) {
+        self.set(graph, function, None);
     }
 
     fn footprint(&self) -> usize {

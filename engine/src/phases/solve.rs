@@ -75,6 +75,10 @@ impl Solution {
         Ok(())
     }
 
+    pub fn record(&self, function: SymbolId) -> Option<&Record> {
+        self.records[function].as_ref().map(|(_, record)| &**record)
+    }
+
     pub fn record_digest(&self, function: SymbolId) -> Option<Digest> {
         self.records[function].as_ref().map(|&(digest, _)| digest)
     }
@@ -97,6 +101,7 @@ impl Solution {
                 record: record.clone(),
                 digest: digest.0,
                 bindings: version.references.iter().map(|edge| solver_id(edge.symbol)).collect(),
+                immediates: version.immediates.clone(),
                 all_callers_known: view.all_callers_known(id),
                 exact_definition: declaration.exact,
             })

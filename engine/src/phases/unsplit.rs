@@ -6,7 +6,8 @@ use super::input_jobs::InputJobs;
 use super::mode::Mode;
 use super::resolve::Changes;
 use crate::graph::{Defined, Graph, InputId, View};
-use crate::plan::compose::{Manifest, Role, Shown, shared_between_pieces};
+use crate::plan::compose::shared_between_pieces;
+use crate::plan::manifest::{Manifest, Role, Shown};
 use crate::run::batch::Executor;
 use crate::run::cancel::Stop;
 use crate::statistics::Stage;
@@ -47,7 +48,7 @@ fn plan(view: &View<'_>, mode: &Mode, input: InputId) -> Option<(job::CompileUns
     }
     let (options, settings) = (mode.options.clone(), view.settings().clone());
     let job = job::CompileUnsplit { options, settings, bitcode: extracted.bitcode.clone(), members };
-    Some((job, Manifest { members: shown.into(), origins: Box::default() }))
+    Some((job, Manifest::plain(shown.into())))
 }
 
 impl Unsplit {

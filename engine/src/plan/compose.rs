@@ -1,12 +1,14 @@
 //! Puts together the unit that one job sees. This is the only place that decides what a key covers.
 
-use std::sync::Arc;
-
-use bincode::{Decode, Encode};
-use optd_jobs::{Binding, Content, Fallback, Kind, Linkage, Member, Parameters, Reason, Unit, Unused, Visibility};
-use rustc_hash::FxHashMap;
+use optd_jobs::{
+    Binding, Body, Content, Extent, Fallback, Immediate, Kind, Linkage, Member, Parameters, Reason, Unit, Unused,
+    Visibility,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::imports::Import;
+use super::manifest::{Excerpt, Manifest, Omitted, Part, Role, Shown, UnsavedImage};
+use super::reach::Reach;
 use crate::graph::{Declaration, Form, Origin, SymbolId, Version, View, fingerprint};
 
 /// Larger constants are only declared: each user's job would have to load them, and little of one folds.
@@ -15,19 +17,6 @@ const CONSTANT_REFERENCES: usize = 512;
 /// The constants that a constant points to are shown if there are at most this many, and to this depth.
 const NESTED_REFERENCES: usize = 24;
 const NESTED_DEPTH: u32 = 3;
-
-/// How a unit shows a symbol, the most of it first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
-pub enum Role {
-    Subject,
-    Imported(Import),
-    /// A constant with its initializer.
-    Constant,
-    /// Declared with the attributes that simplifying it inferred.
-    Settled,
-    /// Declared as the input has it.
-    Declared,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -41,39 +30,10 @@ pub enum Purpose {
     Output,
 }
 
-/// What a unit's member stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
-pub struct Shown {
-    pub symbol: SymbolId,
-    pub role: Role,
-    /// A fingerprint of the member itself, with the symbols that it mentions in place of their positions. Where two keys
-    /// differ, these say in which member.
-    pub print: u32,
-}
-
-/// What each member and each origin of a unit is in the program.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Manifest {
-    pub members: Arc<[Shown]>,
-    pub origins: Box<[Origin]>,
-}
-
-impl Manifest {
-    pub fn symbol(&self, member: usize) -> Option<SymbolId> {
-        self.members.get(member).map(|shown| shown.symbol)
-    }
-
-    /// The functions shown as simplified, sorted.
-    pub fn settled(&self) -> Box<[SymbolId]> {
-        let shown = self.members.iter().filter(|shown| matches!(shown.role, Role::Settled | Role::Imported(_)));
-        let mut settled: Box<[SymbolId]> = shown.map(|shown| shown.symbol).collect();
-        settled.sort_unstable();
-        settled
-    }
-
-    pub fn footprint(&self) -> usize {
-        size_of_val(&*self.members) + size_of_val(&*self.origins) + 2 * size_of::<usize>()
-    }
+/// A simplified callee, cut down to what one function's calls can reach.
+pub struct Narrowed {
+    pub excerpt: Excerpt,
+    pub version: Version,
 }
 
 pub struct Composer<'v> {
@@ -86,14 +46,43 @@ pub struct Composer<'v> {
     positions: FxHashMap<SymbolId, u32>,
     /// Whether the first subject is a static that must not get a landing pad.
     pub only_called: bool,
+    /// What to show in place of these callees.
+    pub narrowed: &'v [Narrowed],
+    /// By member: the bytes to show of a constant that is not shown whole.
+    slices: FxHashMap<usize, Vec<Extent>>,
+}
+
+/// Numbers things in the order of their first mention.
+struct Numbering<T> {
+    all: Vec<T>,
+    numbers: FxHashMap<T, u32>,
+}
+
+impl<T: Copy + Eq + std::hash::Hash> Numbering<T> {
+    fn new() -> Self {
+        Self { all: Vec::new(), numbers: FxHashMap::default() }
+    }
+
+    fn add(&mut self, item: T) -> u32 {
+        self.all.push(item);
+        self.all.len() as u32 - 1
+    }
+
+    fn number(&mut self, item: T) -> u32 {
+        self.numbers.get(&item).copied().unwrap_or_else(|| {
+            self.numbers.insert(item, self.all.len() as u32);
+            self.add(item)
+        })
+    }
 }
 
 impl<'v> Composer<'v> {
     pub fn new(view: &'v View<'v>, purpose: Purpose, form: Form, subjects: &[SymbolId]) -> Self {
         let members = subjects.iter().map(|&subject| (subject, Role::Subject)).collect();
         let positions = subjects.iter().copied().zip(0..).collect();
+        let (only_called, narrowed, slices) = Default::default();
         let mut composer =
-            Self { view, purpose, form, subjects: subjects.len(), members, positions, only_called: false };
+            Self { view, purpose, form, subjects: subjects.len(), members, positions, only_called, narrowed, slices };
         for subject in 0..subjects.len() {
             composer.declare_references(subject);
         }
@@ -129,10 +118,25 @@ impl<'v> Composer<'v> {
     fn shown(&self, position: usize) -> Option<&'v Version> {
         match self.members[position] {
             (id, Role::Subject) => self.view.at(id, self.form),
-            (id, Role::Imported(how)) => self.view.at(id, how.form()),
+            (id, Role::Imported(how)) => self.imported(id, how),
             (id, Role::Constant) => self.view.at(id, Form::Input),
-            (_, Role::Declared | Role::Settled) => None,
+            (_, Role::Declared | Role::Settled | Role::Withheld) => None,
         }
+    }
+
+    /// The body that an import has in this unit.
+    pub fn imported(&self, function: SymbolId, how: Import) -> Option<&'v Version> {
+        let whole = self.view.at(function, how.form());
+        self.narrowed.iter().find(|it| it.excerpt.symbol == function).map(|it| &it.version).or(whole)
+    }
+
+    pub fn role(&self, id: SymbolId) -> Option<Role> {
+        self.positions.get(&id).map(|&position| self.members[position as usize].1)
+    }
+
+    pub fn mentioned_by_imports(&self) -> FxHashSet<SymbolId> {
+        let imports = (self.subjects..self.members.len()).filter_map(|position| self.shown(position));
+        imports.flat_map(|version| &version.references).map(|edge| edge.symbol).collect()
     }
 
     fn declare_references(&mut self, position: usize) {
@@ -161,21 +165,64 @@ impl<'v> Composer<'v> {
         is_new
     }
 
-    fn show_constants(&mut self) {
-        let view = self.view;
+    fn reach(&self) -> Option<Reach<'v>> {
+        let bodies =
+            (0..self.members.len()).filter_map(|position| Some((self.members[position].0, self.shown(position)?)));
+        let simplifies = self.purpose == Purpose::Optimization && self.form <= Form::Simplified;
+        let subject = self.members.first().filter(|_| self.optimizes() && self.view.withholds())?.0;
+        Some(Reach { view: self.view, subject, bodies: bodies.collect(), simplifies })
+    }
+
+    /// The value of a constant that jobs may be shown.
+    fn value(&self, id: SymbolId) -> Option<&'v Version> {
+        let declaration = self.view.declaration(id);
+        let foldable = declaration.plain_data && declaration.host.is_none() && self.view.is_constant(id);
+        let version = foldable.then(|| self.view.at(id, Form::Input))??;
+        (version.size <= CONSTANT_BYTES && version.references.len() <= CONSTANT_REFERENCES).then_some(version)
+    }
+
+    /// By member: the bytes that the bodies can read of each constant that they mention.
+    fn reads(&self, reach: &Reach<'_>) -> FxHashMap<usize, Vec<Extent>> {
+        let mut reads: FxHashMap<usize, Vec<Extent>> = FxHashMap::default();
+        for (user, &(function, _)) in self.members.iter().enumerate() {
+            for (reference, edge) in self.shown(user).iter().flat_map(|body| body.references.iter().enumerate()) {
+                let Some(value) = self.value(edge.symbol) else { continue };
+                // An edit to a string is one to the function that spells it, which goes no further than simplifying that.
+                let is_own_string = (user, self.form) == (0, Form::Solved)
+                    && value.references.is_empty()
+                    && self.view.declaration(edge.symbol).is_literal();
+                let extents = if is_own_string { vec![Extent::ALL] } else { reach.reads(function, reference) };
+                reads.entry(self.positions[&edge.symbol] as usize).or_default().extend(extents);
+            }
+        }
+        reads
+    }
+
+    fn show_constants(&mut self, reach: Option<&Reach<'_>>) {
+        let mut reads = reach.map(|reach| self.reads(reach)).unwrap_or_default();
         let mut layer: Vec<usize> = (self.subjects..self.members.len()).collect();
         for _ in 0..NESTED_DEPTH {
             for position in std::mem::take(&mut layer) {
-                let (id, Role::Declared) = self.members[position] else { continue };
-                let declaration = view.declaration(id);
-                let foldable = declaration.plain_data && declaration.host.is_none() && view.is_constant(id);
-                let Some(version) = foldable.then(|| view.at(id, Form::Input)).flatten() else { continue };
-                let references = version.references.len();
-                if version.size <= CONSTANT_BYTES && references <= CONSTANT_REFERENCES {
-                    self.members[position].1 = Role::Constant;
-                    let nested: Vec<_> = version.references.iter().map(|edge| self.declare(edge.symbol)).collect();
-                    layer.extend(nested.into_iter().filter(|_| references <= NESTED_REFERENCES));
+                let (id, role) = self.members[position];
+                let is_open =
+                    matches!(role, Role::Declared | Role::Withheld) || self.slices.remove(&position).is_some();
+                let Some(value) = is_open.then(|| self.value(id)).flatten() else { continue };
+                let mut targets: Vec<SymbolId> = value.references.iter().map(|edge| edge.symbol).collect();
+                match (reads.remove(&position), &value.image) {
+                    (Some(extents), _) if extents.is_empty() => {
+                        self.members[position].1 = Role::Withheld;
+                        continue;
+                    }
+                    (Some(extents), Some(image)) if !image.is_covered_by(&extents) => {
+                        let extents = image.fit(&extents);
+                        targets = image.pointers_in(&extents).map(|it| targets[it.symbol as usize]).collect();
+                        self.slices.insert(position, extents);
+                    }
+                    _ => {}
                 }
+                self.members[position].1 = Role::Constant;
+                let nested: Vec<_> = targets.iter().map(|&target| self.declare(target)).collect();
+                layer.extend(nested.into_iter().filter(|_| targets.len() <= NESTED_REFERENCES));
             }
         }
     }
@@ -198,25 +245,32 @@ impl<'v> Composer<'v> {
 
     /// The unit has no notes yet.
     pub fn finish(mut self) -> Result<(Unit, Manifest), Fallback> {
+        let reach = self.reach();
         if self.optimizes() {
-            self.show_constants();
+            self.show_constants(reach.as_ref());
         }
         if !matches!(self.purpose, Purpose::Data | Purpose::Output) {
             self.check_aliases()?;
         }
-        let (mut origins, mut numbers) = (Vec::new(), FxHashMap::default());
-        let mut number = |origin: Origin| {
-            *numbers.entry(origin).or_insert_with(|| {
-                origins.push(origin);
-                origins.len() as u32 - 1
-            })
+        let (mut origins, mut holes) = (Numbering::new(), Numbering::new());
+        let mut member = |position| {
+            let immediates = self.immediates(position, reach.as_ref(), &mut holes);
+            self.member(position, self.content(position, immediates, &mut origins))
         };
-        let members: Vec<Member> = (0..self.members.len()).map(|position| self.member(position, &mut number)).collect();
+        let members: Vec<Member> = (0..self.members.len()).map(&mut member).collect();
 
         let identities: Vec<u32> = self.members.iter().map(|&(id, _)| self.view.identity(id)).collect();
         let describe = |(position, member): (usize, &Member)| {
             let (symbol, role) = self.members[position];
-            Shown { symbol, role, print: print(member, identities[position], &identities) }
+            let print = print(member, identities[position], &identities);
+            let print = match (role, self.purpose) {
+                (Role::Withheld, _) => fingerprint((print, self.value(symbol).map(|it| self.print_of_value(it)))),
+                (Role::Subject, Purpose::Analysis) => {
+                    fingerprint((print, self.shown(position).map(|it| &it.immediates)))
+                }
+                _ => print,
+            };
+            Shown { symbol, role, print }
         };
         let shown = members.iter().enumerate().map(describe).collect();
         let unit = Unit {
@@ -224,9 +278,54 @@ impl<'v> Composer<'v> {
             notes: Vec::new(),
             subjects: self.subjects as u32,
             members,
-            origins: origins.len() as u32,
+            origins: origins.all.len() as u32,
         };
-        Ok((unit, Manifest { members: shown, origins: origins.into() }))
+        let omitted = Omitted { holes: holes.all.into(), excerpts: self.excerpts() };
+        let omitted = (omitted != Omitted::default()).then(|| omitted.into());
+        Ok((unit, Manifest { members: shown, origins: origins.all.into(), omitted }))
+    }
+
+    fn print_of_value(&self, value: &Version) -> u32 {
+        let targets = value.references.iter().map(|edge| self.view.identity(edge.symbol));
+        targets.fold(fingerprint(&value.body), |all, target| fingerprint((all, target)))
+    }
+
+    fn excerpts(&self) -> Box<[Excerpt]> {
+        let sliced = |position| {
+            let (extents, value) = (self.slices.get(&position)?[..].into(), self.shown(position)?);
+            let part =
+                Part::Bytes { extents, stride: value.image.as_ref()?.stride, of: UnsavedImage(value.image.clone()) };
+            Some(Excerpt { symbol: self.members[position].0, whole: self.print_of_value(value), part })
+        };
+        (0..self.members.len()).filter_map(sliced).chain(self.narrowed.iter().map(|it| it.excerpt.clone())).collect()
+    }
+
+    fn immediates(&self, position: usize, reach: Option<&Reach<'_>>, holes: &mut Numbering<u32>) -> Vec<Immediate> {
+        let (function, role) = self.members[position];
+        let form = if let Role::Imported(how) = role { how.form() } else { self.form };
+        let reach = reach.filter(|_| self.purpose != Purpose::Code || self.view.settings().takes_holes);
+        let immediate = |(index, &value)| match reach {
+            // Which of them are equal matters only to the optimizer.
+            _ if self.purpose == Purpose::Analysis && self.view.withholds() => Immediate::Hole(holes.add(value)),
+            Some(reach) if reach.only_passes((function, form), index) => Immediate::Hole(holes.number(value)),
+            _ => Immediate::Value(value),
+        };
+        self.shown(position).into_iter().flat_map(|body| body.immediates.iter().enumerate()).map(immediate).collect()
+    }
+
+    /// `None` unless something of the definition is shown.
+    fn content(&self, position: usize, immediates: Vec<Immediate>, origins: &mut Numbering<Origin>) -> Option<Content> {
+        let version = self.shown(position)?;
+        let member = |reference: u32| self.positions[&version.references[reference as usize].symbol];
+        Some(match self.slices.get(&position).zip(version.image.as_ref()) {
+            Some((extents, image)) => Content::Slice(image.slice(extents, member)),
+            None => Content::Body(Body {
+                bytes: version.body.clone(),
+                references: (0..version.references.len() as u32).map(member).collect(),
+                origins: version.origins.iter().map(|&origin| origins.number(origin)).collect(),
+                immediates,
+            }),
+        })
     }
 
     /// The variable whose size LLVM would take for this symbol's: itself, or what it is certain to be an alias of.
@@ -240,17 +339,13 @@ impl<'v> Composer<'v> {
         }
     }
 
-    fn member(&self, position: usize, origin: &mut impl FnMut(Origin) -> u32) -> Member {
+    fn member(&self, position: usize, content: Option<Content>) -> Member {
         let (id, role) = self.members[position];
         let declaration = self.view.declaration(id);
         let shown = self.shown(position);
         let sized = self.optimizes().then(|| self.sized_variable(id)).flatten();
-        let content = match shown {
-            Some(version) => Content::Body(
-                version.body.clone(),
-                version.references.iter().map(|edge| self.positions[&edge.symbol]).collect(),
-                version.origins.iter().copied().map(origin).collect(),
-            ),
+        let content = match content {
+            Some(content) => content,
             None if sized.is_some() => Content::Sized,
             // The difference matters only for a function, and would keep files from sharing results.
             None if declaration.kind == Kind::Function && declaration.is_defined() => Content::Hidden,
@@ -311,7 +406,7 @@ impl<'v> Composer<'v> {
             return binding;
         }
         binding.linkage = match content {
-            Content::Body(..) | Content::Sized => Linkage::AvailableExternally,
+            Content::Body(..) | Content::Slice(_) | Content::Sized => Linkage::AvailableExternally,
             _ if binding.linkage == Linkage::ExternalWeak => Linkage::ExternalWeak,
             _ => Linkage::External,
         };
@@ -336,9 +431,14 @@ pub fn shared_between_pieces(binding: Binding) -> Binding {
 fn print(member: &Member, identity: u32, identities: &[u32]) -> u32 {
     let Member { name, kind, header, binding, comdat, retained, unused, content } = member;
     let content = match content {
-        Content::Body(body, references, _origins) => {
-            references.iter().fold(fingerprint(body), |all, &used| fingerprint((all, identities[used as usize])))
+        Content::Body(Body { bytes, references, origins: _, immediates }) => {
+            let value = |it: &Immediate| if let Immediate::Value(value) = *it { value } else { 0 };
+            let numbers = references.iter().map(|&used| identities[used as usize]).chain(immediates.iter().map(value));
+            numbers.fold(fingerprint(bytes), |all, number| fingerprint((all, number)))
         }
+        Content::Slice(slice) => slice.pointers.iter().fold(fingerprint(&slice.runs), |all, pointer| {
+            fingerprint((all, pointer.offset, identities[pointer.symbol as usize], pointer.addend))
+        }),
         other => fingerprint(other),
     };
     fingerprint((identity, name, kind, header, binding, comdat, retained, unused, content))

@@ -3,7 +3,7 @@
 use bincode::{Decode, Encode};
 use optd_jobs::{Inlining, Level, Options, Parameters, Uses};
 
-use crate::graph::{Edge, Form, SymbolId, View};
+use crate::graph::{Edge, Form, Outline, SymbolId, View};
 use crate::limits;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
@@ -79,13 +79,26 @@ impl Rule<'_> {
             _ if site == Site::Own && outline.size <= self.last_call_limit(call) && self.has_one_call(callee) => {
                 return Some(Import::LastCall);
             }
+            _ if form == Form::Simplified && view.withholds() && self.is_hopeless(call, outline) => return None,
             _ if outline.inlinable.is_made_so_by(call.constants) => limits::LAST_CALL,
             _ if site == Site::Declined => limits::INDIRECT,
-            _ if outline.inlinable.as_it_is => limits::LAST_CALL,
+            _ if outline.inlinable.with_locals => limits::LAST_CALL,
             Inlining::Hinted => limits::HINTED,
             Inlining::Allowed => limits::DIRECT,
         };
         self.fits(outline.size, limit).then_some(Import::Shared)
+    }
+
+    /// Whether the cost model's answers rule out that LLVM inlines any of these calls. It has not been asked about a hot loop,
+    /// a GPU, or a constant that is no integer.
+    fn is_hopeless(self, call: Edge, Outline { inlinable, size, .. }: Outline<'_>) -> bool {
+        let may_be_hot = call.uses.contains(Uses::IN_LOOP) && self.options.level == Level::O3;
+        if may_be_hot || call.uses.contains(Uses::PASSES_CONSTANT) || self.view.settings().gpu {
+            return false;
+        }
+        let is_cold = !call.uses.intersects(Uses::WARM | Uses::IN_LOOP);
+        let is_accepted = inlinable.as_it_is || inlinable.with_locals && call.uses.contains(Uses::PASSES_LOCAL);
+        !inlinable.is_made_so_by(call.constants) && (!is_accepted || is_cold && size > limits::COLD)
     }
 
     /// Where the calls of a callee stand once it is imported.

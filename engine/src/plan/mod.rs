@@ -4,7 +4,9 @@ pub mod callees;
 pub mod compose;
 pub mod cuts;
 pub mod imports;
+pub mod manifest;
 pub mod matching;
+mod reach;
 pub mod schedule;
 #[cfg(test)]
 mod tests;

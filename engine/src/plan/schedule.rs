@@ -17,6 +17,8 @@ pub trait Layers {
 
     /// Greater than that of each callee.
     fn level(&self, function: SymbolId) -> u64;
+
+    fn in_one_cycle(&self, one: SymbolId, other: SymbolId) -> bool;
 }
 
 pub struct Schedule<'l, L> {
@@ -100,6 +102,10 @@ mod tests {
     impl Layers for Vec<Vec<SymbolId>> {
         fn callees(&self, function: SymbolId) -> &[SymbolId] {
             &self[function.index()]
+        }
+
+        fn in_one_cycle(&self, _: SymbolId, _: SymbolId) -> bool {
+            false
         }
 
         fn level(&self, function: SymbolId) -> u64 {

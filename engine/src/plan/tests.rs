@@ -3,8 +3,9 @@
 use optd_jobs::{Blob, Content, Digest, Inlinable, Inlining, Kind, Linkage, Options, Parameters, Settings, Uses};
 
 use super::callees::import_callees;
-use super::compose::{Composer, Purpose, Role};
+use super::compose::{Composer, Purpose};
 use super::imports::{Import, Rule};
+use super::manifest::Role;
 use crate::graph::{Census, Declaration, Defined, Edge, Facets, Form, Graph, Place, Readers, SymbolId, Version, View};
 use crate::phases::order::Order;
 
@@ -27,9 +28,10 @@ impl Fixture {
             shared_library: false,
             gpu: false,
             landing_pads: false,
+            takes_holes: true,
             shadowed: Vec::new(),
         };
-        Self { graph: Graph::new(settings), census: Census::default(), readers: Readers::default() }
+        Self { graph: Graph::new(settings, false), census: Census::default(), readers: Readers::default() }
     }
 
     fn add(&mut self, name: &str, kind: Kind, linkage: Linkage, size: u32, edges: &[Edge]) -> SymbolId {
@@ -53,7 +55,12 @@ impl Fixture {
             body: Blob::new(body.into()),
             references: edges.into(),
             origins: Box::default(),
+            immediates: Box::default(),
+            trails: None,
+            tested: Parameters::default(),
+            image: None,
             settled: edges.iter().map(|edge| edge.symbol).collect(),
+            sliced: Box::default(),
             size,
             inlining: Inlining::Allowed,
             inlinable: Inlinable::default(),
@@ -70,12 +77,12 @@ impl Fixture {
 
     /// The key of the unit in which `function` is simplified, and the roles of its other members.
     fn plan(&mut self, function: SymbolId) -> (Digest, Vec<Role>) {
-        let view = View::new(&self.graph, Some(&self.census));
+        let (view, order) = (View::new(&self.graph, Some(&self.census)), Order::default());
         let mut composer = Composer::new(&view, Purpose::Optimization, Form::Solved, &[function]);
         let calls = view.references(function, Form::Solved).iter().filter(|edge| edge.uses.contains(Uses::CALLED));
         let callees: Vec<SymbolId> = calls.map(|edge| edge.symbol).collect();
         let rule = Rule { view: &view, options: &Options::default(), importer: function };
-        import_callees(&mut composer, rule, Form::Solved, &callees, &Order::default(), |_| false);
+        import_callees(&mut composer, rule, Form::Solved, &callees, &order);
         let (unit, manifest) = composer.finish().unwrap();
         for (member, shown) in unit.members.iter().zip(manifest.members.iter()) {
             assert_eq!(matches!(member.content, Content::Body(..)), shown.role <= Role::Constant);

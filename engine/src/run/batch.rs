@@ -74,7 +74,7 @@ impl<'a> Executor<'a> {
 pub struct Batch<T, R> {
     stage: Stage,
     ready: VecDeque<(T, Result<Done<R>, Failure>)>,
-    waiting: FxHashMap<Digest, Vec<T>>,
+    waiting: FxHashMap<Digest, (Stage, Vec<T>)>,
 }
 
 impl<T, R: Reply> Batch<T, R> {
@@ -86,28 +86,31 @@ impl<T, R: Reply> Batch<T, R> {
         self.ready.len() + self.waiting.len() >= WINDOW
     }
 
-    pub fn start(&mut self, executor: &mut Executor<'_>, urgency: u64, tag: T, Keyed { key, job, .. }: Keyed<R>) {
-        if let Some(tags) = self.waiting.get_mut(&key) {
+    pub fn start(&mut self, executor: &mut Executor<'_>, urgency: u64, tag: T, keyed: Keyed<R>) {
+        self.start_as(self.stage, executor, urgency, tag, keyed);
+    }
+
+    /// For a job that is counted under another stage than the batch's.
+    pub fn start_as(&mut self, stage: Stage, executor: &mut Executor<'_>, urgency: u64, tag: T, keyed: Keyed<R>) {
+        let Keyed { key, job, .. } = keyed;
+        if let Some((_, tags)) = self.waiting.get_mut(&key) {
             return tags.push(tag);
         }
-        match executor.runner.request(self.stage, urgency, key, job) {
-            Found::Stored(outcome) => {
-                let done = self.open(executor, key, &outcome, false);
-                self.ready.push_back((tag, done));
-            }
-            Found::Finished(finished) => self.deliver(executor, finished, vec![tag]),
-            Found::Pending => _ = self.waiting.insert(key, vec![tag]),
+        match executor.runner.request(stage, urgency, key, job) {
+            Found::Stored(outcome) => self.ready.push_back((tag, Self::open(stage, executor, key, &outcome, false))),
+            Found::Finished(finished) => self.deliver(executor, finished, (stage, vec![tag])),
+            Found::Pending => _ = self.waiting.insert(key, (stage, vec![tag])),
         }
     }
 
     fn open(
-        &self,
+        stage: Stage,
         executor: &mut Executor<'_>,
         key: Digest,
         outcome: &Outcome,
         missed: bool,
     ) -> Result<Done<R>, Failure> {
-        executor.counters.count(self.stage, missed, 1, outcome.microseconds);
+        executor.counters.count(stage, missed, 1, outcome.microseconds);
         let reply = outcome.answer.open().map_err(|error| {
             executor.runner.store.remove(&key.0);
             Failure::Crashed(format!("the result of a job cannot be read: {error}"))
@@ -116,14 +119,17 @@ impl<T, R: Reply> Batch<T, R> {
     }
 
     /// Results go before hits: whatever waits on one is the build's critical path.
-    fn deliver(&mut self, executor: &mut Executor<'_>, Finished { key, result, ran, ended }: Finished, tags: Vec<T>) {
+    fn deliver(&mut self, executor: &mut Executor<'_>, finished: Finished, (stage, tags): (Stage, Vec<T>)) {
+        let Finished { key, result, ran, ended } = finished;
         if let Ok(outcome) = &result {
             executor.ran.extend(ran.then_some(key));
-            executor.timeline.add_job(key, self.stage, ended, Duration::from_micros(outcome.microseconds));
+            executor.timeline.add_job(key, stage, ended, Duration::from_micros(outcome.microseconds));
         }
         for (index, tag) in tags.into_iter().enumerate() {
-            let done =
-                result.as_ref().map_err(Failure::clone).and_then(|it| self.open(executor, key, it, ran && index == 0));
+            let done = result
+                .as_ref()
+                .map_err(Failure::clone)
+                .and_then(|it| Self::open(stage, executor, key, it, ran && index == 0));
             self.ready.push_front((tag, done));
         }
     }
@@ -133,7 +139,7 @@ impl<T, R: Reply> Batch<T, R> {
     pub fn next(&mut self, executor: &mut Executor<'_>) -> Result<Option<(T, Result<Done<R>, Failure>)>, Stop> {
         let wait = self.ready.is_empty() && !self.waiting.is_empty();
         if let Some(finished) = executor.runner.receive(wait, |key| self.waiting.contains_key(&key))? {
-            let tags = self.waiting.remove(&finished.key).unwrap_or_default();
+            let tags = self.waiting.remove(&finished.key).unwrap_or((self.stage, Vec::new()));
             self.deliver(executor, finished, tags);
         }
         Ok(self.ready.pop_front())

@@ -15,6 +15,7 @@ fn module() -> Module {
         shared_library: false,
         gpu: false,
         landing_pads: false,
+        takes_holes: true,
         shadowed: Vec::new(),
     };
     Module(Split {
@@ -70,6 +71,9 @@ impl Module {
             body: Blob::new(Vec::new()),
             references: references.collect(),
             origins: Vec::new(),
+            immediates: Vec::new(),
+            trails: None,
+            image: None,
             size: 1,
             inlining: Inlining::Allowed,
             assembly: Vec::new(),

@@ -7,8 +7,11 @@ mod contest;
 mod debug;
 mod edits;
 mod generated;
+mod history;
+mod hunks;
 mod kept;
 mod launcher;
+mod lines;
 mod load;
 mod lto;
 mod lto_edits;
@@ -59,6 +62,8 @@ enum Section {
     Cargo,
     Quality,
     Tiny,
+    History,
+    Lines,
 }
 
 #[derive(Parser)]
@@ -71,13 +76,13 @@ struct Arguments {
     /// Where to write the figures; the chart goes beside them, as .svg
     #[arg(long, default_value = "target/bench.json")]
     json: PathBuf,
-    /// Where release, scale, ripgrep, store and lto keep their inputs and warm caches for later runs
+    /// Where release, scale, ripgrep, store, lto and history keep their inputs and warm caches for later runs
     #[arg(long, default_value = "target/bench")]
     kept: PathBuf,
     /// A folder with the binaries of release c03d483 [default: build them from the git history]
     #[arg(long)]
     release_binaries: Option<PathBuf>,
-    /// Only make what release, scale, ripgrep, store and lto keep, as far as it does not depend on this optd
+    /// Only make what release, scale, ripgrep, store, lto and history keep, as far as it does not depend on this optd
     #[arg(long)]
     prepare: bool,
     /// How many files of 100 functions the larger program of scale has; the smaller has a tenth
@@ -101,6 +106,9 @@ struct Arguments {
     /// Have quality measure only the builds whose names contain this; may be repeated
     #[arg(long)]
     quality_program: Vec<String>,
+    /// A program for history to replay; may be repeated [default: both]
+    #[arg(long, ignore_case = true, value_parser = history::SERIES.map(|series| series.name))]
+    history_program: Vec<String>,
 }
 
 fn main() -> std::io::Result<()> {
@@ -113,6 +121,8 @@ fn main() -> std::io::Result<()> {
     let is_chosen = |name: &str| arguments.lto_program.iter().any(|chosen| chosen.eq_ignore_ascii_case(name));
     let mut applications = APPLICATIONS.to_vec();
     applications.retain(|application| arguments.lto_program.is_empty() || is_chosen(application.name));
+    let is_replayed = |name: &str| arguments.history_program.iter().any(|chosen| chosen.eq_ignore_ascii_case(name));
+    let series = || history::SERIES.iter().filter(|it| arguments.history_program.is_empty() || is_replayed(it.name));
     if arguments.prepare {
         for section in sections {
             match section {
@@ -121,6 +131,7 @@ fn main() -> std::io::Result<()> {
                 Section::Ripgrep => ripgrep::prepare(&kept),
                 Section::Store => store::prepare(&kept),
                 Section::Lto => lto::prepare(&optd, &kept, &applications),
+                Section::History => series().for_each(|series| _ = series.prepare(&optd, &kept)),
                 _ => {}
             }
         }
@@ -152,6 +163,8 @@ fn main() -> std::io::Result<()> {
                 }
             }
             Section::Quality => quality::measure(&optd, &arguments.quality_program, &mut report),
+            Section::History => series().for_each(|series| series.measure(&optd, &kept, &mut report)),
+            Section::Lines => lines::measure(&optd, &mut report),
             Section::Tiny => load::tiny_functions(&optd, &mut report),
             Section::LauncherLeveldb => launcher::cold_leveldb(&optd, &mut report),
             Section::Debug => debug::measure(&optd, &mut report),

@@ -67,7 +67,7 @@ impl Workload {
         Some(self.open_tree(optd, &tree))
     }
 
-    fn open_tree(self, optd: &Path, tree: &Path) -> Project {
+    pub fn open_tree(self, optd: &Path, tree: &Path) -> Project {
         let sandbox = Sandbox::new(optd);
         let [lane, other] = LANES;
         run(sandbox.command("cp").arg("-r").arg(tree).arg(lane));

@@ -87,7 +87,7 @@ impl<'a> Joiner<'a> {
             self.code.extend(loaded.range(range).map(|range| (range, unit)));
         }
         self.lines[unit].add(&self.tree.files, &loaded, source, &piece)?;
-        let mut reader = EntryReader::new(&loaded);
+        let mut reader = EntryReader::new(&loaded, &planned.holes);
         let root = reader.read(&mut self.tree, source, source.header.root_offset(), true)?;
         reader.finish(&mut self.tree)?;
         self.grafts.add(&mut self.tree, root, unit, &piece)

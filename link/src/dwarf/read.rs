@@ -1,10 +1,12 @@
 //! Reads entries and files into the [`Tree`].
 
+use gimli::leb128::write::Leb128;
 use gimli::{AttributeValue as Raw, Operation, UnitOffset};
 
 use super::error::{Result, unexpected};
 use super::load::{Loaded, Reader, Unit, reference, section_offset};
 use super::tree::{BASE_TYPE_WIDTH, Entry, Expression, File, Hole, Id, Tree, Value};
+use crate::holes::marked;
 
 /// What walks the tree later does so by recursion.
 const MAX_DEPTH: usize = 1000;
@@ -12,6 +14,8 @@ const MAX_DEPTH: usize = 1000;
 /// Reads entries of one object. Until it has finished, their references hold offsets in the section.
 pub struct EntryReader<'a> {
     loaded: &'a Loaded<'a>,
+    /// The values of the piece's holes.
+    values: &'a [u32],
     read: Vec<(u32, Id)>,
 }
 
@@ -25,13 +29,13 @@ impl Offsets {
 }
 
 impl<'a> EntryReader<'a> {
-    pub fn new(loaded: &'a Loaded<'a>) -> Self {
-        Self { loaded, read: Vec::new() }
+    pub fn new(loaded: &'a Loaded<'a>, values: &'a [u32]) -> Self {
+        Self { loaded, values, read: Vec::new() }
     }
 
     /// An attribute is left out if it needs an address that the merged object lacks.
     pub fn read(&mut self, tree: &mut Tree, unit: Unit<'a>, start: UnitOffset, with_children: bool) -> Result<Id> {
-        let mut values = ValueReader { tree, loaded: self.loaded, unit };
+        let mut values = ValueReader { tree, loaded: self.loaded, values: self.values, unit };
         let mut entries = unit.unit.entries_raw(Some(start))?;
         let mut ancestors: Vec<Id> = Vec::new();
         loop {
@@ -94,13 +98,15 @@ pub fn file(unit: Unit<'_>, index: u64) -> Result<File> {
 struct ValueReader<'t, 'a> {
     tree: &'t mut Tree,
     loaded: &'a Loaded<'a>,
+    values: &'a [u32],
     unit: Unit<'a>,
 }
 
 impl<'a> ValueReader<'_, 'a> {
     fn value(&mut self, attribute: &gimli::Attribute<Reader<'a>>) -> Result<Option<Value>> {
         let form = attribute.form();
-        let constant = |number: u64| Some(Value::Constant(form, number));
+        let filled = |number: u64| marked(number, self.values).unwrap_or(number);
+        let constant = |number: u64| Some(Value::Constant(form, filled(number)));
         Ok(match attribute.raw_value() {
             Raw::Data1(number) => constant(number.into()),
             Raw::Data2(number) => constant(number.into()),
@@ -108,7 +114,7 @@ impl<'a> ValueReader<'_, 'a> {
             Raw::Data8(number) | Raw::Udata(number) => constant(number),
             Raw::Flag(flag) => constant(flag.into()),
             Raw::Sdata(number @ 0..) if form == gimli::DW_FORM_implicit_const => Some(Value::unsigned(number as u64)),
-            Raw::Sdata(number) => Some(Value::Constant(gimli::DW_FORM_sdata, number as u64)),
+            Raw::Sdata(number) => Some(Value::Constant(gimli::DW_FORM_sdata, filled(number as u64))),
             Raw::Block(bytes) => Some(Value::Block(bytes.slice().into())),
             Raw::Data16(number) => Some(Value::Block(number.to_le_bytes().into())),
             target @ (Raw::UnitRef(_) | Raw::DebugInfoRef(_)) => {
@@ -163,6 +169,10 @@ impl<'a> ValueReader<'_, 'a> {
                 rest.first().copied().map(gimli::DwOp),
                 Some(gimli::DW_OP_GNU_push_tls_address | gimli::DW_OP_form_tls_address)
             );
+            if let Some(filled) = self.filled(&operation) {
+                bytes.extend(filled);
+                continue;
+            }
             let (opcode, made_up) = match operation {
                 Operation::Address { address } => (gimli::DW_OP_addr, address),
                 Operation::AddressIndex { index } => (gimli::DW_OP_addr, self.unit.address(index)?),
@@ -189,6 +199,23 @@ impl<'a> ValueReader<'_, 'a> {
             return Err(unexpected("a branch across an operand that changes size"));
         }
         Ok(Some(Expression { bytes: bytes.into(), holes: holes.into() }))
+    }
+
+    /// What LLVM would have written for a hole's value, if the operation pushes its mark.
+    fn filled(&self, operation: &Operation<Reader<'a>>) -> Option<Vec<u8>> {
+        let mut bytes = Vec::new();
+        match *operation {
+            Operation::UnsignedConstant { value } => match marked(value, self.values)? {
+                small @ ..32 => bytes.push(gimli::DW_OP_lit0.0 + small as u8),
+                value => bytes.extend([gimli::DW_OP_constu.0].iter().chain(Leb128::unsigned(value).bytes())),
+            },
+            Operation::SignedConstant { value } => {
+                let value = Leb128::signed(marked(value as u64, self.values)? as i64);
+                bytes.extend([gimli::DW_OP_consts.0].iter().chain(value.bytes()));
+            }
+            _ => return None,
+        }
+        Some(bytes)
     }
 
     fn base_type(&mut self, offset: UnitOffset) -> Result<Id> {

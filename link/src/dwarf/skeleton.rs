@@ -184,7 +184,7 @@ fn read_parts<'a>(
     files: &mut Files<'a>,
     mut wanted: Vec<usize>,
 ) -> Result<(Offsets, Vec<(usize, Id)>)> {
-    let mut reader = EntryReader::new(loaded);
+    let mut reader = EntryReader::new(loaded, &[]);
     let (mut ids, mut order) = (vec![None; outline.parts.len()], Vec::new());
     while let Some(index) = wanted.pop() {
         if ids[index].is_some() {

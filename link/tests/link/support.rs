@@ -107,6 +107,7 @@ impl Plan {
             role,
             statics: statics.collect(),
             origins: vec![],
+            holes: vec![],
             callees: vec![],
         };
         self.partition.pieces.push(piece);

@@ -193,7 +193,7 @@ impl Module {
     pub fn lower(&self, function: SymbolId, references: &[SymbolId]) -> ir::Function {
         let slots: Vec<_> = references.iter().map(|symbol| self.globals[symbol.index()]).collect();
         // SAFETY: it is a verified function with a body, and the slots are of its module.
-        unsafe { facts::lower(self.body(function), &slots) }
+        unsafe { facts::lower(self.body(function), &slots, &[]) }
     }
 
     pub fn apply(&self, function: SymbolId, conclusions: &Conclusions) -> Result<()> {

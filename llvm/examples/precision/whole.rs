@@ -31,6 +31,7 @@ impl Whole {
                 let record = Arc::new(analyze(&function));
                 let (all_callers_known, exact_definition) = (traits.is_only_called, traits.is_exact);
                 Definition::Function(FunctionSymbol {
+                    immediates: Box::default(),
                     digest: digest(&record),
                     record,
                     bindings,

@@ -2,6 +2,7 @@
 
 use llvm_sys::LLVMOpcode::{self, *};
 use llvm_sys::{LLVMGEPFlagInBounds, LLVMGEPFlagNUW, LLVMIntPredicate, LLVMValueKind};
+use optd_jobs::HOLE_PREFIX;
 use optd_passes::ir::{
     self, Argument, BinaryOp, BlockId, Call, Cast, Comparison, Instruction, NoWrap, Offset, Op, Operand, Parameter,
     Terminator, Type,
@@ -14,13 +15,14 @@ use super::layout::Layout;
 use super::numbering::{Numbered, Numbering};
 use super::raw::{Block, Value};
 
-pub fn lower(function: Value, slots: &[Value]) -> ir::Function {
+pub fn lower(function: Value, slots: &[Value], holes: &[u32]) -> ir::Function {
     let attributes = Attributes::of_function(function);
     let mut lowering = Lowering {
         layout: Layout::new(function),
         values: FxHashMap::default(),
         blocks: FxHashMap::default(),
         slots: slots.iter().enumerate().map(|(index, &global)| (global, Slot::new(index))).collect(),
+        holes: holes.iter().copied().zip(0..).collect(),
         no_undef: function.ty().metadata_kind("noundef"),
         null_is_valid: attributes.null_is_valid(),
         opaque: attributes.is_untouchable(),
@@ -51,6 +53,8 @@ struct Lowering {
     values: FxHashMap<Value, ValueId>,
     blocks: FxHashMap<Block, BlockId>,
     slots: FxHashMap<Value, Slot>,
+    /// The immediate that each hole is.
+    holes: FxHashMap<u32, u32>,
     /// The kind of the metadata `!noundef`.
     no_undef: u32,
     null_is_valid: bool,
@@ -70,10 +74,24 @@ impl Lowering {
             (LLVMValueKind::LLVMConstantPointerNullValueKind, Type::Pointer(width)) => {
                 Some(Operand::Int(Int::new(width, 0)))
             }
+            (LLVMValueKind::LLVMConstantExprValueKind, Type::Pointer(_)) => self.within(value),
             (_, Type::Pointer(_)) => self.slots.get(&value).copied().map(Operand::Address),
+            (LLVMValueKind::LLVMConstantExprValueKind, Type::Int(32 | 64)) => self.immediate(value),
             _ => value.as_int().map(Operand::Int),
         };
         known.unwrap_or(Operand::Unknown)
+    }
+
+    fn within(&self, expression: Value) -> Option<Operand> {
+        let bytes = (expression.constant_opcode() == LLVMGetElementPtr).then(|| self.layout.bytes(expression))??;
+        let slot = self.slots.get(&expression.operand(0)).filter(|_| bytes.scaled.is_empty())?;
+        Some(Operand::Within(*slot, bytes.constant))
+    }
+
+    fn immediate(&self, expression: Value) -> Option<Operand> {
+        let symbol = (expression.constant_opcode() == LLVMPtrToInt).then(|| expression.operand(0))?;
+        let number = symbol.name().strip_prefix(HOLE_PREFIX)?.parse().ok()?;
+        self.holes.get(&number).copied().map(Operand::Immediate)
     }
 
     fn uses(&self, operands: impl Iterator<Item = Value>) -> Vec<ValueId> {

@@ -23,15 +23,16 @@ pub use self::numbering::Mismatch;
 use self::raw::Value;
 
 /// Describes `function`, naming the global `slots[i]` as slot `i`. Nothing is learned from a global without a slot.
+/// Its immediate `i` is the hole with the number `holes[i]`.
 ///
 /// # Safety
 ///
 /// `function` must be a verified function with a body and `slots` must be globals of its module. Nothing else may use
 /// their context during the call.
-pub unsafe fn lower(function: LLVMValueRef, slots: &[LLVMValueRef]) -> ir::Function {
+pub unsafe fn lower(function: LLVMValueRef, slots: &[LLVMValueRef], holes: &[u32]) -> ir::Function {
     // SAFETY: the caller vouches for the values, and no wrapper outlives this call.
     let (function, slots) = unsafe { wrap(function, slots) };
-    lower::lower(function, &slots)
+    lower::lower(function, &slots, holes)
 }
 
 /// Replaces values by their constants and makes the conditions of decided branches and switches constant.

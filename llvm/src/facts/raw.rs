@@ -81,6 +81,10 @@ impl Value {
         fn is_call_site(self) -> bool = !LLVMIsACallInst(self.0).is_null() || !LLVMIsAInvokeInst(self.0).is_null();
         fn is_must_tail(self) -> bool = !LLVMIsACallInst(self.0).is_null()
             && LLVMGetTailCallKind(self.0) == llvm_sys::LLVMTailCallKind::LLVMTailCallKindMustTail;
+        fn name(self) -> String =
+            String::from_utf8_lossy(crate::ir::borrowed(|length| LLVMGetValueName2(self.0, length))).into();
+        /// Of a constant expression, whose operands are asked for like an instruction's.
+        fn constant_opcode(self) -> LLVMOpcode = LLVMGetConstOpcode(self.0);
         fn as_function(self) -> Option<Value> = value(LLVMIsAFunction(self.0));
     }
 

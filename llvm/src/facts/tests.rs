@@ -34,7 +34,8 @@ fn rewrite(text: &str, action: Action) -> Result<String, Mismatch> {
                 .collect();
         let symbol = |(index, &function): (usize, &LLVMValueRef)| {
             let definition = (LLVMIsDeclaration(function) == 0).then(|| FunctionSymbol {
-                record: Arc::new(analyze(&lower(function, &functions))),
+                immediates: Box::default(),
+                record: Arc::new(analyze(&lower(function, &functions, &[]))),
                 digest: [index as u8; 20],
                 bindings: (0..functions.len()).map(SymbolId::new).collect(),
                 all_callers_known: LLVMGetLinkage(function) == llvm_sys::LLVMLinkage::LLVMInternalLinkage,

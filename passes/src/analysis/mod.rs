@@ -1,5 +1,6 @@
 //! Analyzes one function: a single walk over its blocks that gives each value and each edge an expression.
 
+mod bounds;
 mod control;
 mod outline;
 mod poison;
@@ -9,16 +10,40 @@ mod walk;
 
 use rustc_hash::FxHashMap;
 
+pub use self::bounds::{Access, Bound, Evidence};
 use self::predicates::{Point, PredicateMap};
 use self::walk::{CallSite, Walk};
 use crate::cfg::{Body, Loops};
+use crate::evaluation::{Evaluation, Inputs};
 use crate::ir::{BlockId, Function, Op, Terminator};
-use crate::record::{InputKind, Record, Signature};
+use crate::record::{InputKind, Outline, Record, Signature};
 use crate::scev::Evolutions;
 use crate::table::Table;
 
 /// Computes the record of a function. It depends on nothing else.
 pub fn analyze(function: &Function) -> Record {
+    walked(function, |walk| walk.outline())
+}
+
+/// For each access, the offsets that it can have whatever the function's inputs are.
+pub fn bounds(function: &Function, accesses: &[Access]) -> Vec<Option<Bound>> {
+    let mut all = Vec::new();
+    let record = walked(function, |walk| {
+        let loops = if function.opaque { Box::default() } else { walk.counted_loops() };
+        all.extend(accesses.iter().map(|access| walk.terms(access)));
+        Outline { loops, terms: all.iter().flatten().flatten().map(|term| term.0).collect(), ..Outline::default() }
+    });
+    let facts = Evaluation::new(&record, Inputs::unknown(&record));
+    let mut nodes = &record.outline.terms[..];
+    let mut sum = |terms: bounds::Terms| {
+        let own = nodes.split_off(..terms.len())?;
+        bounds::sum(terms.iter().zip(own).map(|(&(_, scale, evidence), &node)| (facts.fact(node), scale, evidence)))
+    };
+    all.into_iter().map(|terms| sum(terms?)).collect()
+}
+
+/// Keeps what `outline` picks from the finished walk.
+fn walked(function: &Function, outline: impl FnOnce(&mut Walk<'_>) -> Outline) -> Record {
     let body = Body::new(function);
     let loops = Loops::new(&body);
     let mut table = Table::default();
@@ -43,7 +68,7 @@ pub fn analyze(function: &Function) -> Record {
         walk.visit(block);
     }
     walk.close_phis();
-    let outline = walk.outline();
+    let outline = outline(&mut walk);
     let parameters = function.parameters.iter().map(|parameter| parameter.ty).collect();
     walk.table.into_record(Signature { parameters, result: function.result }, outline)
 }

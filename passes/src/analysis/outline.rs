@@ -19,7 +19,8 @@ impl Walk<'_> {
         let result = self.body.function.result.width().map(|width| self.join(width, returns));
         let values = self.values();
         let (uses, predicates) = self.uses(&values);
-        Outline { result, callees, blocks: self.blocks(), values, uses, predicates, loops: self.counted_loops() }
+        let (blocks, loops) = (self.blocks(), self.counted_loops());
+        Outline { result, callees, blocks, values, uses, predicates, loops, terms: Box::default() }
     }
 
     fn callees(&mut self) -> Box<[Callee]> {
@@ -128,7 +129,7 @@ impl Walk<'_> {
     }
 
     /// Outer loops first.
-    fn counted_loops(&mut self) -> Box<[Loop]> {
+    pub(super) fn counted_loops(&mut self) -> Box<[Loop]> {
         let (body, forest) = (self.body, self.loops);
         let mut loops = Vec::new();
         for (id, natural) in forest.iter() {

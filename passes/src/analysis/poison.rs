@@ -16,8 +16,8 @@ pub(crate) fn never_poison(body: &Body) -> Vec<bool> {
         for (value, instruction) in body.instructions(block) {
             let is_safe = |operand: &Operand| match operand {
                 Operand::Value(value) => safe[value.index()],
-                Operand::Int(_) | Operand::Address(_) => true,
-                Operand::Unknown => false,
+                Operand::Int(_) | Operand::Address(_) | Operand::Immediate(_) => true,
+                Operand::Within(..) | Operand::Unknown => false,
             };
             let inherits = match &instruction.op {
                 Op::Select(condition, a, b) => [condition, a, b].into_iter().all(is_safe),

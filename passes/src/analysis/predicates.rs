@@ -206,6 +206,6 @@ fn term(operand: &Operand, ty: Type) -> Option<Term> {
         Operand::Int(value) if matches!(ty, Type::Int(_)) => Some(Term::Int(value.clone())),
         Operand::Int(_) => Some(Term::Null),
         Operand::Address(slot) => Some(Term::Address(*slot)),
-        Operand::Unknown => None,
+        Operand::Within(..) | Operand::Immediate(_) | Operand::Unknown => None,
     }
 }

@@ -139,7 +139,8 @@ impl<'a> Walk<'a> {
             Operand::Value(value) => predicate.and_then(|id| self.narrowed[id.index()]).or(self.flows[value.index()]),
             Operand::Int(value) => Some(self.table.constant(value.clone())),
             Operand::Address(slot) => Some(self.table.input(InputKind::Address(*slot), width)),
-            Operand::Unknown => None,
+            Operand::Immediate(index) => Some(self.table.input(InputKind::Immediate(*index, Type::Int(width)), width)),
+            Operand::Within(..) | Operand::Unknown => None,
         };
         known.unwrap_or_else(|| self.table.any(width))
     }

@@ -143,6 +143,12 @@ impl Range {
         self.pieces(signed).reduce(|a, b| Interval { low: a.low.min(b.low), high: a.high.max(b.high) })
     }
 
+    /// The least and the greatest value as signed numbers, if it has any and they fit.
+    pub(crate) fn ends(&self) -> Option<[i64; 2]> {
+        let hull = self.hull(true)?;
+        Some([hull.low.try_into().ok()?, hull.high.try_into().ok()?])
+    }
+
     pub(crate) fn union(&self, other: &Self) -> Self {
         let mut union = self.clone();
         for piece in other.pieces(true) {

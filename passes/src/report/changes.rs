@@ -65,7 +65,7 @@ pub struct Reach {
 
 pub fn reach(record: &Record, source: Source, names: Names) -> Reach {
     let starts_here = |input: &&Input| match input.kind {
-        InputKind::Called => false,
+        InputKind::Called | InputKind::Immediate(..) => false,
         InputKind::Argument(_) => source == Source::Arguments,
         InputKind::Result(slot, _) | InputKind::Global(slot, _) | InputKind::Address(slot) => {
             source == Source::Slot(slot)
@@ -137,7 +137,7 @@ impl Chain<'_> {
         let cause = |input: &Input| {
             let (old, new) = self.both(|facts| input_fact(record, facts, input));
             let symbol = match input.kind {
-                InputKind::Called | InputKind::Argument(_) => None,
+                InputKind::Called | InputKind::Argument(_) | InputKind::Immediate(..) => None,
                 InputKind::Result(slot, _) | InputKind::Global(slot, _) | InputKind::Address(slot) => Some(slot),
             };
             Cause {
@@ -259,7 +259,7 @@ pub(super) fn input_fact(record: &Record, facts: &Evaluation, input: &Input) -> 
     let ty = match input.kind {
         InputKind::Called => return if facts.is_reached(input.node) { "called" } else { "never called" }.into(),
         InputKind::Argument(index) => record.signature.parameters[index as usize],
-        InputKind::Result(_, ty) | InputKind::Global(_, ty) => ty,
+        InputKind::Result(_, ty) | InputKind::Global(_, ty) | InputKind::Immediate(_, ty) => ty,
         InputKind::Address(_) => Type::Pointer(input.width),
     };
     describe(facts.fact(input.node), matches!(ty, Type::Pointer(_)))

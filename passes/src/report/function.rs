@@ -91,10 +91,10 @@ impl FunctionReport {
     pub fn new(name: &str, record: &Record, inputs: &Inputs, names: Names) -> Self {
         let facts = evaluate(record, inputs);
         let (notation, outline) = (Notation { record, names }, &record.outline);
-        let known = record
-            .inputs
-            .iter()
-            .filter(|input| *facts.fact(input.node) != Fact::Any && !matches!(input.kind, InputKind::Address(_)));
+        let known = record.inputs.iter().filter(|input| {
+            *facts.fact(input.node) != Fact::Any
+                && !matches!(input.kind, InputKind::Address(_) | InputKind::Immediate(..))
+        });
         let block = |block: &crate::record::Block| BlockReport {
             label: block.label.to_string(),
             reached: facts.is_reached(block.reached),

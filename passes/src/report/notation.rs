@@ -38,6 +38,7 @@ impl Notation<'_> {
             InputKind::Result(slot, _) => format!("result of {}", self.symbol(slot)),
             InputKind::Global(slot, _) => self.symbol(slot),
             InputKind::Address(slot) => format!("address of {}", self.symbol(slot)),
+            InputKind::Immediate(index, _) => format!("immediate {index}"),
         }
     }
 
@@ -69,6 +70,7 @@ impl Notation<'_> {
                 InputKind::Result(slot, _) => format!("(call {})", self.symbol(slot)),
                 InputKind::Global(slot, _) => format!("(load {})", self.symbol(slot)),
                 InputKind::Address(slot) => self.symbol(slot),
+                InputKind::Immediate(index, _) => format!("(immediate {index})"),
             },
             Expr::Unknown { value, .. } => value.to_string(),
             Expr::Cast(cast, operand) => {

@@ -47,7 +47,7 @@ impl Evolutions<'_> {
     }
 
     /// Follows instructions that have not been visited for `depth` levels.
-    pub(super) fn operand(&self, table: &mut Table, operand: &Operand, width: u32, depth: u32) -> Option<ExprId> {
+    pub fn operand(&self, table: &mut Table, operand: &Operand, width: u32, depth: u32) -> Option<ExprId> {
         match operand {
             Operand::Value(value) => {
                 self.known[value.index()].or_else(|| self.translate(table, *value, depth.checked_sub(1)?))
@@ -57,6 +57,12 @@ impl Evolutions<'_> {
                 let address = table.input(InputKind::Address(*slot), width);
                 Some(table.intern(width, Expr::Cast(Cast::PointerToInt, address)))
             }
+            Operand::Within(slot, offset) => {
+                let (base, offset) =
+                    (self.operand(table, &Operand::Address(*slot), width, 0)?, table.int(width, (*offset).into()));
+                Some(table.add(base, offset))
+            }
+            Operand::Immediate(index) => Some(table.input(InputKind::Immediate(*index, Type::Int(width)), width)),
             Operand::Unknown => None,
         }
     }

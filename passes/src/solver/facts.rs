@@ -112,6 +112,7 @@ fn inputs<'a>(program: &'a Program, summaries: &'a [Summary], id: u32, pass: Pas
         }
         InputKind::Global(slot, ty) => program.value(bound(slot)?, ty),
         InputKind::Address(slot) => program.address(bound(slot)?, input.width),
+        InputKind::Immediate(..) => input.immediate(&function.immediates).map(Cow::Owned),
     };
     function.record.inputs.iter().map(|input| known(input).unwrap_or(Cow::Owned(Fact::Any))).collect()
 }

@@ -188,7 +188,9 @@ impl Program {
             let (users, slot) = match input.kind {
                 InputKind::Address(slot) => (&mut self.address_users, slot),
                 InputKind::Global(slot, _) => (&mut self.value_users, slot),
-                InputKind::Called | InputKind::Argument(_) | InputKind::Result(..) => continue,
+                InputKind::Called | InputKind::Argument(_) | InputKind::Result(..) | InputKind::Immediate(..) => {
+                    continue;
+                }
             };
             if let Some(used) = function.bindings.get(slot.index()) {
                 change(users, used.0, id);

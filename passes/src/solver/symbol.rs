@@ -30,6 +30,7 @@ pub struct FunctionSymbol {
     pub digest: [u8; 20],
     /// The symbol in each slot.
     pub bindings: Vec<SymbolId>,
+    pub immediates: Box<[u32]>,
     /// It runs only through direct calls from functions of this program.
     pub all_callers_known: bool,
     /// No other body can take its place when the program is linked or loaded.
@@ -49,8 +50,8 @@ impl Symbol {
 /// The digest stands for the record.
 impl PartialEq for FunctionSymbol {
     fn eq(&self, other: &Self) -> bool {
-        let Self { record: _, digest, bindings, all_callers_known, exact_definition } = self;
-        (digest, bindings, all_callers_known, exact_definition)
-            == (&other.digest, &other.bindings, &other.all_callers_known, &other.exact_definition)
+        let Self { record: _, digest, bindings, immediates, all_callers_known, exact_definition } = self;
+        (digest, bindings, immediates, all_callers_known, exact_definition)
+            == (&other.digest, &other.bindings, &other.immediates, &other.all_callers_known, &other.exact_definition)
     }
 }

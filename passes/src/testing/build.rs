@@ -130,6 +130,7 @@ impl Item {
                 let digest = std::array::from_fn(|index| hasher.finish().to_le_bytes()[index % 8]);
                 let all_callers_known = matches!(self, Item::Local(_));
                 Definition::Function(FunctionSymbol {
+                    immediates: Box::default(),
                     record,
                     digest,
                     bindings,

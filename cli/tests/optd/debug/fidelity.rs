@@ -4,7 +4,9 @@ use optd_harness::programs::Program;
 
 use super::*;
 
-const SECTIONS: [&str; 2] = ["--function-sections", "--data-sections"];
+/// A hole changes the order of the instructions around it, so code that is to equal clang's must have none.
+/// [`holes_keep_their_values`] has those.
+const COMPARABLE: [&str; 3] = ["--function-sections", "--data-sections", "--solver=off"];
 
 fn first(items: Vec<&str>) -> String {
     items.into_iter().take(4).collect::<Vec<_>>().join("\n")
@@ -53,9 +55,9 @@ fn assert_same_dwarf(sandbox: &Sandbox, ours: &str, theirs: &str) {
 
 /// Compares `unit.bc`'s object with what clang's code generator makes of the same optimized module in one piece.
 pub fn check_against_joined_ir(sandbox: &Sandbox, level: &str, flags: &str) {
-    sandbox.build("unit.bc", "ours.o", &[level, "--strict", SECTIONS[0], SECTIONS[1]]);
+    sandbox.build("unit.bc", "ours.o", &[&[level, "--strict"], &COMPARABLE[..]].concat());
     verify(sandbox, "ours.o");
-    sandbox.build("unit.bc", "joined.bc", &[level, "--strict", "--emit=bc"]);
+    sandbox.build("unit.bc", "joined.bc", &[level, "--strict", "--emit=bc", "--solver=off"]);
     let generate = "-Xclang -disable-llvm-passes -ffunction-sections -fdata-sections -w -c joined.bc -o theirs.o";
     sandbox.shell(&format!("clang-22 {level} {flags} {generate}"));
     assert_same_dwarf(sandbox, "ours.o", "theirs.o");
@@ -65,7 +67,7 @@ pub fn check_against_joined_ir(sandbox: &Sandbox, level: &str, flags: &str) {
 fn dwarf_equals_clangs_from_source() {
     let sandbox = with_tours();
     for flags in ["-gline-tables-only", "-g", "-gdwarf-4", "-g -fdebug-prefix-map=/=/mapped/ -gembed-source"] {
-        build(&sandbox, "tour.c", flags, &SECTIONS);
+        build(&sandbox, "tour.c", flags, &COMPARABLE[..2]);
         sandbox.shell(&format!("clang-22 -O2 {flags} -ffunction-sections -fdata-sections -w -c tour.c -o theirs.o"));
         assert_same_dwarf(&sandbox, "ours.o", "theirs.o");
     }
@@ -102,6 +104,31 @@ fn awkward_programs_keep_their_debug_info() {
             check_against_joined_ir(&sandbox, "-O2", "-g");
         }
     });
+}
+
+/// The same bodies get their values before code generation in the joined module, and after it in pieces.
+#[test]
+fn holes_keep_their_values() {
+    let sandbox = sandbox();
+    sandbox.write(
+        "unit.c",
+        "void note(const char *, int), wide(unsigned long), hook(void);
+         static inline void pass(int line, unsigned code) { note(\"a\", line); wide(code); }
+         void steady(void) { pass(__LINE__ + 1000, 7); pass(2000000000, 8); hook(); }
+         void changing(int x) { int line = 40; if (x) { hook(); line = 3; hook(); } note(\"b\", line); hook(); }",
+    );
+    for version in ["-gdwarf-4", "-gdwarf-5"] {
+        build(&sandbox, "unit.c", version, &[]);
+        edit(&sandbox, "unit.c", |source| format!("\n{source}").replace("line = 40", "line = 1 + 40"));
+        assert_eq!(build(&sandbox, "unit.c", version, &[]).rebuilt, [""; 0]);
+        sandbox.build("unit.bc", "joined.bc", &["--strict", "--emit=bc"]);
+        sandbox.shell(&format!("clang-22 -O2 {version} -Xclang -disable-llvm-passes -c joined.bc -o theirs.o"));
+        let numbers = r"grep -oE '(const_value|call(_site)?_value).*|DW_OP_(const[us]|lit).*' | sort";
+        let [ours, theirs] =
+            ["ours.o", "theirs.o"].map(|object| sandbox.shell(&format!("llvm-dwarfdump-22 {object} | {numbers}")));
+        assert_eq!(ours, theirs);
+        assert_contains(&ours, &["const_value\t(7)", "DW_OP_lit7", "DW_OP_constu 0x77359400", "DW_OP_consts +3"]);
+    }
 }
 
 #[test]

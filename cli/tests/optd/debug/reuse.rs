@@ -30,7 +30,7 @@ fn moving_and_renaming_rebuild_nothing() {
 #[test]
 fn an_edit_rebuilds_only_the_code_that_it_changes() {
     let sandbox = with_tours();
-    edit(&sandbox, "tour.c", |source| source.replace("observe(0);", "observe(__LINE__);"));
+    edit(&sandbox, "tour.c", |source| source.replace("observe(0);", "observe(first * __LINE__);"));
     build(&sandbox, "tour.c", "-g", &[]);
     let check = |file: &str, from: &str, to: &str, rebuilt: &[&str]| {
         edit(&sandbox, file, |source| source.replacen(from, to, 1));

@@ -59,7 +59,7 @@ const FIELDS: [&str; 6] = [
 ];
 
 /// `$` is a number, `@` a later function, `~` any function and `#` a global's number.
-const STATEMENTS: [&str; 25] = [
+const STATEMENTS: [&str; 40] = [
     "x = x * $ + y;",
     "x ^= y / $ + g#;",
     "printf(\"s$ %u\\n\", x);",
@@ -85,6 +85,30 @@ const STATEMENTS: [&str; 25] = [
     "x += peek(&g#);",
     "x += (unsigned)((y & 255) * 0.$);",
     "{ unsigned v[24]; for (int i = 0; i < 24; i++) v[i] = x * i + $; x = v[y % 24]; }",
+    "for (int i = 0; i < $ % 8; i++) x = x * rates[i] + i;",
+    "for (const unsigned *p = rates + $ % 4; p != rates + 5; p++) x += *p ^ y;",
+    "if (y < $ % 8) x += rates[y];",
+    "x += rates[4 + (y & 3)] + sum(rates + $ % 4, 2);",
+    "x += peek(&rates[$ % 8]) + last(rates);",
+    "x += entries[$ % 3].name[y & 1] + entries[y & 1].weight;",
+    "x += entries[$ % 3].step(x, y);",
+    "x += choose($ % 5, x);",
+    "x += choose(y & 1, x) + choose(1, y);",
+    "if (y % 8 < 3) x += choose(y % 8, x + $);",
+    "for (int i = 2; i < 4; i++) x += choose(i, x);",
+    "if (x % 3 == $ % 3) note(\"at\", __LINE__);",
+    "x += fail(__LINE__) + hook(__LINE__);",
+    "{ int line; if (x & 1) { line = __LINE__; hook(y); } else line = $ + __LINE__; note(\"or\", line); }",
+    "switch (y % 5) { case 0: note(\"a\", __LINE__); break; case 1: note(\"a\", $); break; case 3: note(\"a\", 90); }",
+];
+
+const ARMS: [&str; 6] = [
+    "return x * $;",
+    "return $;",
+    "return x / ($ + how);",
+    "return rates[($ + how) & 7];",
+    "note(\"arm\", __LINE__); return x;",
+    "outside += $;",
 ];
 
 const CXX_STATEMENTS: [&str; 9] = [
@@ -110,6 +134,10 @@ pub enum Edit {
     Attribute,
     Layout,
     CallGraph,
+    /// One entry of a constant table.
+    Entry,
+    /// One arm of an inline function.
+    Arm,
     /// Moves code, which changes only numbering and line numbers.
     Position,
 }
@@ -140,6 +168,9 @@ pub struct Program {
     /// The constants of the helpers, the tables and `main`.
     numbers: [u32; 8],
     handlers: [usize; 2],
+    /// The numbers in `rates` and `entries`.
+    entries: [u32; 11],
+    arms: [(&'static str, u32); 5],
     blank_lines: usize,
 }
 
@@ -185,6 +216,8 @@ impl Program {
             packed: false,
             numbers: std::array::from_fn(|_| number(random)),
             handlers: std::array::from_fn(|_| random.usize(..FUNCTIONS)),
+            entries: std::array::from_fn(|_| number(random)),
+            arms: std::array::from_fn(|_| (pick(random, &ARMS), number(random))),
             blank_lines: 0,
         }
     }
@@ -202,9 +235,8 @@ impl Program {
 
     fn attempt_edit(&mut self, random: &mut Rng) -> Edit {
         use Edit::*;
-        let kinds =
-            [Body, Body, Body, Constant, Constant, Linkage, Linkage, Attribute, Layout, CallGraph, CallGraph, Position];
-        let edit = pick(random, &kinds);
+        let common = [Body, Constant, Linkage, CallGraph, Entry, Arm, Position];
+        let edit = pick(random, &[&common[..], &common, &[Body, Attribute, Layout]].concat());
         let function = &mut self.functions[random.usize(..FUNCTIONS)];
         let (body, global) = (&mut function.body, &mut self.globals[random.usize(..GLOBALS)]);
         let at = random.usize(..body.len());
@@ -224,6 +256,9 @@ impl Program {
             (CallGraph, 0) => self.handlers[random.usize(..2)] = random.usize(..FUNCTIONS),
             (CallGraph, 1) => body.iter_mut().for_each(|statement| statement.callee = random.usize(..FUNCTIONS)),
             (CallGraph, _) => body[at] = Statement::new(random, self.cxx, |pattern| pattern.contains(['@', '~'])),
+            (Entry, _) => self.entries[random.usize(..self.entries.len())] = number(random),
+            (Arm, 0) => self.arms[random.usize(..self.arms.len())].0 = pick(random, &ARMS),
+            (Arm, _) => self.arms[random.usize(..self.arms.len())].1 = number(random),
             (Position, 0 | 1) => self.blank_lines = random.usize(..9),
             (Position, _) => random.shuffle(&mut self.order),
         }
@@ -277,6 +312,26 @@ impl Program {
         text + &format!("static handler handlers[] = {{{first}, {second}}};\n")
     }
 
+    /// Tables, an inline function and loggers, of each of which a user may reach only a part.
+    fn parts(&self) -> String {
+        let [rates @ .., first, second, third] = self.entries;
+        let rates = rates.map(|rate| rate.to_string()).join(", ");
+        let [a, b, c, d, e] = self.arms.map(|(arm, number)| arm.replace('$', &number.to_string()));
+        format!(
+            "static const unsigned rates[8] = {{{rates}}};
+             static const struct entry {{ const char *name; short weight; handler step; }} entries[] =
+                 {{{{\"one\", {first}, leaf}}, {{\"two\" + 1, {second}, leaf}}, {{\"n{third}\", 3, leaf}}}};
+             static unsigned sum(const unsigned *p, int n) {{ unsigned s = 0; for (int i = 0; i < n; i++) s += p[i]; return s; }}
+             static unsigned last(const unsigned *p) {{ return peek(p + 7); }}
+             __attribute__((noinline)) static void note(const char *what, int line) {{ printf(\"%s %d\\n\", what, line); }}
+             static unsigned fail(int line) {{ note(\"failed\", line); return 11; }}
+             static inline unsigned choose(int how, unsigned x) {{
+                 switch (how) {{ case 0: {a} case 1: {b} case 2: {c} case 3: {d} }}
+                 {e} return x;
+             }}\n"
+        )
+    }
+
     fn classes(&self) -> String {
         let [n0, .., n4, n5, n6, _] = self.numbers;
         let base = if self.packed { "virtual Shape" } else { "Shape" };
@@ -295,7 +350,7 @@ impl Program {
     }
 
     pub fn source(&self) -> String {
-        let mut text = "\n".repeat(self.blank_lines) + &self.declarations();
+        let mut text = "\n".repeat(self.blank_lines) + &self.declarations() + &self.parts();
         if self.cxx {
             text += &self.classes();
         }
