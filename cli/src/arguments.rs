@@ -321,7 +321,7 @@ pub struct Invalidate {
 pub enum Solver {
     /// Optimize with them
     On,
-    /// Do not look for them
+    /// Do not look for them, nor for what each function can reach
     Off,
     /// Compile each into a run-time check that traps, and rely on none
     Check,

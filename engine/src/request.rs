@@ -51,6 +51,7 @@ pub struct Request {
 pub enum Facts {
     #[default]
     Applied,
+    /// Nor are jobs shown only what they can reach.
     Ignored,
     /// Each is compiled into a check that traps, and none is relied on.
     Checked,
