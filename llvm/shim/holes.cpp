@@ -1,6 +1,7 @@
 // See holes.h.
 #include "holes.h"
 #include "optd-llvm/src/shim.rs.h"
+#include "llvm/IR/CFG.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/MDBuilder.h"
@@ -71,6 +72,13 @@ bool mayBeLine(const Use &Operand) {
          Number->getZExtValue() >= Least && Number->getZExtValue() < Beyond;
 }
 
+/// A phi must take the very same value over all edges from one block, and two holes are two values.
+bool mayBeRepeated(const Use &Operand) {
+  auto *Phi = dyn_cast<PHINode>(Operand.getUser());
+  const BasicBlock *From = Phi ? Phi->getIncomingBlock(Operand) : nullptr;
+  return From && succ_size(From) > 1 && (succ_size(From) > 2 || From->getUniqueSuccessor());
+}
+
 } // namespace
 
 bool isReport(const CallBase &Call) {
@@ -88,7 +96,7 @@ DenseSet<const Use *> findImmediates(const Function &F) {
   for (const Instruction &I : instructions(F))
     if (isa<CallBase, StoreInst, PHINode>(I))
       for (const Use &Operand : I.operands())
-        if (mayBeLine(Operand) && Flows.isPassed(Operand))
+        if (mayBeLine(Operand) && !mayBeRepeated(Operand) && Flows.isPassed(Operand))
           Found.insert(&Operand);
   return Found;
 }

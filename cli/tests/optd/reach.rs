@@ -108,6 +108,13 @@ fn every_kind_of_output_has_todays_numbers() {
 }
 
 #[test]
+fn a_phi_may_take_a_number_over_several_edges_from_one_block() {
+    let sandbox = sandbox();
+    sandbox.build(fixture("reach/repeated-edges.ll").to_str().unwrap(), "unit.o", &["--strict"]);
+    assert_eq!(output_of(&sandbox, "unit.o"), "20 30 ");
+}
+
+#[test]
 fn aarch64_has_holes_until_its_code_is_generated() {
     let sandbox = sandbox();
     assert!(edited(&sandbox, "lines.c", &["--target=aarch64-linux-gnu"], &[]).rebuilt("direct"));

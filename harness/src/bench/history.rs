@@ -84,7 +84,7 @@ impl Replay {
         let emitted: Vec<&String> = built.rebuilt.iter().filter(|&name| self.code.contains_key(name)).collect();
         (self.rebuilt, self.seconds) = (self.rebuilt + emitted.len() as f64, self.seconds + cost.wall);
         let wasted: Vec<_> = emitted.into_iter().filter(|&name| before.get(name) == self.code.get(name)).collect();
-        let explained = (!wasted.is_empty()).then(|| sandbox.json(&["explain", "0.bc"])).unwrap_or_default();
+        let explained = if wasted.is_empty() { Default::default() } else { sandbox.json(&["explain", "0.bc"]) };
         for rebuild in explained["rebuilds"].as_array().into_iter().flatten() {
             if wasted.iter().any(|&name| rebuild["function"] == **name) {
                 let cause = rebuild["chain"][0]["cause"].as_str().expect("a cause");
