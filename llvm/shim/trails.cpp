@@ -119,7 +119,8 @@ private:
       add(SinkKind::ReadAnywhere);
       add(SinkKind::Tested);
     }
-    return Budget && --Budget;
+    Budget -= Budget > 0;
+    return Budget > 0;
   }
 
   void onward(Instruction &From, const Place &At) {
