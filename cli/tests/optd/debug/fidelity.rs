@@ -213,7 +213,7 @@ fn broken_debug_info_is_dropped_with_a_warning() {
             let built = sandbox.build(input, "ours.o", &[]);
             assert!(built.warnings.concat().contains("invalid debug info"), "{name} in {input}: {built:?}");
             assert!(!sandbox.shell("llvm-readelf-22 -S ours.o").contains(".debug_info"));
-            assert_contains(&output_of(&sandbox, "ours.o"), &["33\n"]);
+            assert_eq!(output_of(&sandbox, "ours.o"), output_of(&sandbox, "unit.bc"));
         }
     }
 }
