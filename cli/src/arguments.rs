@@ -138,14 +138,25 @@ pub enum Command {
         #[arg(long, value_name = "SIZE", value_parser = parse_size)]
         size: Option<u64>,
     },
-    /// Print each setting and where it came from
+    /// Empty the cache and give back its disk space; the config and the watches stay
+    Clear,
+    /// Print each setting and where it came from, or get or set one
+    #[command(args_conflicts_with_subcommands = true)]
     Config {
         /// Print one JSON object
         #[arg(long)]
         json: bool,
+        #[command(subcommand)]
+        setting: Option<OneSetting>,
     },
+    /// Print the variables that put optd into a shell's builds, for eval "$(optd env)"
+    Env,
     /// Check the installation and the instance
-    Doctor,
+    Doctor {
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
     /// Write the whole cache to one file
     Export { file: PathBuf },
     /// Add the results in a file that `optd export` wrote to the cache
@@ -157,6 +168,18 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder
     Man { dir: PathBuf },
+}
+
+#[derive(Subcommand)]
+pub enum OneSetting {
+    /// Print a setting's value
+    Get { key: String },
+    /// Write a setting into the config file, and have a running daemon read it
+    Set {
+        key: String,
+        #[arg(allow_hyphen_values = true)]
+        value: String,
+    },
 }
 
 #[derive(Subcommand)]

@@ -14,7 +14,8 @@ use std::process::ExitCode;
 
 use crate::arguments::Arguments;
 pub use crate::launcher::cargo::cargo;
-pub use crate::launcher::launch;
+use crate::launcher::launch;
+pub use crate::launcher::launch_as;
 
 pub fn main() -> ExitCode {
     let words: Vec<_> = std::env::args_os().collect();

@@ -29,6 +29,8 @@ pub struct Config {
     pub log_level: LevelFilter,
     /// How long a daemon that a command started stays with nothing to do and nothing to watch.
     pub idle_timeout: Duration,
+    /// Whether optd-cc says on a terminal that it has handed a command over.
+    pub hints: bool,
     pub watches: Vec<Watch>,
     /// Every value above but the watches and credentials, for `optd config`.
     pub settings: Vec<Setting>,
@@ -44,6 +46,7 @@ struct File {
     job_timeout: Option<Spanned<Value>>,
     worker_memory: Option<Spanned<Value>>,
     idle_timeout: Option<Spanned<Value>>,
+    hints: Option<Spanned<Value>>,
     verify: Option<Spanned<Value>>,
     remote: Option<Spanned<Value>>,
     remote_mode: Option<Spanned<Value>>,
@@ -118,6 +121,14 @@ fn parse_share(text: &str) -> Parsed<f64> {
         .ok_or_else(|| "expected true, false or a share such as 0.05 or \"5%\"".into())
 }
 
+fn parse_switch(text: &str) -> Parsed<bool> {
+    match text {
+        "true" | "1" => Ok(true),
+        "false" | "0" => Ok(false),
+        _ => Err("expected true or false".into()),
+    }
+}
+
 fn parse_level(text: &str) -> Parsed<LevelFilter> {
     text.parse().map_err(|_| "expected off, error, warn, info, debug or trace".into())
 }
@@ -147,6 +158,7 @@ fn syntax_error(path: &Path, text: &str, error: &toml::de::Error) -> Error {
 struct Reader<'a> {
     path: &'a Path,
     text: &'a str,
+    heeds_environment: bool,
     settings: Vec<Setting>,
 }
 
@@ -158,12 +170,21 @@ impl Reader<'_> {
     /// A setting's text and its source.
     fn look_up(&self, key: &str, written: Option<Spanned<Value>>, default: &str) -> Result<(String, String)> {
         let variable = format!("OPTD_{}", key.to_uppercase());
-        Ok(match (env::var_os(&variable).filter(|value| !value.is_empty()).map(OsString::into_string), written) {
-            (Some(Ok(value)), _) => (value, variable),
-            (Some(Err(_)), _) => return Err(Error(format!("{variable} is not valid UTF-8; give it another value"))),
-            (None, Some(written)) => (plain(written.get_ref()), self.place(&written)),
-            (None, None) => (default.to_owned(), "default".to_owned()),
-        })
+        Ok(
+            match (
+                env::var_os(&variable)
+                    .filter(|value| self.heeds_environment && !value.is_empty())
+                    .map(OsString::into_string),
+                written,
+            ) {
+                (Some(Ok(value)), _) => (value, variable),
+                (Some(Err(_)), _) => {
+                    return Err(Error(format!("{variable} is not valid UTF-8; give it another value")));
+                }
+                (None, Some(written)) => (plain(written.get_ref()), self.place(&written)),
+                (None, None) => (default.to_owned(), "default".to_owned()),
+            },
+        )
     }
 
     /// Like `setting`, but neither an error nor `optd config` repeats the text.
@@ -238,13 +259,23 @@ impl Reader<'_> {
 }
 
 impl Config {
-    /// A missing file is an empty one.
     pub fn load(path: &Path) -> Result<Self> {
-        let bytes = match fs::read(path) {
-            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Vec::new(),
-            other => other.context(|| format!("cannot read {}", path.shown()))?,
-        };
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        Self::parse(path, &Self::read(path)?, true)
+    }
+
+    /// A missing file is an empty one.
+    pub fn read(path: &Path) -> Result<Vec<u8>> {
+        match fs::read(path) {
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                Ok(Vec::new())
+            }
+            other => other.context(|| format!("cannot read {}", path.shown())),
+        }
+    }
+
+    /// Takes `bytes` for the file at `path`.
+    pub fn parse(path: &Path, bytes: &[u8], heeds_environment: bool) -> Result<Self> {
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
         let file: File = toml::from_str(&text).map_err(|error| syntax_error(path, &text, &error))?;
         // In a comment such bytes do no harm, but a value would name another folder than was meant.
         let lost_bytes = |values: toml::Table| values.to_string().contains(char::REPLACEMENT_CHARACTER);
@@ -252,7 +283,7 @@ impl Config {
             return Err(Error(format!("{}: a value is not valid UTF-8; save the file as UTF-8", path.shown())));
         }
 
-        let mut reader = Reader { path, text: &text, settings: Vec::new() };
+        let mut reader = Reader { path, text: &text, heeds_environment, settings: Vec::new() };
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get).to_string();
         let cache_bytes = reader.setting("cache_size", file.cache_size, "5GiB", parse_size)?;
         let graph_memory = reader.setting("graph_memory", file.graph_memory, &default_graph_memory(), parse_size)?;
@@ -261,6 +292,7 @@ impl Config {
         let time = reader.setting("job_timeout", file.job_timeout, "30m", parse_timeout)?;
         let memory = reader.setting("worker_memory", file.worker_memory, "16GiB", parse_size)?;
         let idle_timeout = reader.setting("idle_timeout", file.idle_timeout, "30m", parse_duration)?.max(MIN_IDLE);
+        let hints = reader.setting("hints", file.hints, "true", parse_switch)?;
         let verify = reader.setting("verify", file.verify, "false", parse_share)?;
         let show_remote = |address: &Option<Address>| address.as_ref().map_or("off".into(), Address::to_string);
         let show_secret = |seal: &Seal| if seal.has_secret() { "(hidden)" } else { "" }.into();
@@ -273,6 +305,6 @@ impl Config {
         let watches = file.watch.into_iter().map(|table| reader.watch(table)).collect::<Result<_>>()?;
         let limits = Limits { time, memory, idle: idle_timeout.min(MAX_WORKER_IDLE) };
         let resources = Resources { cache_bytes, graph_memory, workers, limits, verify };
-        Ok(Self { resources, remote, log_level, idle_timeout, watches, settings: reader.settings })
+        Ok(Self { resources, remote, log_level, idle_timeout, hints, watches, settings: reader.settings })
     }
 }

@@ -93,8 +93,9 @@ impl Engine {
         let mut toolchain = self.toolchain()?;
         loop {
             let mut executor = Executor::new(Runner::new(&self.store, &self.pool, toolchain, cancel), report);
-            let result = work(&mut executor);
+            let (begun, result) = (optd_jobs::thread_microseconds(), work(&mut executor));
             self.store.commit();
+            executor.counters.charge(optd_jobs::thread_microseconds().saturating_sub(begun));
             if !matches!(result, Err(BuildError::Unread(_))) {
                 self.counters.lock().add(&executor.counters);
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use bincode::{Decode, Encode};
-use optd_jobs::Step;
+use optd_jobs::{Effort, Step};
 use serde::{Deserialize, Serialize};
 
 /// What a job is counted under.
@@ -84,8 +84,10 @@ pub struct Counters {
     pub fallbacks: BTreeMap<String, u64>,
     /// Builds with a group of functions that is compiled in one piece, by reason.
     pub unsplit: BTreeMap<String, u64>,
-    /// What the hits took when they were first computed.
+    /// The CPU time that LLVM's passes took for the hits, less what optd has spent on other things than those passes.
     pub seconds_saved: f64,
+    /// The same for the builds in which that came to less than nothing, as it does in a cold one.
+    pub seconds_lost: f64,
     pub solver: SolverCounters,
     /// Hits that were computed again to check them, and how many of those came out differently.
     pub verified: u64,
@@ -114,22 +116,28 @@ pub struct SolverCounters {
 }
 
 impl Counters {
-    pub(crate) fn count(&mut self, stage: Stage, missed: bool, jobs: u64, microseconds: u64) {
-        let seconds = microseconds as f64 / 1e6;
+    pub(crate) fn count_hits(&mut self, stage: Stage, jobs: u64, microseconds_saved: u64) {
+        self.steps.entry(stage).or_default().hits += jobs;
+        self.seconds_saved += microseconds_saved as f64 / 1e6;
+    }
+
+    pub(crate) fn count_miss(&mut self, stage: Stage, microseconds: u64, effort: Effort) {
         let counters = self.steps.entry(stage).or_default();
-        if missed {
-            counters.misses += jobs;
-            counters.seconds += seconds;
-        } else {
-            counters.hits += jobs;
-            self.seconds_saved += seconds;
-        }
+        counters.misses += 1;
+        counters.seconds += microseconds as f64 / 1e6;
+        self.charge(effort.all.saturating_sub(effort.in_passes));
+    }
+
+    /// For CPU time that a plain compiler would not have spent.
+    pub(crate) fn charge(&mut self, microseconds: u64) {
+        self.seconds_saved -= microseconds as f64 / 1e6;
     }
 
     pub fn add(&mut self, other: &Self) {
         self.builds += other.builds;
         self.failed_builds += other.failed_builds;
-        self.seconds_saved += other.seconds_saved;
+        self.seconds_saved += other.seconds_saved.max(0.0);
+        self.seconds_lost += other.seconds_lost - other.seconds_saved.min(0.0);
         self.verified += other.verified;
         self.differences += other.differences;
         self.solver.records_reused += other.solver.records_reused;

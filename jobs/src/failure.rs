@@ -12,6 +12,9 @@ pub enum Failure {
     /// The inputs at these positions in the job's list cannot be in one program. Their names go before the message.
     #[error("{message}")]
     Conflict { inputs: [u32; 2], message: String },
+    /// This LLVM would give the input another ABI than the one that wrote it.
+    #[error("{0}")]
+    OtherAbi(String),
     /// The options are wrong.
     #[error("{0}")]
     Usage(String),

@@ -4,13 +4,14 @@
 //! engine forgets is therefore missing from the job too, and cannot give stale code. It can give wrong code: LLVM
 //! takes a job for the whole module, so all that it looks up there must be shown to it.
 //!
-//! Plain data only. May depend on `optd-passes`; never on LLVM, the store or the file system.
+//! Plain data only, but for a clock. May depend on `optd-passes`; never on LLVM, the store or the file system.
 
 pub mod bitstream;
 mod blob;
 mod blocks;
 mod debug;
 mod digest;
+mod effort;
 mod failure;
 mod image;
 pub mod job;
@@ -33,6 +34,7 @@ pub use blob::Blob;
 pub use blocks::{Block, Blocks};
 pub use debug::{DebugInfo, DebugSource, Description, SourceLine, SourceMap};
 pub use digest::Digest;
+pub use effort::{Effort, thread_microseconds};
 pub use failure::{Failure, Fallback, Reason};
 pub use image::{Extent, Image, Pointer, Slice};
 pub use job::{AnyJob, Change, Job, Share, Step, UnsplitMember};

@@ -48,6 +48,16 @@ pub struct Options {
     /// Leave a large function's only call in place where inlining it gains least. Only `optd cargo` sets it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keep_large_apart: bool,
+    /// The major release of the clang that wrote the IR, if the output must keep to that one's ABI. This and the next two
+    /// are the launcher's too.
+    #[serde(skip)]
+    pub older_clang: Option<u32>,
+    /// In bytes, as under `-falign-loops`. 0 leaves it to the target.
+    #[serde(skip)]
+    pub loop_alignment: u32,
+    /// Write no `.llvm_addrsig`.
+    #[serde(skip)]
+    pub omit_address_table: bool,
     /// Evaluate no constructor, since another input's may come first. Only reading sets it.
     #[serde(skip)]
     pub keep_constructors: bool,

@@ -5,8 +5,8 @@ use optd_passes::{Polyhedral, Uniformity};
 
 use crate::wire::{self, WireError};
 use crate::{
-    Blob, Body, Content, Definition, Digest, Immediate, Inlinable, Member, Module, Parameters, Patch, Reference,
-    Settings, Symbol, Unit, Unused,
+    Blob, Body, Content, Definition, Digest, Effort, Immediate, Inlinable, Member, Module, Parameters, Patch,
+    Reference, Settings, Symbol, Unit, Unused,
 };
 
 /// The reply to some kind of job.
@@ -37,12 +37,13 @@ impl Reply for Optimized {
 pub struct Answer {
     pub reply: Vec<u8>,
     pub analysis: Option<Analysis>,
+    pub effort: Effort,
 }
 
 impl Answer {
     pub fn new(mut reply: impl Reply) -> Result<Self, WireError> {
         let analysis = reply.analysis().and_then(Option::take);
-        Ok(Self { reply: wire::encode(&reply)?, analysis })
+        Ok(Self { reply: wire::encode(&reply)?, analysis, effort: Effort::default() })
     }
 
     pub fn open<R: Reply>(&self) -> Result<R, WireError> {

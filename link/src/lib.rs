@@ -55,13 +55,13 @@ pub fn merge(plan: &Partition) -> Result<Merged, Fallback> {
 
 /// One object with all the partitions, in this order.
 pub fn write(partitions: &[&Merged]) -> Result<Vec<u8>, Fallback> {
-    Ok(write_apart(&[partitions])?.swap_remove(0))
+    Ok(write_apart(&[partitions], true)?.swap_remove(0))
 }
 
 /// One object for each list of partitions. Linked in this order, they do what the one object of [`write`] does.
 ///
 /// A local symbol that another object refers to becomes a hidden global, with a suffix that makes its name unique
 /// unless it is [internalized](Scope::Internalized).
-pub fn write_apart(objects: &[&[&Merged]]) -> Result<Vec<Vec<u8>>, Fallback> {
-    output::write(objects)
+pub fn write_apart(objects: &[&[&Merged]], has_address_table: bool) -> Result<Vec<Vec<u8>>, Fallback> {
+    output::write(objects, has_address_table)
 }

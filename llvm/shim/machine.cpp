@@ -42,7 +42,8 @@ std::unique_ptr<Machine> create_machine(const MachineOptions &Options, rust::Str
 
   TargetOptions Tuning;
   Tuning.UseInitArray = true;
-  Tuning.EmitAddrsig = Name.isOSBinFormatELF() || Name.isOSBinFormatCOFF();
+  Tuning.EmitAddrsig = !Options.omit_address_table && (Name.isOSBinFormatELF() || Name.isOSBinFormatCOFF());
+  Tuning.LoopAlignment = Options.loop_alignment;
   Tuning.EmulatedTLS = Name.hasDefaultEmulatedTLS();
   Tuning.FunctionSections = Options.function_sections;
   Tuning.DataSections = Options.data_sections;

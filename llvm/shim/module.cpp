@@ -160,6 +160,12 @@ Traits traits(GlobalValue *Global) {
   return Found;
 }
 
+/// Adds a line to the object's `.comment`, unless it is to have none.
+void sign(Module &M, rust::Str Maker) {
+  if (NamedMDNode *Makers = M.getNamedMetadata("llvm.ident"))
+    Makers->addOperand(MDNode::get(M.getContext(), MDString::get(M.getContext(), view(Maker))));
+}
+
 bool can_be_inlined(GlobalValue *Global) {
   auto *F = dyn_cast<Function>(Global);
   return F && !F->isDeclaration() && isInlineViable(*F).isSuccess();

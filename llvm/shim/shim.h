@@ -72,6 +72,7 @@ void drop_body(llvm::GlobalValue *Global);
 rust::String verify(llvm::Module &M, bool Forgiving);
 bool has_debug_info(const llvm::Module &M);
 rust::Vec<rust::String> inline_assembly(const llvm::Module &M);
+void sign(llvm::Module &M, rust::Str Maker);
 bool checks_types(const llvm::Module &M);
 void retain(llvm::Module &M, rust::Slice<const Handle> Globals, bool ByLinker);
 Traits traits(llvm::GlobalValue *Global);
@@ -118,6 +119,8 @@ void initialize_partly(llvm::GlobalValue *Global, rust::Slice<const Run> Runs,
                        rust::Slice<const ImagePointer> Pointers);
 bool can_be_guarded(llvm::GlobalValue *Global, uint32_t Parameter);
 void add_guards(llvm::GlobalValue *Global, rust::Slice<const Guard> Guards);
+
+rust::String find_abi_change(const llvm::Module &M, uint32_t Release);
 
 bool is_library_name(rust::Str Name);
 bool isLibraryName(llvm::StringRef Name);

@@ -5,6 +5,7 @@
 
 mod bitcode;
 mod blocks;
+mod clock;
 mod debug;
 mod describe;
 pub mod facts;

@@ -13,7 +13,7 @@ use crate::global::Global;
 use crate::ir::{Ir, take_message};
 use crate::pipeline::{self, Fate};
 use crate::shim::{self, Handle, MachineOptions, Prelink, Stretch};
-use crate::{findings, flags};
+use crate::{clock, findings, flags};
 
 /// `llvm::CodeModel::Kernel`, which cannot be position-independent.
 const KERNEL_CODE_MODEL: u64 = 2;
@@ -123,6 +123,8 @@ fn machine_options(ir: &Ir, options: &Options) -> MachineOptions {
         unroll_loops: options.unroll_loops.unwrap_or(speed > 1),
         fuse_floating_point: options.fuse_floating_point,
         tls_descriptors: options.tls_descriptors,
+        loop_alignment: options.loop_alignment,
+        omit_address_table: options.omit_address_table,
         targetless,
         prelink: match options.prelink {
             None => Prelink::None,
@@ -182,7 +184,7 @@ impl Machine {
 
     fn run_with(&self, ir: &mut Ir, stretch: &Stretch<'_>) {
         let (module, shadowed) = ir.changing_with_shadowed();
-        shim::run_pipeline(&self.native, module, shadowed, stretch);
+        clock::passes(|| shim::run_pipeline(&self.native, module, shadowed, stretch));
     }
 
     pub fn run_all(&self, ir: &mut Ir) {
@@ -257,7 +259,7 @@ impl Machine {
         let mut code = Vec::new();
         let mut generate = |ir: &mut Ir| {
             let (module, shadowed) = ir.changing_with_shadowed();
-            shim::emit_code(&self.native, module, shadowed, as_text, &mut code)
+            clock::passes(|| shim::emit_code(&self.native, module, shadowed, as_text, &mut code))
         };
         match emit {
             Emit::Bitcode if self.prelink != Prelink::None => {

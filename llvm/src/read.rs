@@ -27,7 +27,9 @@ pub fn read(
     share: Share,
 ) -> Result<(Reading, Ir), Failure> {
     let share = worthwhile(share, input);
-    let lazy = (!for_analysis && share.index < share.count).then(|| load_lazily(input)).flatten();
+    let lazy = (!for_analysis && options.older_clang.is_none() && share.index < share.count)
+        .then(|| load_lazily(input))
+        .flatten();
     let lazy = lazy.filter(|ir| !options.strip_debug_info || !shim::has_debug_info(ir.native()));
     // Debug info is described in one go, and each body brings some of its own.
     let is_shared = share.count > 1 && lazy.as_ref().is_some_and(|ir| !shim::has_debug_info(ir.native()));
@@ -48,6 +50,10 @@ pub fn read(
         }
     }
     let mut ir = input::load(input, if for_analysis { Verify::Everything } else { Verify::AllButBodies })?;
+    let change = options.older_clang.map(|release| (release, shim::find_abi_change(ir.native(), release)));
+    if let Some((release, what)) = change.filter(|(_, what)| !what.is_empty()) {
+        return Err(Failure::OtherAbi(format!("{what}, which clang {release} may compile in another way")));
+    }
     if for_analysis || options.strip_debug_info {
         ir.strip_debug_info();
     }

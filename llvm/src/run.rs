@@ -12,14 +12,16 @@ use crate::global::Global;
 use crate::input::{self, Verify};
 use crate::instrumentation::{Expected, When};
 use crate::ir::Ir;
-use crate::lto;
 use crate::machine::Machines;
 use crate::restore::build_restored;
 use crate::unit::{self, expand, refused};
+use crate::{lto, shim};
 
 /// The targets that add passes of their own to those that a pipeline can name.
 const TARGETS_WITH_PASSES: [&str; 9] =
     ["x86_64", "aarch64", "amdgcn", "nvptx64", "arm", "bpf", "hexagon", "riscv64", "spirv64"];
+
+const MAKER: &str = concat!("optd version ", env!("CARGO_PKG_VERSION"));
 
 /// A reply, and the job's module, which is freed only once the reply is on its way.
 type Ran<R> = Result<(R, Ir), Failure>;
@@ -107,6 +109,10 @@ fn whole(machines: &mut Machines, job::Whole { options, inputs, exports, directo
     if !options.emit.is_ir() {
         lto::check_code_can_be_generated(&ir)?;
     }
+    // Otherwise the object is the very one that clang would have written.
+    if options.older_clang.is_some() {
+        shim::sign(ir.growing(), MAKER);
+    }
     let functions = ir.globals().filter(|_| options.structurize);
     let warnings = functions.filter_map(|function| machine.structurize(function)).collect();
     let output = machine.emit(&mut ir, options.emit)?;
@@ -173,6 +179,9 @@ fn optimize(machines: &mut Machines, options: &Options, step: Step, unit: &Unit)
 fn compile(machines: &mut Machines, options: &Options, unit: &Unit) -> Ran<Piece> {
     let (Optimized { subjects, created, mut warnings, .. }, mut ir) = optimize(machines, options, Step::Finish, unit)?;
     unit::prepare_for_code(&ir, unit);
+    if !unit.notes.is_empty() {
+        shim::sign(ir.growing(), MAKER);
+    }
     let object = machines.for_piece(&ir, options)?.emit(&mut ir, Emit::Object)?;
     warnings.extend(ir.take_diagnostics()?);
 

@@ -219,6 +219,8 @@ mod bridge {
         unroll_loops: bool,
         fuse_floating_point: bool,
         tls_descriptors: bool,
+        loop_alignment: u32,
+        omit_address_table: bool,
         targetless: bool,
         prelink: Prelink,
         postlink: bool,
@@ -367,6 +369,7 @@ mod bridge {
         fn verify(module: Pin<&mut Module>, forgiving: bool) -> String;
         fn has_debug_info(module: &Module) -> bool;
         fn inline_assembly(module: &Module) -> Vec<String>;
+        fn sign(module: Pin<&mut Module>, maker: &str);
         fn checks_types(module: &Module) -> bool;
         fn retain(module: Pin<&mut Module>, globals: &[Handle], by_linker: bool);
         unsafe fn traits(global: *mut GlobalValue) -> Traits;
@@ -414,6 +417,9 @@ mod bridge {
         unsafe fn initialize_partly(variable: *mut GlobalValue, runs: &[Run], pointers: &[ImagePointer]);
         unsafe fn can_be_guarded(function: *mut GlobalValue, parameter: u32) -> bool;
         unsafe fn add_guards(function: *mut GlobalValue, guards: &[Guard]);
+
+        // older.cpp
+        fn find_abi_change(module: &Module, release: u32) -> String;
 
         // library.cpp
         fn is_library_name(name: &str) -> bool;

@@ -44,9 +44,9 @@ fn take_jobs() -> Result<(), WireError> {
             Err(WireError::Io(error)) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
             other => other?,
         };
-        let (reply, _module) = match crate::run::run(&mut machines, &job) {
-            Ok((reply, module)) => (Ok(reply), Some(module)),
-            Err(failure) => (Err(failure), None),
+        let (reply, _module) = match crate::clock::job(|| crate::run::run(&mut machines, &job)) {
+            (Ok((answer, module)), effort) => (Ok(Answer { effort, ..answer }), Some(module)),
+            (Err(failure), _) => (Err(failure), None),
         };
         wire::send(&mut replies, &reply)?;
     }

@@ -5,8 +5,10 @@ use std::process::ExitCode;
 use optd_daemon::Result;
 use optd_daemon::instance::Instance;
 
-use super::{analyze, build, config, doctor, explain, install, invalidate, service, shared, status, usage, watch};
-use crate::arguments::{Command, Service};
+use super::{
+    analyze, build, config, doctor, env, explain, install, invalidate, manual, service, shared, status, usage, watch,
+};
+use crate::arguments::{Command, OneSetting, Service};
 
 pub fn run(command: Command) -> Result<ExitCode> {
     let instance = Instance::locate()?;
@@ -30,12 +32,18 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Stop => service::stop(&instance).map(done),
         Command::Reload => service::reload(&instance).map(done),
         Command::Gc { size } => service::collect(&instance, size).map(done),
-        Command::Config { json } => config::config(&instance, json).map(done),
-        Command::Doctor => Ok(doctor::doctor(&instance)),
+        Command::Clear => service::clear(&instance).map(done),
+        Command::Config { json, setting: None } => config::config(&instance, json).map(done),
+        Command::Config { setting: Some(OneSetting::Get { key }), .. } => config::get(&instance, &key).map(done),
+        Command::Config { setting: Some(OneSetting::Set { key, value }), .. } => {
+            config::set(&instance, &key, &value).map(done)
+        }
+        Command::Env => env::env(&instance).map(done),
+        Command::Doctor { json } => doctor::doctor(&instance, json),
         Command::Export { file } => shared::export(&instance, &file).map(done),
         Command::Import { file } => shared::import(&instance, &file).map(done),
         Command::Service(Service::Install) => install::install_service(&instance).map(done),
         Command::Completions { shell } => install::completions(shell).map(done),
-        Command::Man { dir } => install::man_pages(&dir).map(done),
+        Command::Man { dir } => manual::man_pages(&dir).map(done),
     }
 }

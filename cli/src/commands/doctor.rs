@@ -7,41 +7,68 @@ use optd_daemon::config::Config;
 use optd_daemon::instance::{self, Instance};
 use optd_daemon::protocol::{Request, Response, Status};
 use optd_daemon::text::PathText;
+use serde::Serialize;
+use serde_json::json;
 
+use crate::launcher::ccache;
 use crate::launcher::journal::{Journal, Totals};
 use crate::launcher::refusal::Reason;
 use crate::terminal::{self, BAD, GOOD, WARY, count, harmless, harmless_lines, say};
 
-#[derive(Default)]
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Level {
+    Ok,
+    Note,
+    Fail,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    level: Level,
+    text: String,
+}
+
+/// Without `--json` each is printed as soon as it is known, since a check may take a while.
 struct Findings {
-    failed: bool,
+    all: Vec<Finding>,
+    json: bool,
 }
 
 impl Findings {
+    fn add(&mut self, level: Level, text: impl std::fmt::Display) {
+        match level {
+            _ if self.json => {}
+            Level::Ok => say!("{GOOD}ok  {GOOD:#}  {}", harmless(&text)),
+            Level::Note => say!("{WARY}note{WARY:#}  {}", harmless(&text)),
+            Level::Fail => say!("{BAD}FAIL{BAD:#}  {}", harmless_lines(&text, 8)),
+        }
+        self.all.push(Finding { level, text: text.to_string() });
+    }
+
     fn check<T>(
         &mut self,
         outcome: Result<T, impl std::fmt::Display>,
         success: impl FnOnce(&T) -> String,
     ) -> Option<T> {
         match &outcome {
-            Ok(value) => say!("{GOOD}ok  {GOOD:#}  {}", harmless(success(value))),
+            Ok(value) => self.add(Level::Ok, success(value)),
             Err(problem) => self.fail(problem),
         }
         outcome.ok()
     }
 
+    fn note(&mut self, text: impl std::fmt::Display) {
+        self.add(Level::Note, text);
+    }
+
     fn fail(&mut self, problem: impl std::fmt::Display) {
-        say!("{BAD}FAIL{BAD:#}  {}", harmless_lines(problem, 8));
-        self.failed = true;
+        self.add(Level::Fail, problem);
     }
 }
 
-fn note(text: impl std::fmt::Display) {
-    say!("{WARY}note{WARY:#}  {}", harmless(text));
-}
-
-pub fn doctor(instance: &Instance) -> ExitCode {
-    let mut findings = Findings::default();
+pub fn doctor(instance: &Instance, json: bool) -> optd_daemon::Result<ExitCode> {
+    let mut findings = Findings { all: Vec::new(), json };
     let config = findings
         .check(Config::load(&instance.config), |_| format!("the config is valid ({})", instance.config.shown()));
     findings.check(instance.prepare(), |()| format!("the instance's folders are yours ({})", instance.state.shown()));
@@ -61,30 +88,34 @@ pub fn doctor(instance: &Instance) -> ExitCode {
     match status {
         Some(Some(Response::Status(status))) => {
             examine(&mut findings, &status);
-            compare_with_daemon(instance, config.as_ref(), &status);
+            compare_with_daemon(&mut findings, instance, config.as_ref(), &status);
         }
         // A daemon would have counted these among its own.
         _ => {
             for (reason, builds) in &totals.whole {
-                note_fallback(reason, *builds);
+                note_fallback(&mut findings, reason, *builds);
             }
         }
     }
     examine_launcher(&mut findings, instance, &totals);
-    if findings.failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+    let ok = findings.all.iter().all(|finding| finding.level != Level::Fail);
+    if json {
+        terminal::json(&json!({ "ok": ok, "findings": findings.all, "options": totals.options }))?;
+    }
+    Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn compare_with_daemon(instance: &Instance, config: Option<&Config>, status: &Status) {
+fn compare_with_daemon(findings: &mut Findings, instance: &Instance, config: Option<&Config>, status: &Status) {
     if let Some(config) = config {
         let remote = super::shared::disagreement(&config.remote, status.remote.as_ref());
         for difference in remote.into_iter().chain(super::config::differences_from_daemon(instance, &config.settings)) {
-            note(difference);
+            findings.note(difference);
         }
     }
     if let [Some(theirs), Some(ours)] = [status.pid, std::process::id()].map(optd_daemon::process::scheduling)
         && theirs != ours
     {
-        note(format!(
+        findings.note(format!(
             "the daemon and its workers run at {theirs}, and this shell at {ours}; \
              `optd stop` and `optd start` give them this shell's priority and affinity"
         ));
@@ -99,9 +130,11 @@ fn examine_remote(findings: &mut Findings, settings: &optd_remote::Settings) {
         format!("the shared cache {address} works, {mode}, and answers in {latency}")
     });
     if checked.is_some_and(|checked| checked.secret_differs) {
-        note("the last writer to run `optd doctor` on it had another remote_secret; only equal secrets share results");
+        findings.note(
+            "the last writer to run `optd doctor` on it had another remote_secret; only equal secrets share results",
+        );
     } else if !settings.seal.has_secret() {
-        note("without a remote_secret, whoever can write the shared cache can supply the code that you link");
+        findings.note("without a remote_secret, whoever can write the shared cache can supply the code that you link");
     }
 }
 
@@ -111,39 +144,49 @@ fn examine(findings: &mut Findings, status: &Status) {
         format!("the cache holds {} of {}", terminal::size(cache.bytes), terminal::size(cache.limit_bytes))
     });
     if let Some(error) = status.remote.as_ref().and_then(|remote| remote.counters.last_error.as_ref()) {
-        note(format!("the daemon's last error with the shared cache: {error}"));
+        findings.note(format!("the daemon's last error with the shared cache: {error}"));
     }
     for watch in &status.watches {
         if let Some(problem) = &watch.problem {
-            note(format!("{}: {problem}", watch.watch.name().shown()));
+            findings.note(format!("{}: {problem}", watch.watch.name().shown()));
         }
     }
     for failure in &status.failures {
         findings.fail(&failure.error);
     }
     for (reason, builds) in &status.counters.fallbacks {
-        note_fallback(reason, *builds);
+        note_fallback(findings, reason, *builds);
     }
     for (reason, builds) in &status.counters.unsplit {
         let (builds, remedy) = (count(builds, "build"), "`optd build --json` names them under `unsplit`");
-        note(format!("{builds} had a group of functions compiled in one piece because of {reason}; {remedy}"));
+        findings.note(format!("{builds} had a group of functions compiled in one piece because of {reason}; {remedy}"));
     }
 }
 
-fn note_fallback(reason: &str, builds: u64) {
+fn note_fallback(findings: &mut Findings, reason: &str, builds: u64) {
     let remedy = "`optd explain FILE` says what in the file caused it";
-    note(format!("{} compiled in one piece because of {reason}; {remedy}", count(builds, "build")));
+    findings.note(format!("{} compiled in one piece because of {reason}; {remedy}", count(builds, "build")));
 }
 
 fn examine_launcher(findings: &mut Findings, instance: &Instance, totals: &Totals) {
     if crate::launcher::is_disabled() {
-        note("OPTD_DISABLE is set, so optd-cc leaves everything to the real compiler");
+        findings.note("OPTD_DISABLE is set, so optd-cc leaves everything to the real compiler");
+    }
+    match ccache::namespace().as_deref() {
+        Some("") => findings.note(
+            "ccache keeps optd's objects among the compiler's own, and returns them even under OPTD_DISABLE=1; \
+             set CCACHE_NAMESPACE=optd beside CCACHE_PREFIX",
+        ),
+        Some(_) if crate::launcher::is_disabled() => {
+            findings.note("ccache still answers with optd's objects; to rule optd out, unset CCACHE_NAMESPACE too");
+        }
+        _ => {}
     }
     if instance.state.is_dir() && !instance.can_write_cache() {
         findings.fail(format!("cannot write {}; make it a writable folder, or set OPTD_DIR", instance.cache.shown()));
     }
     if totals.commands() == 0 {
-        return note(
+        return findings.note(
             "optd-cc has counted no command; if a build should have used it, check that the build names it, \
              that it has the same OPTD_DIR, and that ccache did not answer every compile itself",
         );
@@ -151,9 +194,13 @@ fn examine_launcher(findings: &mut Findings, instance: &Instance, totals: &Total
     let (hits, commands) = (totals.per_function, count(totals.commands(), "command"));
     if hits > 0 {
         let links = (totals.links > 0).then(|| format!(", among them {} with LTO", count(totals.links, "link")));
-        say!("{GOOD}ok  {GOOD:#}  optd-cc compiled {hits} of {commands} by function{}", links.unwrap_or_default());
+        findings
+            .add(Level::Ok, format!("optd-cc compiled {hits} of {commands} by function{}", links.unwrap_or_default()));
     } else {
-        note(format!("optd-cc compiled none of {commands} by function; see {}", Journal::of(instance).log.shown()));
+        findings.note(format!(
+            "optd-cc compiled none of {commands} by function; see {}",
+            Journal::of(instance).log.shown()
+        ));
     }
     for (reason, commands) in &totals.real_compiler {
         // A build that only ever links is compiling in the same commands.
@@ -161,9 +208,12 @@ fn examine_launcher(findings: &mut Findings, instance: &Instance, totals: &Total
         let remedy = reason.remedy().or(only_links.then_some("compile with -c and link in a command of its own"));
         let Some(remedy) = remedy else { continue };
         let example = totals.examples.get(reason).map(|example| format!(" ({example})")).unwrap_or_default();
-        note(format!(
+        findings.note(format!(
             "{} went to the real compiler because of {reason}{example}; {remedy}",
             count(commands, "command")
         ));
+    }
+    for (option, commands) in &totals.options {
+        findings.note(format!("{option} cost {}", count(commands, "hit")));
     }
 }

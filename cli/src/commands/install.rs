@@ -1,12 +1,12 @@
-//! What goes beside the binaries: systemd's units, man pages and shell completions.
+//! What goes beside the binaries: systemd's units and shell completions.
 
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use clap::CommandFactory;
 use optd_daemon::instance::{self, Instance};
 use optd_daemon::text::PathText;
-use optd_daemon::{Context, Error, Result, files};
+use optd_daemon::{Error, Result, files};
 
 use crate::arguments::Arguments;
 use crate::terminal::say;
@@ -67,10 +67,4 @@ pub fn completions(shell: clap_complete::Shell) -> Result<()> {
     clap_complete::generate(shell, &mut Arguments::command(), "optd", &mut script);
     say!("{}", String::from_utf8_lossy(&script).trim_end());
     Ok(())
-}
-
-/// `optd.1`, and a page for each command. That of `optd cc` is thereby also that of `optd-cc`.
-pub fn man_pages(folder: &Path) -> Result<()> {
-    let written = fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(Arguments::command(), folder));
-    written.context(|| format!("cannot write to {}", folder.shown()))
 }

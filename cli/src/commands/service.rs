@@ -42,6 +42,11 @@ pub fn reload(instance: &Instance) -> Result<()> {
     super::ask(instance, &Request::Reload).map(|_| say!("reloaded {}", instance.config.shown()))
 }
 
+pub fn clear(instance: &Instance) -> Result<()> {
+    super::ask(instance, &Request::Invalidate { file: None, dry_run: false })?;
+    collect(instance, None)
+}
+
 pub fn collect(instance: &Instance, size: Option<u64>) -> Result<()> {
     let Response::Collected { before, after } = super::ask(instance, &Request::Collect { size })? else {
         return Err(super::unexpected());

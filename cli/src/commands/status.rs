@@ -12,11 +12,12 @@ use optd_daemon::text::PathText;
 use optd_engine::{Counters, SolverCounters};
 use serde::Serialize;
 
-use crate::launcher::journal::{Journal, Totals};
+use crate::launcher::journal::{Journal, Timed, Totals};
 use crate::launcher::refusal::Reason;
 use crate::terminal::{self, BAD, FAINT, GOOD, STRONG, WARY, count, harmless, harmless_lines, say};
 
 const NOT_RUNNING: u8 = 3;
+const SLOWEST: usize = 5;
 const LABEL_WIDTH: usize = 11;
 
 #[derive(Serialize)]
@@ -32,6 +33,7 @@ struct Launcher<'a> {
     #[serde(flatten)]
     totals: &'a Totals,
     log: String,
+    slowest: Vec<Timed>,
 }
 
 pub fn status(instance: &Instance, json: bool, zero: bool) -> Result<ExitCode> {
@@ -40,7 +42,8 @@ pub fn status(instance: &Instance, json: bool, zero: bool) -> Result<ExitCode> {
         journal.zero()?;
     }
     let totals = journal.totals();
-    let launcher = Launcher { totals: &totals, log: journal.log.spelled() };
+    let slowest = if totals.commands() > 0 { journal.slowest(SLOWEST) } else { Vec::new() };
+    let launcher = Launcher { totals: &totals, log: journal.log.spelled(), slowest };
     let status = match Client::connect(instance)?.map(|client| client.ask(&Request::Status { zero })).transpose()? {
         Some(Response::Status(status)) => Some(status),
         Some(_) => return Err(super::unexpected()),
@@ -141,8 +144,12 @@ fn print(status: &Status) {
 }
 
 fn print_counters(counters: &Counters) {
-    let saved = terminal::seconds(counters.seconds_saved);
-    row("builds", format!("{} done, {} failed, {saved} of LLVM's time saved", counters.builds, counters.failed_builds));
+    let [saved, lost] = [counters.seconds_saved, counters.seconds_lost].map(terminal::seconds);
+    let (done, failed) = (counters.builds, counters.failed_builds);
+    row(
+        "builds",
+        format!("{done} done, {failed} failed; {saved} of CPU time saved, {lost} lost in those that saved none"),
+    );
     let SolverCounters { rebuilds_avoided, spared_by_constants, spared_by_callees, spared_by_holes, .. } =
         counters.solver;
     if rebuilds_avoided > 0 {
@@ -183,7 +190,7 @@ fn print_counters(counters: &Counters) {
     }
 }
 
-fn print_launcher(Launcher { totals, log }: &Launcher<'_>) {
+fn print_launcher(Launcher { totals, log, slowest }: &Launcher<'_>) {
     if totals.commands() == 0 {
         return;
     }
@@ -210,5 +217,11 @@ fn print_launcher(Launcher { totals, log }: &Launcher<'_>) {
         let cause = totals.examples.get(reason).filter(|_| *reason == Reason::Daemon);
         let cause = cause.map(|cause| format!(" ({})", harmless(cause))).unwrap_or_default();
         line(*commands, format!("to the real compiler: {style}{reason}{style:#}{cause}"));
+    }
+    for (index, Timed { file, output, milliseconds, rebuilt }) in slowest.iter().enumerate() {
+        let name = harmless(file.as_ref().or(output.as_ref()).map_or("", String::as_str));
+        let work = rebuilt.map_or("in one piece".into(), |rebuilt| format!("{} rebuilt", count(rebuilt, "function")));
+        let time = terminal::seconds(*milliseconds as f64 / 1e3);
+        row(if index == 0 { "slowest" } else { "" }, format!("{time} for {name} {FAINT}({work}){FAINT:#}"));
     }
 }

@@ -20,6 +20,7 @@ use optd_jobs::Blob;
 use super::memory::Memory;
 use super::plan::Plan;
 use super::refusal::{Reason, Refusal};
+use super::{hint, on_demand};
 
 /// A command that needs nothing more from the real compiler.
 pub struct Finished {
@@ -34,8 +35,7 @@ pub struct Finished {
 impl Finished {
     /// `subject` is the source or the program.
     pub fn built(instance: &Instance, memory: &Memory, subject: &Path, built: Built, mut diagnostics: Vec<u8>) -> Self {
-        // autoconf can take a warning for a failed check.
-        let is_check = subject.file_stem().is_some_and(|stem| stem == "conftest");
+        let is_check = hint::is_check(subject);
         if let Some(problem) = built.health.problem.as_ref().filter(|it| !is_check && is_news(instance, memory, it)) {
             let problem = crate::terminal::harmless(problem);
             diagnostics.extend(format!("optd-cc: warning: the cache is keeping nothing: {problem}\n").bytes());
@@ -80,7 +80,9 @@ pub fn finish(instance: &Instance, memory: &Memory, plan: Plan, front_end: Outpu
     };
     let request = Request::from(request);
     let built = match connect(instance, memory)?.ask(&request).map_err(|error| Reason::Daemon.because(error))? {
-        Response::Built(built) => built.map_err(|error| Reason::BackEndDiagnostic.because(error))?,
+        Response::Built(built) => built.map_err(|error| {
+            on_demand::other_abi(&error).unwrap_or_else(|| Reason::BackEndDiagnostic.because(error))
+        })?,
         _ => return Err(Reason::Daemon.because("it answered another question")),
     };
     // Only clang knows the place in the source, and whether a pragma or -Werror applies there.

@@ -8,13 +8,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fmt};
 
-use optd_daemon::instance;
 use optd_engine::Stamp;
 use rustix::fs::{Access, access};
 
 /// A shell's exit statuses for the same failures.
 const CANNOT_RUN: u8 = 126;
-const NOT_FOUND: u8 = 127;
+pub const NOT_FOUND: u8 = 127;
 
 pub struct Compiler {
     /// As it was typed. clang and ccache both act on the name that they are called by.
@@ -23,16 +22,27 @@ pub struct Compiler {
     program: Option<PathBuf>,
 }
 
+fn on_path(name: &OsStr) -> impl Iterator<Item = PathBuf> {
+    let folders: Vec<PathBuf> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+    // An empty entry is the current folder, and the result must not be searched for again.
+    let paths = folders.into_iter().map(move |folder| Path::new(".").join(folder).join(name));
+    paths.filter(|path| access(path, Access::EXEC_OK).is_ok() && path.is_file())
+}
+
 impl Compiler {
     pub fn find(name: &OsStr) -> Self {
-        let path = if name.as_encoded_bytes().contains(&b'/') {
-            Some(PathBuf::from(name))
-        } else {
-            let folders = env::var_os("PATH").unwrap_or_default();
-            let is_program = |path: &PathBuf| access(path, Access::EXEC_OK).is_ok() && path.is_file();
-            env::split_paths(&folders).map(|folder| folder.join(name)).find(is_program)
-        };
+        let path =
+            if name.as_encoded_bytes().contains(&b'/') { Some(PathBuf::from(name)) } else { on_path(name).next() };
         Self { name: name.into(), program: path.and_then(|path| path.canonicalize().ok()) }
+    }
+
+    /// The first of that name on `PATH` that is not a launcher under a compiler's name.
+    pub fn behind(name: &OsStr) -> Option<Self> {
+        on_path(name).map(|path| Self::find(path.as_os_str())).find(|found| !found.is_launcher())
+    }
+
+    pub fn exists(&self) -> bool {
+        self.program.is_some()
     }
 
     fn program_name(&self) -> &str {
@@ -41,7 +51,12 @@ impl Compiler {
 
     /// Whether it will call optd-cc in its turn, with the real compiler.
     pub fn is_launcher(&self) -> bool {
-        matches!(self.program_name(), "ccache" | "optd-cc")
+        let is_this_program = || self.program.is_some() && env::current_exe().ok() == self.program;
+        matches!(self.program_name(), "ccache" | "optd-cc") || is_this_program()
+    }
+
+    pub fn is_ccache(&self) -> bool {
+        self.program_name() == "ccache"
     }
 
     /// cargo can put clippy in front of it.
@@ -74,13 +89,12 @@ impl Compiler {
 
     /// Replaces this process with the compiler, and returns only if that fails.
     pub fn take_over(&self, arguments: &[OsString]) -> ExitCode {
+        self.take_over_with(arguments, |_| ())
+    }
+
+    pub fn take_over_with(&self, arguments: &[OsString], prepare: impl FnOnce(&mut Command)) -> ExitCode {
         let mut command = self.command();
-        // ccache belongs in front, where a hit saves the front end too.
-        if self.program_name() == "ccache" && env::var_os("CCACHE_PREFIX").is_none_or(|prefix| prefix.is_empty()) {
-            let is_one_word = |path: &PathBuf| !path.to_string_lossy().contains(char::is_whitespace);
-            let launcher = instance::program("optd-cc").ok().filter(is_one_word);
-            command.env("CCACHE_PREFIX", launcher.unwrap_or_else(|| "optd-cc".into()));
-        }
+        prepare(&mut command);
         let error = command.args(arguments).exec();
         _ = writeln!(std::io::stderr(), "optd-cc: cannot run {self}: {error}; the first argument must be the compiler");
         ExitCode::from(if error.kind() == ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN })

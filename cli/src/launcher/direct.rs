@@ -44,6 +44,11 @@ fn values<'a>(job: &'a [OsString], option: &str) -> Vec<&'a OsString> {
     job.windows(2).filter(|pair| pair[0] == option).map(|pair| &pair[1]).collect()
 }
 
+/// Such a job would record the options that are added here.
+fn records_command(job: &[OsString]) -> bool {
+    [record::OPTION, record::SECTION_OPTION].iter().any(|option| !values(job, option).is_empty())
+}
+
 fn stamp(folder: &Path) -> String {
     Digest::of(&Stamp::of(folder)).to_string()
 }
@@ -59,7 +64,7 @@ impl Precedent {
             && !has_other_sources
             && resolved.output() == Some(object)
             && values(job, "-o") == [object]
-            && values(job, record::OPTION).is_empty()
+            && !records_command(job)
             && !FORWARDING.iter().any(|start| arguments.has(start));
         let writes_dependencies = !values(job, DEPENDENCY_FILE).is_empty();
         let config_folder = program.parent().filter(|_| is_plain)?;
@@ -106,7 +111,7 @@ impl Precedent {
         values(job, DEPENDENCY_FILE).first().is_some_and(|file| *file == "-.d") == self.has_default_file
             && targets.len() == self.targets
             && targets.iter().all(|target| *target != "-")
-            && values(job, record::OPTION).is_empty()
+            && !records_command(job)
     }
 
     /// Takes the log out of the output, and returns the job as it would have been for the user's own command. `None`

@@ -2,7 +2,7 @@
 //!
 //! Both are plain files in the state folder, since most refusals never meet a daemon.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
@@ -22,6 +22,7 @@ use super::triage::Arguments;
 /// The log is moved aside at this size, over the one before.
 const LOG_LIMIT: u64 = 2 << 20;
 const MAX_NAMES: usize = 10;
+const MAX_OPTIONS: usize = 40;
 const MAX_DETAIL: usize = 300;
 /// A launcher can be suspended while it holds the lock, and no count is worth stalling a build for.
 const LOCK_PATIENCE: Duration = Duration::from_secs(1);
@@ -142,6 +143,8 @@ pub struct Totals {
     pub real_compiler: BTreeMap<Reason, u64>,
     /// The latest detail for each of those reasons.
     pub examples: BTreeMap<Reason, String>,
+    /// How many commands each option has sent there. A command counts for the first such option that it has.
+    pub options: BTreeMap<String, u64>,
 }
 
 impl Totals {
@@ -158,6 +161,9 @@ impl Totals {
             Outcome::RealCompiler(Refusal { reason, detail }) => {
                 *self.real_compiler.entry(*reason).or_default() += 1;
                 self.examples.insert(*reason, detail.clone());
+                if reason.names_option() && (self.options.len() < MAX_OPTIONS || self.options.contains_key(detail)) {
+                    *self.options.entry(detail.clone()).or_default() += 1;
+                }
             }
         }
     }
@@ -171,6 +177,16 @@ impl Totals {
         let mut json = Vec::new();
         file.read_to_end(&mut json).ok().and_then(|_| serde_json::from_slice(&json).ok()).unwrap_or_default()
     }
+}
+
+/// The last command that optd has carried out for one output.
+#[derive(Serialize, Deserialize)]
+pub struct Timed {
+    pub file: Option<String>,
+    pub output: Option<String>,
+    pub milliseconds: u64,
+    /// `None` if it was compiled in one piece.
+    pub rebuilt: Option<u64>,
 }
 
 pub struct Journal {
@@ -199,6 +215,20 @@ impl Journal {
 
     pub fn totals(&self) -> Totals {
         self.totals.exists().then(|| self.lock().ok()).flatten().map(|file| Totals::read(&file)).unwrap_or_default()
+    }
+
+    /// Among the last commands in the log, the slowest first.
+    pub fn slowest(&self, count: usize) -> Vec<Timed> {
+        const RECENT: usize = 1000;
+        let log = fs::read(&self.log).unwrap_or_default();
+        let entries = log.rsplit(|&byte| byte == b'\n').take(RECENT).filter_map(|it| serde_json::from_slice(it).ok());
+        let is_ours = |entry: &serde_json::Value| matches!(entry["outcome"].as_str(), Some("per-function" | "whole"));
+        let mut seen = BTreeSet::new();
+        let timed = entries.filter(is_ours).filter_map(|entry| serde_json::from_value::<Timed>(entry).ok());
+        let mut timed: Vec<Timed> = timed.filter(|it| seen.insert((it.file.clone(), it.output.clone()))).collect();
+        timed.sort_by_key(|it| std::cmp::Reverse(it.milliseconds));
+        timed.truncate(count);
+        timed
     }
 
     pub fn zero(&self) -> Result<()> {

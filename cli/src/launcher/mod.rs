@@ -7,10 +7,12 @@
 mod allowed;
 mod capture;
 pub mod cargo;
+pub mod ccache;
 mod compile;
-mod compiler;
+pub mod compiler;
 mod direct;
 mod driver;
+mod hint;
 pub mod journal;
 mod link;
 mod memory;
@@ -18,10 +20,12 @@ mod on_demand;
 mod plan;
 mod record;
 pub mod refusal;
+pub mod release;
 mod triage;
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -35,6 +39,7 @@ use self::journal::{Entry, Journal};
 use self::memory::Memory;
 use self::plan::Plan;
 use self::refusal::{Reason, Refusal};
+use self::release::Release;
 use self::triage::Arguments;
 use crate::terminal::say;
 
@@ -45,7 +50,7 @@ Compiles and links as COMPILER does, but optimizes only the functions that chang
 
   make CC=\"optd-cc clang-22\"
   cmake -DCMAKE_C_COMPILER_LAUNCHER=optd-cc -DCMAKE_CXX_COMPILER_LAUNCHER=optd-cc
-  CCACHE_PREFIX=optd-cc make CC=\"ccache clang-22\"
+  CCACHE_PREFIX=optd-cc CCACHE_NAMESPACE=optd make CC=\"ccache clang-22\"
 
 `optd status` counts what became of the compiles, and `optd doctor` says why. OPTD_DISABLE=1 turns optd off.";
 
@@ -65,6 +70,24 @@ pub fn launch(command: &[OsString]) -> ExitCode {
     ExitCode::SUCCESS
 }
 
+/// `words` are those of the program `optd-cc`, which a symbolic link may have given a compiler's name.
+pub fn launch_as(words: &[OsString]) -> ExitCode {
+    let Some((name, rest)) = words.split_first() else { return launch(&[]) };
+    let name = Path::new(name).file_name().filter(|name| !name.to_string_lossy().contains("optd"));
+    match name.map(|name| (name, Compiler::behind(name))) {
+        None => launch(rest),
+        Some((_, Some(compiler))) => run(&compiler, rest),
+        Some((name, None)) => {
+            let name = crate::terminal::harmless(name.display());
+            _ = writeln!(
+                std::io::stderr(),
+                "optd-cc: there is no other {name} on PATH; add the real compiler's folder"
+            );
+            ExitCode::from(compiler::NOT_FOUND)
+        }
+    }
+}
+
 pub fn is_disabled() -> bool {
     std::env::var_os("OPTD_DISABLE").is_some_and(|value| !value.is_empty() && value != "0")
 }
@@ -72,7 +95,11 @@ pub fn is_disabled() -> bool {
 fn run(compiler: &Compiler, given: &[OsString]) -> ExitCode {
     let begun = Instant::now();
     if compiler.is_launcher() {
-        return compiler.take_over(given);
+        return compiler.take_over_with(given, |ccache| {
+            if compiler.is_ccache() && !is_disabled() {
+                ccache::put_in_front(ccache);
+            }
+        });
     }
     let Some(instance) = Instance::locate().ok().filter(|instance| instance.prepare().is_ok()) else {
         return compiler.take_over(given);
@@ -85,7 +112,10 @@ fn run(compiler: &Compiler, given: &[OsString]) -> ExitCode {
             _ = std::io::stderr().write_all(&diagnostics);
             if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE }
         }
-        Err(_) => compiler.take_over(given),
+        Err(refusal) => {
+            hint::give(&instance, &refusal, arguments.subject());
+            compiler.take_over(given)
+        }
     }
 }
 
@@ -127,8 +157,11 @@ fn attempt(
             remember(Err(refusal));
         }
     };
-    let plan_for =
-        |answer| check_version(instance, memory, compiler, answer).and_then(Plan::new).inspect_err(note_refusal);
+    let plan_for = |answer: Answer| {
+        let ours = compile::llvm_version(instance, memory)?;
+        let release = Release::of(compiler, &answer.version, &ours);
+        release.and_then(|release| Plan::new(answer, release)).inspect_err(note_refusal)
+    };
 
     if let Some((precedent, version)) = known.transpose()?
         && let Some(mut command) = precedent.command(compiler, given, arguments)
@@ -150,14 +183,4 @@ fn attempt(
     }
     let output = compile::run_front_end(instance, memory, &mut plan.front_end)?;
     compile::finish(instance, memory, plan, output)
-}
-
-fn check_version(instance: &Instance, memory: &Memory, compiler: &Compiler, answer: Answer) -> Result<Answer, Refusal> {
-    let ours = compile::llvm_version(instance, memory)?;
-    if answer.version != ours {
-        return Err(
-            Reason::LlvmVersion.because(format!("{compiler} is clang {}, optd has LLVM {ours}", answer.version))
-        );
-    }
-    Ok(answer)
 }

@@ -8,7 +8,7 @@ use optd_daemon::instance::Instance;
 use optd_daemon::protocol::{Request, Response};
 use optd_daemon::text::PathText;
 use optd_engine::{BuildError, Built};
-use optd_jobs::Blob;
+use optd_jobs::{Blob, Failure};
 
 use super::refusal::{Reason, Refusal};
 use crate::meter::Meter;
@@ -47,6 +47,10 @@ pub fn build(
     }
 }
 
+pub fn other_abi(error: &BuildError) -> Option<Refusal> {
+    matches!(error, BuildError::Failed(Failure::OtherAbi(_))).then(|| Reason::OlderAbi.because(error))
+}
+
 fn refusal(error: &BuildError) -> Refusal {
     match error {
         BuildError::Strict(fallback) => match fallback.reason {
@@ -58,6 +62,6 @@ fn refusal(error: &BuildError) -> Refusal {
         }
         .because(fallback),
         BuildError::Cancelled => Reason::Daemon.because(error),
-        _ => Reason::BackEndDiagnostic.because(error.located("the program")),
+        _ => other_abi(error).unwrap_or_else(|| Reason::BackEndDiagnostic.because(error.located("the program"))),
     }
 }

@@ -11,7 +11,9 @@ use optd_jobs::{Emit, Gvn, Level, Lto, Options, Relocation, polly_option};
 use super::allowed;
 use super::driver::Answer;
 use super::refusal::{self, Reason, Refusal};
+use super::release::Release;
 
+const ALIGN_LOOPS: &str = "-falign-loops=";
 const LANGUAGES: [&str; 4] = ["c", "c++", "cpp-output", "c++-cpp-output"];
 /// The last action on the line is the one that counts. Jobs never see the order of uses, which takes a while to write.
 pub const FRONT_END_ONLY: [&str; 3] = ["-emit-llvm-bc", "-no-emit-llvm-uselists", "-disable-llvm-passes"];
@@ -27,7 +29,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(Answer { job, diagnostics, .. }: Answer) -> Result<Self, Refusal> {
+    pub fn new(Answer { job, diagnostics, .. }: Answer, release: Release) -> Result<Self, Refusal> {
         // The driver always ends a compile in this way.
         let [program, mode, flags @ .., dash_o, object, dash_x, language, source] = &job[..] else {
             return Err(Reason::NotAnObject.because("the command compiles no source"));
@@ -41,7 +43,7 @@ impl Plan {
         if !LANGUAGES.iter().any(|known| language == known) {
             return Err(Reason::Language.because(language.display()));
         }
-        let options = read_options(flags).map_err(|refusal| root_cause(flags, refusal))?;
+        let options = read_options(flags, release).map_err(|refusal| root_cause(flags, refusal))?;
         // The real compiler may have to start over, and standard output is taken by the bitcode.
         if is_stream(source.as_ref()) {
             return Err(Reason::Stream.because(source.display()));
@@ -57,9 +59,10 @@ impl Plan {
     }
 }
 
-/// `-fsanitize` and its like bring other options with them, which would make poor explanations.
+/// `--coverage` and its like bring other options with them, which would make poor explanations.
 fn root_cause(flags: &[OsString], refusal: Refusal) -> Refusal {
     let named = |flag: &OsString| Some(refusal::family(flag.to_str()?)?.because(flag.display()));
+    let named = |flag| named(flag).filter(|it: &Refusal| it.reason != Reason::Sanitizer || it.detail == refusal.detail);
     flags.iter().find_map(named).filter(|_| refusal.reason == Reason::Option).unwrap_or(refusal)
 }
 
@@ -70,10 +73,13 @@ pub fn is_stream(path: &Path) -> bool {
         || path != "/dev/null" && path.metadata().is_ok_and(|file| !file.is_file())
 }
 
-fn read_options(flags: &[OsString]) -> Result<Options, Refusal> {
+fn read_options(flags: &[OsString], release: Release) -> Result<Options, Refusal> {
     let off = Some(false);
     let mut options = Options { level: Level::O0, vectorize_loops: off, vectorize_slp: off, ..Options::default() };
-    let (mut emit, mut address_table, mut features) = (None, false, Vec::new());
+    (options.older_clang, options.omit_address_table) = (release.older(), true);
+    let (mut emit, mut features) = (None, Vec::new());
+    // Since release 16 an option turns it off.
+    let mut relaxes = release.older().is_none_or(|release| release >= 16);
 
     let mut flags = flags.iter().map(|flag| flag.to_string_lossy());
     while let Some(flag) = flags.next() {
@@ -84,7 +90,8 @@ fn read_options(flags: &[OsString]) -> Result<Options, Refusal> {
             "-emit-llvm-bc" => emit = Some(Emit::Bitcode),
             "-flto=full" => options.prelink = Some(Lto::Full),
             "-flto=thin" => options.prelink = Some(Lto::Thin),
-            "-faddrsig" => address_table = true,
+            "-faddrsig" => options.omit_address_table = false,
+            "--mrelax-relocations" => relaxes = true,
             "-triple" => check_target(&value())?,
             "-target-cpu" => options.cpu = Some(value()),
             "-target-feature" => features.push(value()),
@@ -116,6 +123,11 @@ fn read_options(flags: &[OsString]) -> Result<Options, Refusal> {
                 option if read_llvm_option(&option, &mut options) => {}
                 other => return unsupported(&other),
             },
+            other if other.starts_with("-fsanitize=") => check_sanitizers(other, release)?,
+            other if other.starts_with(ALIGN_LOOPS) => match other[ALIGN_LOOPS.len()..].parse::<u32>() {
+                Ok(bytes) if bytes == 0 || bytes.is_power_of_two() => options.loop_alignment = bytes,
+                _ => return Err(Reason::Option.because(other)),
+            },
             "-Og" => options.level = Level::O1,
             "-Ofast" => options.level = Level::O3,
             other => match (other.strip_prefix("-O").and_then(|level| level.parse().ok()), allowed::values_of(other)) {
@@ -134,9 +146,14 @@ fn read_options(flags: &[OsString]) -> Result<Options, Refusal> {
     if options.level == Level::O0 {
         return Err(Reason::Unoptimized.because("-O0"));
     }
-    if !address_table && options.prelink.is_none() {
-        return Err(Reason::Option.because("-fno-addrsig"));
+    if options.prelink.is_some() && release != Release::Ours {
+        return Err(Reason::Prelink.because("its linker could not read the bitcode of optd's LLVM"));
     }
+    if !relaxes {
+        return Err(Reason::Option.because("-mrelax-relocations=no"));
+    }
+    // The linker's LTO decides these.
+    options.omit_address_table &= options.prelink.is_none();
     // clang ignores these in silence at such levels, where optd would warn.
     options.polly &= options.level.runs_polly();
     if !options.level.runs_gvn() {
@@ -144,6 +161,13 @@ fn read_options(flags: &[OsString]) -> Result<Options, Refusal> {
     }
     options.features = (!features.is_empty()).then(|| features.join(","));
     Ok(options)
+}
+
+/// A sanitizer's runtime belongs to its own release.
+fn check_sanitizers(option: &str, release: Release) -> Result<(), Refusal> {
+    let is_refused = |name: &&str| release.older().is_some() || !allowed::SANITIZERS.contains(name);
+    let refused = option.split([',', '=']).skip(1).find(is_refused);
+    refused.map_or(Ok(()), |name| Err(Reason::Sanitizer.because(format!("-fsanitize={name}"))))
 }
 
 /// False for an option that optd has no counterpart of.
@@ -156,6 +180,8 @@ fn read_llvm_option(option: &str, options: &mut Options) -> bool {
         _ => None,
     };
     match (name, switch, polly_option(option)) {
+        // Every release before 18 passes it, for scalable vectors.
+        ("treat-scalable-fixed-error-as-warning", ..) => {}
         ("polly", Some(on), _) => options.polly = on,
         ("enable-newgvn", Some(on), _) => options.gvn = if on { Gvn::New } else { Gvn::Classic },
         (_, _, Ok(tuning)) if name.starts_with("polly-") => options.polly_options.push(tuning),

@@ -13,6 +13,8 @@ use super::triage::Arguments;
 pub const QUESTION: [&str; 2] = ["-###", "-grecord-gcc-switches"];
 /// The option of the job whose value is the record.
 pub const OPTION: &str = "-dwarf-debug-flags";
+/// The same for the record that `-frecord-command-line` puts into a section.
+pub const SECTION_OPTION: &str = "-record-command-line";
 
 const ON: &[u8] = b"-grecord-command-line";
 const OFF: &[u8] = b"-gno-record-command-line";
@@ -27,6 +29,9 @@ pub fn take(job: &mut Vec<OsString>) -> Option<Arguments> {
     words.drain(question..question + QUESTION.len());
     if words.iter().rfind(|word| [ON, OFF].contains(word)) == Some(&ON) {
         job.splice(at..at, [OPTION.into(), OsString::from_vec(words.join(&b' '))]);
+    }
+    if let Some(at) = job.windows(2).rposition(|pair| pair[0] == SECTION_OPTION) {
+        job[at + 1] = OsString::from_vec(words.join(&b' '));
     }
     let unescape = |word: &&[u8]| String::from_utf8_lossy(word).replace("\\ ", " ").replace("\\\\", "\\");
     Some(words.iter().skip(1).map(unescape).collect())

@@ -45,6 +45,8 @@ pub enum Reason {
     Unsplittable,
     Rustc,
     Cargo,
+    OlderAbi,
+    Prelink,
 }
 
 impl Reason {
@@ -55,26 +57,45 @@ impl Reason {
     /// Whether the same compiler and options would be refused again, whatever the files.
     pub fn follows_from_options(self) -> bool {
         use Reason::*;
-        let follows_from_files = matches!(self, Stream | Driver | FrontEndCrash | BackEndDiagnostic | Output);
+        let follows_from_files =
+            matches!(self, Stream | Driver | FrontEndCrash | BackEndDiagnostic | Output | OlderAbi);
         !follows_from_files && !matches!(self, Daemon | DaemonVersion | NoCache | Linker | LinkFailed | Unsplittable)
+    }
+
+    /// Whether it is the user's to mend, and would otherwise go unnoticed.
+    pub fn is_worth_a_hint(self) -> bool {
+        use Reason::*;
+        let speaks_for_itself =
+            matches!(self, Disabled | Driver | FrontEndCrash | BackEndDiagnostic | Output | LinkFailed);
+        self.remedy().is_some() && !speaks_for_itself
+    }
+
+    /// Whether the detail is an option of the command.
+    pub fn names_option(self) -> bool {
+        use Reason::*;
+        matches!(self, Option | Lto | Sanitizer | Coverage | Profile | SideFile)
     }
 
     /// What the user can do about it. `None` for the commands that every build has and that leave optd nothing to do.
     pub fn remedy(self) -> Option<&'static str> {
         Some(match self {
-            Self::Link | Self::Preprocess | Self::Query | Self::NotAnObject | Self::Language => return None,
+            Self::Link | Self::Preprocess | Self::Query | Self::NotAnObject | Self::Language | Self::Prelink => {
+                return None;
+            }
             Self::Unoptimized => "optd saves the optimizer's time, so it needs -O1 or higher (CMake: a Release build)",
             Self::Lto => {
                 "optd cannot do this part of LTO, such as whole-program devirtualization; drop it while you edit"
             }
-            Self::Sanitizer | Self::Coverage | Self::Profile => "optd does not instrument code or read profiles",
+            Self::Sanitizer => "optd takes only the checks of -fsanitize=undefined, and only from its own LLVM's clang",
+            Self::Coverage | Self::Profile => "optd does not instrument code or read profiles",
+            Self::OlderAbi => "a newer clang lets optd compile this file too",
             Self::SideFile => "optd writes only the object and the dependency file; drop the option while you edit",
             Self::Option => "optd cannot honour what this option tells LLVM; drop it while you edit",
             Self::Target => "optd-cc compiles for x86-64 and AArch64 Linux",
             Self::SeveralJobs => "compile one source per command, with clang's own assembler",
             Self::Stream => "name regular files, since a stream cannot be read or written a second time",
             Self::NotClang => "name a clang after optd-cc",
-            Self::LlvmVersion => "use the clang that came with optd's LLVM",
+            Self::LlvmVersion => "use a clang from 14 to 22, and for LTO one release throughout",
             Self::Driver => "the compiler rejected the command line",
             Self::FrontEndCrash => "clang's front end could not be run to its end",
             Self::BackEndDiagnostic => "only clang can word it, so the file is compiled twice until that is fixed",

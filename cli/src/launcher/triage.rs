@@ -66,7 +66,9 @@ impl Arguments {
             Some("-O0") => return Err(Reason::Unoptimized.because("-O0")),
             Some(_) => {}
         }
-        let mut refused = self.words().filter_map(|word| Some((refusal::family(word)?, word)));
+        // The driver knows which sanitizers a name stands for.
+        let refused = self.words().filter_map(|word| Some((refusal::family(word)?, word)));
+        let mut refused = refused.filter(|(reason, _)| *reason != Reason::Sanitizer);
         refused.find(|(_, word)| !self.may_cancel(word)).map_or(Ok(()), |(reason, word)| Err(reason.because(word)))
     }
 

@@ -7,15 +7,18 @@ mod dependencies;
 mod diagnostics;
 mod direct;
 mod files;
+mod habits;
 mod lto;
 mod lto_projects;
 mod modes;
+mod older;
 mod options;
 mod prelink;
 mod programs;
 mod projects;
 mod records;
 mod reuse;
+mod sanitizers;
 
 use std::fs;
 use std::ops::Deref;

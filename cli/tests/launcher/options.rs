@@ -32,6 +32,7 @@ fn honoured_options_give_clangs_own_bytes() {
         "-O1 -funroll-loops -fvectorize",
         "-O2 -ffunction-sections -fdata-sections",
         "-O2 -fno-pic",
+        "-O2 -falign-loops=64 -fno-addrsig -frecord-gcc-switches",
         "-O2 -fPIC -fno-plt -fvisibility=hidden -fcommon",
         "-O2 -fPIC -mtls-dialect=gnu2",
         "-O2 -march=haswell -ffp-contract=off",
@@ -51,12 +52,15 @@ fn honoured_options_are_in_each_functions_key() {
     let project = Project::new();
     project.write("s.c", SENSITIVE);
     let mut objects = Vec::new();
+    let passes = ["", "-fno-vectorize", "-fno-slp-vectorize", "-fno-unroll-loops"];
     for flags in
-        ["", "-fno-vectorize", "-fno-slp-vectorize", "-fno-unroll-loops", "-ffunction-sections", "-fdata-sections"]
+        passes.into_iter().chain(["-ffunction-sections", "-fdata-sections", "-falign-loops=64", "-fno-addrsig"])
     {
         project.rebuilt(&format!("-O2 {flags} -c s.c"));
         assert!(!objects.contains(&project.read("s.o")), "{flags} changed nothing");
         objects.push(project.read("s.o"));
+        let has_table = project.shell("readelf -SW s.o; ld -r s.o -o linked.o").contains(".llvm_addrsig");
+        assert_eq!(has_table, flags != "-fno-addrsig");
     }
 }
 
@@ -91,7 +95,7 @@ fn everything_else_is_the_real_compilers() {
         ("-O2 -O0 -c a.c", "a.o", "unoptimized"),
         ("-O2 -flto=thin -funified-lto -c a.c", "a.o", "lto"),
         ("-O2 -flto -fno-unified-lto -funified-lto -c a.c", "a.o", "lto"),
-        ("-O2 -fsanitize=undefined -c a.c", "a.o", "sanitizer"),
+        ("-O2 -fsanitize=memory -c a.c", "a.o", "sanitizer"),
         ("-O2 -fprofile-use=p.profdata -c a.c", "a.o", "profile"),
         ("-O2 -mllvm -enable-machine-outliner -c a.c", "a.o", "option"),
         ("-O2 -fveclib=libmvec -c a.c", "a.o", "option"),
@@ -146,7 +150,7 @@ fn a_script_that_switches_toolchains_is_followed() {
     project.script("cc", r#"exec ./toolchain "$@""#);
     for (toolchain, outcome) in [
         (r#"exec clang-22 "$@""#, "per-function"),
-        (r#"clang-22 "$@" 2>&1 | sed 's/version 22/version 21/' >&2"#, "llvm-version"),
+        (r#"clang-22 "$@" 2>&1 | sed 's/version 22/version 23/' >&2"#, "llvm-version"),
         (r#"exec gcc "$@""#, "not-clang"),
         (r#"exec clang-22 "$@""#, "per-function"),
     ] {

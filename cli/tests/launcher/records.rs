@@ -30,14 +30,25 @@ fn debug_info_records_the_command_that_clang_would() {
 }
 
 #[test]
+fn a_section_records_it_too() {
+    let project = Project::new();
+    let record = |via: &str| {
+        project.shell(&format!(
+            "{via} clang-22 -O2 '-DA=b c' -frecord-gcc-switches -c a.c -o a.o; readelf -p .GCC.command.line a.o"
+        ))
+    };
+    let expected = record("");
+    assert!(expected.contains(" -O2 "), "{expected}");
+    for _ in 0..2 {
+        assert_eq!((record("optd-cc"), project.outcome()), (expected.clone(), "per-function".into()));
+    }
+}
+
+#[test]
 fn every_other_record_is_the_real_compilers_wherever_it_is_asked_for() {
     let project = Project::new();
     project.rebuilt("-O2 -c a.c -o a.o");
-    for (option, file, reason) in [
-        ("-frecord-gcc-switches", "a.o", "option"),
-        ("-fembed-bitcode=marker", "a.o", "option"),
-        ("-MJa.json", "a.json", "side-file"),
-    ] {
+    for (option, file, reason) in [("-fembed-bitcode=marker", "a.o", "option"), ("-MJa.json", "a.json", "side-file")] {
         project.write("x.cfg", option);
         assert_eq!(project.like_clang("--config=./x.cfg -O2 -c a.c -o a.o", &[file]), reason, "{option}");
         project.shell("rm -r instance/state/answers");

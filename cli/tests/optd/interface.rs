@@ -34,6 +34,7 @@ fn add_flags(lines: &mut BTreeSet<String>, sandbox: &Sandbox, command: &[&str]) 
 fn every_released_flag_key_and_field_is_still_there() {
     let (sandbox, mut lines) = (sandbox(), BTreeSet::new());
     add_flags(&mut lines, &sandbox, &[]);
+    add_fields(&mut lines, "doctor --json ", &sandbox.json(&["doctor"]));
 
     sandbox.write("ir/broken.ll", "nonsense");
     sandbox

@@ -44,7 +44,7 @@ pub struct Task {
     lookups: Box<[(SymbolId, Found)]>,
 }
 
-/// A number of jobs, and how long they took when they ran.
+/// A number of jobs, and the CPU time that they save as hits.
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
     pub jobs: u64,
@@ -64,7 +64,7 @@ impl Tally {
     pub fn count_kept(self, fetched: Self, stage: Stage, executor: &mut Executor<'_>) {
         if self.jobs > fetched.jobs {
             let microseconds = self.microseconds.saturating_sub(fetched.microseconds);
-            executor.counters.count(stage, false, self.jobs - fetched.jobs, microseconds);
+            executor.counters.count_hits(stage, self.jobs - fetched.jobs, microseconds);
         }
     }
 }

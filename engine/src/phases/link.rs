@@ -72,7 +72,7 @@ impl Linked {
     pub fn write(&self, graph: &Graph, mode: &Mode) -> Result<Vec<Vec<u8>>, Fallback> {
         let partitions: Vec<&Merged> = graph.order.iter().map(|input| &self.partitions[input].0).collect();
         let per_object = if mode.is_link { 1 } else { partitions.len().max(1) };
-        optd_link::write_apart(&partitions.chunks(per_object).collect::<Vec<_>>())
+        optd_link::write_apart(&partitions.chunks(per_object).collect::<Vec<_>>(), !mode.options.omit_address_table)
     }
 
     fn expand(&mut self, partition: &mut Partition, earlier: &mut FxHashSet<Blob>) -> Result<(), Fallback> {

@@ -61,7 +61,7 @@ impl Reader<'_> {
             }
         }
         if !summaries.is_empty() {
-            executor.counters.count(Stage::Read, false, summaries.len() as u64, 0);
+            executor.counters.count_hits(Stage::Read, summaries.len() as u64, 0);
         }
 
         if !missing.is_empty() {

@@ -37,6 +37,7 @@ pub struct Keyed<R> {
 pub struct Done<R> {
     pub key: Digest,
     pub reply: R,
+    /// What a hit saves.
     pub microseconds: u64,
 }
 
@@ -110,12 +111,17 @@ impl<T, R: Reply> Batch<T, R> {
         outcome: &Outcome,
         missed: bool,
     ) -> Result<Done<R>, Failure> {
-        executor.counters.count(stage, missed, 1, outcome.microseconds);
+        let effort = outcome.answer.effort;
+        if missed {
+            executor.counters.count_miss(stage, outcome.microseconds, effort);
+        } else {
+            executor.counters.count_hits(stage, 1, effort.in_passes);
+        }
         let reply = outcome.answer.open().map_err(|error| {
             executor.runner.store.remove(&key.0);
             Failure::Crashed(format!("the result of a job cannot be read: {error}"))
         })?;
-        Ok(Done { key, reply, microseconds: outcome.microseconds })
+        Ok(Done { key, reply, microseconds: effort.in_passes })
     }
 
     /// Results go before hits: whatever waits on one is the build's critical path.

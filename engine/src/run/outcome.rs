@@ -7,7 +7,7 @@ use optd_store::{MAX_ATTACHMENT, Store};
 #[derive(Clone, Encode, Decode)]
 pub struct Outcome {
     pub answer: Answer,
-    /// How long the worker took, which is what a hit saves.
+    /// How long the worker took, by the clock on the wall.
     pub microseconds: u64,
 }
 

@@ -55,7 +55,12 @@ struct File<'a> {
     no_split_stack_note: Option<u32>,
 }
 
-pub fn write(target: Target, sections: &Sections<'_>, symbols: &SymbolTable<'_>) -> Result<Vec<u8>, Fallback> {
+pub fn write(
+    target: Target,
+    sections: &Sections<'_>,
+    symbols: &SymbolTable<'_>,
+    has_address_table: bool,
+) -> Result<Vec<u8>, Fallback> {
     let mut file = File {
         target,
         sections,
@@ -67,10 +72,12 @@ pub fn write(target: Target, sections: &Sections<'_>, symbols: &SymbolTable<'_>)
         tables: Vec::new(),
         no_split_stack_note: None,
     };
-    file.number_sections();
+    file.number_sections(has_address_table);
     file.write_groups();
     file.reserve_contents();
-    file.write_significant_addresses();
+    if has_address_table {
+        file.write_significant_addresses();
+    }
     let symbol_table = file.write_symbols();
     file.write_symbol_names(symbol_table);
     file.reserve_relocations();
@@ -138,7 +145,7 @@ impl File<'_> {
     }
 
     /// Makes every header, but for its name and its place in the file.
-    fn number_sections(&mut self) {
+    fn number_sections(&mut self, has_address_table: bool) {
         let Self { sections, symbols, .. } = *self;
         let table =
             |kind, align, entry_size: usize| Header { kind, align, entry_size: entry_size as u64, ..Header::default() };
@@ -172,7 +179,7 @@ impl File<'_> {
         let is_far =
             |&entry: &u32| self.header_of(symbols.entry(sections, entry).place) >= Some(elf::SHN_LORESERVE.into());
         let needs_indices = self.headers.len() > elf::SHN_LORESERVE.into() && symbols.written.iter().rev().any(is_far);
-        let symbol_table = self.headers.len() as u32 + 1;
+        let symbol_table = self.headers.len() as u32 + u32::from(has_address_table);
         let strings = symbol_table + 1 + u32::from(needs_indices);
         for (name, header) in [
             (Table::SignificantAddresses, Header { flags: elf::SHF_EXCLUDE.into(), ..table(SHT_LLVM_ADDRSIG, 1, 0) }),
@@ -184,7 +191,9 @@ impl File<'_> {
             (Table::Strings, table(elf::SHT_STRTAB, 1, 0)),
             (Table::SectionNames, table(elf::SHT_STRTAB, 1, 0)),
         ] {
-            if name != Table::SectionIndices || needs_indices {
+            if (name != Table::SectionIndices || needs_indices)
+                && (name != Table::SignificantAddresses || has_address_table)
+            {
                 let index = self.add_header(header);
                 self.tables.push((name, index));
             }

@@ -16,7 +16,7 @@ use self::symbols::SymbolTable;
 use crate::error::malformed;
 use crate::merged::{Merged, Target};
 
-pub fn write(objects: &[&[&Merged]]) -> Result<Vec<Vec<u8>>, Fallback> {
+pub fn write(objects: &[&[&Merged]], has_address_table: bool) -> Result<Vec<Vec<u8>>, Fallback> {
     let partitions = objects.concat();
     let target = common_target(&partitions)?;
     let owners: Vec<usize> = objects.iter().enumerate().flat_map(|(index, object)| vec![index; object.len()]).collect();
@@ -29,7 +29,7 @@ pub fn write(objects: &[&[&Merged]]) -> Result<Vec<Vec<u8>>, Fallback> {
         range = range.end..range.end + object.len();
         let sections = Sections::new(&partitions, range.clone(), target, &comdats)?;
         let symbols = SymbolTable::new(&sections, &resolution, &mut numbers);
-        file::write(target, &sections, &symbols)
+        file::write(target, &sections, &symbols, has_address_table)
     });
     written.collect()
 }

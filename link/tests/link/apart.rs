@@ -9,7 +9,7 @@ use crate::{sections, symbols, unsplit};
 fn apart(plans: &[Plan]) -> Folder {
     let merged = merge(&plans.iter().collect::<Vec<_>>()).unwrap();
     let lists: Vec<_> = merged.iter().map(|partition| [partition]).collect();
-    let objects = optd_link::write_apart(&lists.iter().map(|list| &list[..]).collect::<Vec<_>>()).unwrap();
+    let objects = optd_link::write_apart(&lists.iter().map(|list| &list[..]).collect::<Vec<_>>(), true).unwrap();
     let mut folder = Folder::new();
     for (number, object) in objects.into_iter().enumerate() {
         folder = folder.with(&format!("{number}.o"), object);

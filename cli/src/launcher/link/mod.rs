@@ -41,6 +41,7 @@ use super::compiler::Compiler;
 use super::driver;
 use super::memory::Memory;
 use super::refusal::{Reason, Refusal};
+use super::release::Release;
 
 pub fn attempt(instance: &Instance, compiler: &Compiler, given: &[OsString]) -> Result<Finished, Refusal> {
     let memory = &Memory::of(instance);
@@ -64,11 +65,11 @@ pub fn attempt(instance: &Instance, compiler: &Compiler, given: &[OsString]) -> 
     let originals = found.iter().map(|found| Ok((&*found.path, Original::read(&found.path)?)));
     let originals: HashMap<&Path, Original> = originals.collect::<Result<_, Refusal>>()?;
     let stubs = &Stubs::write(&job.command, &found, &originals, workspace)?;
-    check_producers(stubs, &compile::llvm_version(instance, memory)?)?;
+    let release = check_producers(stubs, &compile::llvm_version(instance, memory)?)?;
     compile::connect(instance, memory)?;
 
     let linker = &Linker { program: &job.linker, flavour: job.flavour()?, arguments: &stubs.arguments, workspace };
-    let link = Link { instance, memory, command: &job.command, stubs, linker };
+    let link = Link { instance, memory, command: &job.command, stubs, linker, release };
     let stale = || Reason::Linker.because("it does not take objects from its ThinLTO cache");
     let (built, linked) = match link.run(link.recall_keys())? {
         Some(done) => done,
@@ -84,17 +85,15 @@ pub fn attempt(instance: &Instance, compiler: &Compiler, given: &[OsString]) -> 
 }
 
 /// A linker with another LLVM looks past a stub's symbol table, and would take it for empty.
-fn check_producers(stubs: &Stubs<'_>, ours: &str) -> Result<(), Refusal> {
-    let first = stubs.modules.first().map(|module| module.bitcode.producer);
-    for module in &stubs.modules {
-        let producer = String::from_utf8_lossy(module.bitcode.producer);
-        let release = producer.split(|letter: char| !letter.is_ascii_digit() && letter != '.').next();
-        if release != Some(ours) || Some(module.bitcode.producer) != first {
-            let name = Path::new(&module.name).shown();
-            return Err(Reason::LlvmVersion.because(format!("{name} is from LLVM {producer}, optd has LLVM {ours}")));
-        }
+fn check_producers(stubs: &Stubs<'_>, ours: &str) -> Result<Release, Refusal> {
+    let Some(first) = stubs.modules.first() else { return Ok(Release::Ours) };
+    let [name, producer] = [Path::new(&first.name).shown(), String::from_utf8_lossy(first.bitcode.producer).into()];
+    if let Some(other) = stubs.modules.iter().find(|module| module.bitcode.producer != first.bitcode.producer) {
+        let (other, theirs) = (Path::new(&other.name).shown(), String::from_utf8_lossy(other.bitcode.producer));
+        return Err(Reason::LlvmVersion.because(format!("{name} is from LLVM {producer}, and {other} from {theirs}")));
     }
-    Ok(())
+    let version = producer.split(|letter: char| !letter.is_ascii_digit() && letter != '.').next();
+    Release::of(format!("the LLVM of {name}"), version.unwrap_or_default(), ours)
 }
 
 /// The cause may be optd's, such as a call that LTO would have optimized away, so the real link has the last word. Its
@@ -122,6 +121,7 @@ struct Link<'l> {
     command: &'l Command,
     stubs: &'l Stubs<'l>,
     linker: &'l Linker<'l>,
+    release: Release,
 }
 
 impl Link<'_> {
@@ -134,7 +134,7 @@ impl Link<'_> {
         // LTO hands over the code of thin modules last, which decides the order of constructors.
         let mut ordered: Vec<&Loaded> = loaded.iter().collect();
         ordered.sort_by_key(|module| stubs.modules[module.number].bitcode.is_thin);
-        let built = program::build(instance, command, stubs, &ordered)?;
+        let built = program::build(instance, command, self.release, stubs, &ordered)?;
 
         let objects = program::objects(&built).map(|object| wraps::bypass(object, &unwrapped));
         let objects: Vec<_> =

@@ -11,9 +11,16 @@ use super::resolutions::Loaded;
 use super::stubs::Stubs;
 use crate::launcher::on_demand;
 use crate::launcher::refusal::{Reason, Refusal};
+use crate::launcher::release::Release;
 
 /// The output has an object for each of `modules`.
-pub fn build(instance: &Instance, command: &Command, stubs: &Stubs<'_>, modules: &[&Loaded]) -> Result<Built, Refusal> {
+pub fn build(
+    instance: &Instance,
+    command: &Command,
+    release: Release,
+    stubs: &Stubs<'_>,
+    modules: &[&Loaded],
+) -> Result<Built, Refusal> {
     let input = |loaded: &&Loaded| {
         let module = &stubs.modules[loaded.number];
         let (name, digest) = (std::path::Path::new(&module.name).shown(), Digest::of_bytes(module.bytes));
@@ -30,7 +37,7 @@ pub fn build(instance: &Instance, command: &Command, stubs: &Stubs<'_>, modules:
         directory: Vec::new(),
         inputs: modules.iter().map(input).collect(),
         exports: None,
-        options: Options { postlink, ..command.options.clone() },
+        options: Options { postlink, older_clang: release.older(), ..command.options.clone() },
         strict: false,
         facts: Facts::default(),
         verify: false,
