@@ -72,8 +72,8 @@ fn expat() {
 #[test]
 #[ignore = "downloads and builds a project; ./dev soak runs it"]
 fn libdeflate() {
-    // Its `cpuid` has conditional assembly, and so is in an unsplit group.
-    check("libdeflate", "1.14", "-flto -fuse-ld=gold", "make -j2 check", "./scripts/check.sh", 23);
+    // Its `cpuid` has conditional assembly, and so is in an unsplit group. GNU ar may load the plugin of an older LLVM.
+    check("libdeflate", "1.14", "-flto -fuse-ld=gold", "make -j2 AR=llvm-ar-22 check", "./scripts/check.sh", 23);
 }
 
 #[test]
