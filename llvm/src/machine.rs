@@ -67,7 +67,9 @@ impl Machines {
     /// would retain the symbols of later modules that come to lie there.
     pub fn for_piece(&mut self, ir: &Ir, options: &Options) -> Result<Rc<Machine>, Failure> {
         let retains = ir.globals().any(|global| global.name() == b"llvm.used");
-        if retains { Self::unshared(ir, options) } else { self.for_module(ir, options) }
+        // GlobalISel's selector lives in the subtarget, and would keep a debug location that dies with this module.
+        let uses_global_isel = options.level == Level::O0 && !ir.triple().starts_with("x86_64");
+        if retains || uses_global_isel { Self::unshared(ir, options) } else { self.for_module(ir, options) }
     }
 
     /// For generating the code of any target. Some keep state in the machine: NVPTX numbers its calls there.
