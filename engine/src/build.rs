@@ -144,7 +144,9 @@ impl Build<'_> {
         executor: &mut Executor<'_>,
     ) -> Result<Product, BuildError> {
         let request = self.request;
-        if request.is_link() || request.strict && fallback.reason != Reason::SplitFailed {
+        // Only the pieces can be written as split DWARF.
+        let needs_pieces = request.is_link() || request.options.split_dwarf.is_some();
+        if needs_pieces || request.strict && fallback.reason != Reason::SplitFailed {
             return Err(BuildError::Strict(fallback));
         }
         executor.runner.abandon();

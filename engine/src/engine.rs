@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use optd_jobs::{Digest, Failure, Options, job};
+use optd_jobs::{Digest, Failure, Job, Options, job};
 use optd_remote::Remote;
 use optd_store::Store;
 use parking_lot::{Mutex, MutexGuard};
@@ -250,6 +250,13 @@ pub fn probe_worker(program: &Path, limits: Limits) -> Result<String, String> {
 
 /// Has a worker look at the options that only LLVM can judge. [`Failure::Usage`] means that they are wrong.
 pub fn check_options(program: &Path, limits: Limits, options: Options) -> Result<(), Failure> {
-    let job = job::Check { options }.into();
-    retry(&|| true, || Worker::start(program, limits)?.run(&job, &|| true)).map_err(Failure::Crashed)?.map(drop)
+    run_alone(program, limits, job::Check { options })
+}
+
+/// Runs one job in a worker of its own, with no cache.
+pub fn run_alone<J: Job>(program: &Path, limits: Limits, job: J) -> Result<J::Reply, Failure> {
+    let job = job.into();
+    let answer =
+        retry(&|| true, || Worker::start(program, limits)?.run(&job, &|| true)).map_err(Failure::Crashed)??;
+    answer.open().map_err(|error| Failure::Crashed(error.to_string()))
 }

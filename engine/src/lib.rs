@@ -35,7 +35,7 @@ mod verdicts;
 pub use optd_store::Store;
 
 pub use crate::analysis::{Analyses, Question, Topic};
-pub use crate::engine::{Engine, Resources, check_options, probe_worker};
+pub use crate::engine::{Engine, Resources, check_options, probe_worker, run_alone};
 pub use crate::history::invalidate::{Dependent, Invalidation, Target};
 pub use crate::history::rebuild::{Cause, Explanation, Link, Rebuild, Spared, SparedBy};
 pub use crate::names::demangle;

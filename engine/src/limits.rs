@@ -10,6 +10,8 @@ pub const HINTED: u32 = 160;
 pub const INDIRECT: u32 = 60;
 /// For a static's only call, which LLVM inlines at up to about 3,000 instructions, and for a call that its cost model accepts.
 pub const LAST_CALL: u32 = 4000;
+/// For a call that a profile takes for hot, where the inliner accepts about 600 instructions.
+pub const HOT: u32 = 1000;
 /// Without and with a hint: sizes that stay under the inliner's thresholds even with a few calls among them.
 pub const SURELY_INLINED: [u32; 2] = [30, 45];
 /// For a call that the inliner takes for cold, where it accepts about 20 instructions.
@@ -22,7 +24,7 @@ pub const GPU_SCALE: u32 = 11;
 /// The least limit that `size` is within. It is within the same limits as `size`, and changes far less often.
 pub fn rounded(size: u32) -> u32 {
     let scaled = [GUARD, SURELY_INLINED[0], SURELY_INLINED[1], INDIRECT, DIRECT, HINTED];
-    let limits = scaled.into_iter().chain(scaled.map(|limit| limit * GPU_SCALE)).chain([LAST_CALL]);
+    let limits = scaled.into_iter().chain(scaled.map(|limit| limit * GPU_SCALE)).chain([HOT, LAST_CALL]);
     limits.filter(|&limit| size <= limit).min().unwrap_or(u32::MAX)
 }
 
@@ -33,7 +35,7 @@ mod tests {
     #[test]
     fn rounding_changes_no_decision() {
         let scaled = [DIRECT, HINTED, INDIRECT, GUARD].into_iter().chain(SURELY_INLINED);
-        for limit in scaled.flat_map(|limit| [limit, limit * GPU_SCALE]).chain([LAST_CALL]) {
+        for limit in scaled.flat_map(|limit| [limit, limit * GPU_SCALE]).chain([HOT, LAST_CALL]) {
             assert!((0..5000).all(|size| (size <= limit) == (rounded(size) <= limit)), "{limit}");
         }
     }

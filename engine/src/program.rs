@@ -106,7 +106,7 @@ impl Program {
             let mut recompiled = unsplit.update(graph, &changes, mode, executor)?;
             recompiled.extend(data.update(graph, (&changes, live), mode, executor)?);
             executor.timeline.end_phase("data");
-            self.linked.update(graph, (&changes, recompiled), Sources { finished, live, data, unsplit })?;
+            self.linked.update(graph, (&changes, recompiled), Sources { finished, live, data, unsplit }, mode)?;
             self.linked.write(graph, mode)?
         } else {
             let joined = join(graph, live, (inputs, mode), executor)?;

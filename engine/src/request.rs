@@ -61,7 +61,8 @@ pub enum Facts {
 pub struct Built {
     pub timeline: Vec<Span>,
     pub output: Vec<u8>,
-    /// The output of a link is one object for each input, end to end, and these are their sizes.
+    /// The output of a link is one object for each input, end to end, and these are their sizes. Under split DWARF
+    /// it is the object and its `.dwo` file.
     pub object_sizes: Vec<usize>,
     /// How many functions the program defines.
     pub functions: usize,

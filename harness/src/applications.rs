@@ -136,6 +136,19 @@ pub const PUGIXML: Application = Application {
     workload: "$PROGRAM",
 };
 
+/// Its own tests are the program.
+pub const TINYXML: Application = Application {
+    name: "TinyXML-2",
+    compiler: "clang++-22",
+    archive: || upstream_release("tinyxml2", "9.0.0+dfsg"),
+    unpack: r#"tar -xf "$ARCHIVE" --strip-components=1; mkdir -p resources/out"#,
+    sources: "tinyxml2.cpp xmltest.cpp",
+    compile_flags: "",
+    link_flags: "",
+    executable: "xmltest",
+    workload: "$PROGRAM | tail -n 1",
+};
+
 /// An interpreter with a collector.
 pub const MUJS: Application = Application {
     name: "MuJS",

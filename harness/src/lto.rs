@@ -81,6 +81,8 @@ impl Logged {
 pub struct Tree {
     pub sandbox: Sandbox,
     pub application: &'static Application,
+    /// At first the application's own.
+    pub compiler: String,
     pub sources: Vec<String>,
     /// Further objects for every link.
     pub extra_objects: Vec<String>,
@@ -91,7 +93,13 @@ impl Tree {
     pub fn unpack(sandbox: Sandbox, application: &'static Application) -> Option<Self> {
         let archive = (application.archive)()?;
         sandbox.shell("mkdir source optd full thin optd-by-file by-file");
-        let mut tree = Self { sandbox, application, sources: Vec::new(), extra_objects: Vec::new() };
+        let mut tree = Self {
+            sandbox,
+            application,
+            compiler: application.compiler.into(),
+            sources: Vec::new(),
+            extra_objects: Vec::new(),
+        };
         run(tree.script(application.unpack).env("ARCHIVE", archive).env("WORKLOADS", workload("")));
         let sources = stdout(&mut tree.script(&format!("printf '%s\\n' {}", application.sources)));
         tree.sources = sources.lines().map(String::from).collect();
@@ -106,7 +114,7 @@ impl Tree {
 
     /// The compiler, with the optd instance of `instance`.
     fn driver(&self, way: Way, instance: &Sandbox) -> Command {
-        let (compiler, is_ours) = (self.application.compiler, matches!(way, Way::Optd | Way::OptdByFile));
+        let (compiler, is_ours) = (&*self.compiler, matches!(way, Way::Optd | Way::OptdByFile));
         let mut command = instance.command(if is_ours { "optd-cc" } else { compiler });
         command.args(is_ours.then_some(compiler)).current_dir(self.sandbox.path("source")).arg("-O2");
         command.args(match way {

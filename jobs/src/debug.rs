@@ -25,6 +25,8 @@ pub struct Description {
     pub source_maps: Vec<SourceMap>,
     /// By symbol: the number of a function's subprogram in the skeleton.
     pub subprograms: Vec<Option<u32>>,
+    /// Where a debugger is to look for the `.dwo` sections. Empty without split DWARF.
+    pub split_file: Vec<u8>,
 }
 
 impl Description {

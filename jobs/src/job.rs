@@ -72,6 +72,10 @@ jobs! {
     /// `directory` is where assembly looks for files, and is given only to a program that includes some.
     Whole { options: Options, inputs: Vec<Blob>, exports: Option<Vec<Name>>, directory: Option<Vec<u8>> } -> Compiled;
 
+    /// Runs LLVM's pipeline on the whole input until that has read the profile at `path`, and returns the bitcode. The
+    /// counters belong to the blocks that are left at that point, so it cannot be done by function.
+    ApplyProfile { options: Options, input: Blob, path: String } -> Compiled;
+
     /// Has Polly look at the first subject.
     Scops { options: Options, unit: Unit } -> Polyhedral;
 
@@ -93,6 +97,7 @@ pub enum AnyJob {
     CompileUnsplit(CompileUnsplit),
     Join(Join),
     Whole(Whole),
+    ApplyProfile(ApplyProfile),
     Scops(Scops),
     Check(Check),
 }
@@ -109,6 +114,7 @@ impl AnyJob {
             | Self::CompileUnsplit(CompileUnsplit { options, .. })
             | Self::Join(Join { options, .. })
             | Self::Whole(Whole { options, .. })
+            | Self::ApplyProfile(ApplyProfile { options, .. })
             | Self::Scops(Scops { options, .. })
             | Self::Check(Check { options }) => Some(options),
             Self::Conclude(_) | Self::Narrow(_) => None,
@@ -119,7 +125,7 @@ impl AnyJob {
     /// that is new.
     pub fn is_cacheable(&self) -> bool {
         match self {
-            Self::Read(_) | Self::Reread(_) | Self::Extract(_) | Self::Check(_) => false,
+            Self::Read(_) | Self::Reread(_) | Self::Extract(_) | Self::ApplyProfile(_) | Self::Check(_) => false,
             Self::Whole(whole) => whole.directory.is_none(),
             Self::Join(join) => !join.options.emit.is_ir(),
             _ => true,

@@ -20,6 +20,7 @@ mod options;
 mod patch;
 mod polly;
 mod reply;
+mod sanitizers;
 mod trail;
 mod unit;
 pub mod wire;
@@ -42,10 +43,11 @@ pub use module::{
     AssemblySymbol, Binding, Comdat, Constants, Definition, Inlinable, InlineAssembly, Inlining, Kind, Linkage, Module,
     Name, Parameters, Reference, Settings, Split, Symbol, Syntax, Uses, Visibility, is_bitcode,
 };
-pub use options::{Emit, Gvn, Level, Lto, Options, Relocation};
+pub use options::{Emit, Gvn, Level, Lto, Options, Profile, Relocation, SplitDwarf};
 pub use patch::Patch;
 pub use polly::polly_option;
 pub use reply::{Analysis, Answer, Compiled, Extracted, Greeting, Optimized, Piece, Reading, Reply};
+pub use sanitizers::{AddressChecks, CAPTION_PREFIX, COVERAGE_FEATURES, Caption, Sanitizers, StackSlot};
 pub use trail::{Root, Sink, Trails};
 pub use unit::{
     Body, Content, HOLE_MARK, HOLE_PREFIX, Immediate, Member, PLACEHOLDER_PREFIX, Unit, Unused, find_placeholder,

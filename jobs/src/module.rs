@@ -34,6 +34,8 @@ pub struct Split {
     /// What is emitted once per object: the source's name, all the named metadata, and top-level assembly that only
     /// declares outside symbols.
     pub notes: Blob,
+    /// The source's name, which is among the notes.
+    pub source: Name,
     /// Any other top-level assembly. It belongs to the unsplit group.
     pub assembly: String,
     /// What LLVM's assembler finds in `assembly` once macros are expanded. Sorted.
@@ -300,9 +302,11 @@ bitflags::bitflags! {
         const PASSES_LOCAL = 1 << 11;
         /// An argument of a call is a function, or a constant of a kind that [`Constants`] has no bits for.
         const PASSES_CONSTANT = 1 << 12;
+        /// A profile says that a call site is hot.
+        const HOT = 1 << 13;
 
         /// All that a direct call can be.
         const CALLS = Self::CALLED.0 | Self::FORCED_INLINE.0 | Self::IN_LOOP.0 | Self::RESULT_USED.0
-            | Self::WARM.0 | Self::PASSES_LOCAL.0 | Self::PASSES_CONSTANT.0;
+            | Self::WARM.0 | Self::PASSES_LOCAL.0 | Self::PASSES_CONSTANT.0 | Self::HOT.0;
     }
 }

@@ -6,6 +6,8 @@ use std::str::FromStr;
 use bincode::{Decode, Encode};
 use serde::{Deserialize, Serialize};
 
+use crate::Sanitizers;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Encode, Decode, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Options {
@@ -48,7 +50,7 @@ pub struct Options {
     /// Leave a large function's only call in place where inlining it gains least. Only `optd cargo` sets it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keep_large_apart: bool,
-    /// The major release of the clang that wrote the IR, if the output must keep to that one's ABI. This and the next two
+    /// The major release of the clang that wrote the IR, if the output must keep to that one's ABI. This and the next seven
     /// are the launcher's too.
     #[serde(skip)]
     pub older_clang: Option<u32>,
@@ -58,12 +60,42 @@ pub struct Options {
     /// Write no `.llvm_addrsig`.
     #[serde(skip)]
     pub omit_address_table: bool,
+    #[serde(skip)]
+    pub split_dwarf: Option<SplitDwarf>,
+    /// With zlib, as under `-gz`.
+    #[serde(skip)]
+    pub compress_debug_sections: bool,
+    #[serde(skip)]
+    pub tune_for_lldb: bool,
+    /// The kind of profile whose counts the input carries.
+    #[serde(skip)]
+    pub profile: Option<Profile>,
+    /// `None` leaves it to the marks in the IR, and a module with such marks is compiled whole.
+    #[serde(skip)]
+    pub sanitizers: Option<Sanitizers>,
     /// Evaluate no constructor, since another input's may come first. Only reading sets it.
     #[serde(skip)]
     pub keep_constructors: bool,
     /// In an object, emit equal static functions and equal literals once.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub merge_functions: bool,
+}
+
+/// Where the `.dwo` sections go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub enum SplitDwarf {
+    /// Into a second output.
+    Apart,
+    /// Into the object, for the linker to leave there.
+    Single,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
+pub enum Profile {
+    /// From `-fprofile-instr-generate`. The front end has read it.
+    FrontEnd,
+    /// From `-fprofile-generate`. [`ApplyProfile`](crate::job::ApplyProfile) has read it.
+    Ir,
 }
 
 /// Declares an enum that the command line, the config file and JSON all spell the same way.

@@ -5,7 +5,7 @@ use optd_passes::{Polyhedral, Uniformity};
 
 use crate::wire::{self, WireError};
 use crate::{
-    Blob, Body, Content, Definition, Digest, Effort, Immediate, Inlinable, Member, Module, Parameters, Patch,
+    Blob, Body, Caption, Content, Definition, Digest, Effort, Immediate, Inlinable, Member, Module, Parameters, Patch,
     Reference, Settings, Symbol, Unit, Unused,
 };
 
@@ -131,6 +131,7 @@ pub struct Piece {
     pub object: Blob,
     /// The members that its code and data still use.
     pub references: Vec<Reference>,
+    pub captions: Vec<Caption>,
     pub warnings: Vec<String>,
 }
 

@@ -150,15 +150,7 @@ impl<'a> Layout<'a> {
 
     fn section(&mut self, object: &mut Object, identity: Identity) -> usize {
         *self.sections.entry(identity).or_insert_with_key(|identity| {
-            let identity = identity.clone();
-            object.sections.push(Section {
-                identity,
-                align: 1,
-                data: vec![],
-                size: 0,
-                relocations: vec![],
-                symbol: None,
-            });
+            object.sections.push(Section::new(identity.clone(), Vec::new()));
             object.sections.len() - 1
         })
     }

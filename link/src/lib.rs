@@ -8,6 +8,8 @@
 //!
 //! Pure functions over plain data. May depend on `optd-jobs`; knows nothing of the engine.
 
+mod captions;
+mod compress;
 mod conventions;
 mod dwarf;
 mod error;
@@ -26,11 +28,12 @@ mod placeholders;
 mod plan;
 mod strings;
 
-use optd_jobs::Fallback;
+use optd_jobs::{Fallback, SplitDwarf};
 
 use self::error::malformed;
 use self::input::Input;
 pub use self::merged::Merged;
+use self::model::Object;
 use self::placeholders::Statics;
 pub use self::plan::{DescribedInput, Home, Partition, PlannedPiece, PlannedSymbol, Role, Scope};
 
@@ -41,16 +44,21 @@ pub fn merge(plan: &Partition) -> Result<Merged, Fallback> {
         let object = piece.object.bytes().map_err(malformed)?;
         let statics = Statics { symbols: &plan.symbols, members: &piece.statics };
         let input = Input::parse(index, piece.role, statics, &object).map_err(malformed)?;
-        let symbols = merger.add(&input, &piece.holes)?;
+        let symbols = merger.add(&input, piece)?;
         if let Some(dwarf) = dwarf.as_mut().filter(|_| piece.role != Role::Unsplit) {
             dwarf.add(piece, &object, &symbols).map_err(malformed)?;
         }
     }
     let mut object = merger.finish()?;
-    if let Some(dwarf) = dwarf {
-        dwarf.finish(&mut object).map_err(malformed)?;
+    let dwo_sections = dwarf.map(|dwarf| dwarf.finish(&mut object)).transpose().map_err(malformed)?.unwrap_or_default();
+    let mut dwo = Object { endian: object.endian, machine: object.machine, flags: object.flags, ..Object::default() };
+    let is_apart = plan.split_dwarf == Some(SplitDwarf::Apart);
+    if is_apart { &mut dwo } else { &mut object }.sections.extend(dwo_sections);
+    if plan.compresses_debug_sections {
+        [&mut object, &mut dwo].into_iter().for_each(compress::debug_sections);
     }
-    pack::pack(object)
+    let dwo = if is_apart { write_apart(&[&[&pack::pack(dwo)?]], false)?.pop() } else { None };
+    Ok(Merged { dwo, ..pack::pack(object)? })
 }
 
 /// One object with all the partitions, in this order.

@@ -5,6 +5,7 @@ use object::{SectionIndex, SymbolIndex, elf};
 use optd_jobs::Fallback;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::captions::{self, Captions};
 use crate::error::{malformed, refuse};
 use crate::frames::{self, DEBUG_FRAME, Frames};
 use crate::holes;
@@ -12,7 +13,7 @@ use crate::input::Input;
 use crate::layout::{Layout, Placed};
 use crate::model::{Object, Place, Relocation, Symbol};
 use crate::names::Names;
-use crate::plan::{Partition, Role};
+use crate::plan::{Partition, PlannedPiece, Role};
 
 /// The merged symbol that a piece's symbol has become, and what to add to the addends that go with it.
 pub type Target = (usize, i64);
@@ -22,6 +23,7 @@ pub struct Merger<'a> {
     object: Object,
     layout: Layout<'a>,
     names: Names<'a>,
+    captions: Captions<'a>,
     /// By section.
     frames: FxHashMap<usize, Frames>,
     /// The mapping symbols so far. Pieces share some sections, and each brings its own.
@@ -32,27 +34,29 @@ impl<'a> Merger<'a> {
     pub fn new(plan: &'a Partition) -> Self {
         let mut object = Object::default();
         let names = Names::new(plan, &mut object);
-        Self { object, layout: Layout::new(plan), names, frames: FxHashMap::default(), mapped: FxHashSet::default() }
+        let (captions, frames, mapped) = Default::default();
+        Self { object, layout: Layout::new(plan), names, captions, frames, mapped }
     }
 
     /// Returns what each of the piece's symbols has become, or `None` if it was left out.
-    pub fn add(&mut self, input: &Input<'_>, holes: &[u32]) -> Result<Vec<Option<Target>>, Fallback> {
+    pub fn add(&mut self, input: &Input<'_>, piece: &'a PlannedPiece) -> Result<Vec<Option<Target>>, Fallback> {
         let &Input { endian, header, .. } = input;
         (self.object.endian, self.object.machine) = (endian, header.e_machine(endian));
         self.object.flags |= header.e_flags(endian);
         self.object.os_abi = self.object.os_abi.max(header.e_ident.os_abi);
 
         let placed = self.layout.add(&mut self.object, input)?;
-        let targets = (0..input.symbols.len()).map(|index| self.add_symbol(input, &placed, SymbolIndex(index)));
+        let targets = (0..input.symbols.len())
+            .map(|index| self.add_symbol(input, (&placed, &piece.captions), SymbolIndex(index)));
         let targets = targets.collect::<Result<Vec<_>, _>>()?;
-        self.add_relocations(input, &placed, (&targets, holes))?;
+        self.add_relocations(input, &placed, (&targets, &piece.holes))?;
         Ok(targets)
     }
 
     fn add_symbol(
         &mut self,
         input: &Input<'_>,
-        placed: &[Option<Placed>],
+        (placed, captions): (&[Option<Placed>], &'a [String]),
         index: SymbolIndex,
     ) -> Result<Option<Target>, Fallback> {
         let endian = input.endian;
@@ -68,6 +72,9 @@ impl<'a> Merger<'a> {
         let given = input.symbols.symbol_name(endian, raw).map_err(malformed)?;
         if place == Place::Undefined && holes::number(given).is_some() {
             return Ok(None);
+        }
+        if let Some(text) = captions::number(given).and_then(|number| captions.get(number)) {
+            return Ok(Some(self.captions.add(&mut self.object, text)));
         }
         if let Place::Section(section) = place {
             let merged = &self.object.sections[section];

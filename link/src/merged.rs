@@ -7,6 +7,8 @@ use crate::strings::Sorted;
 
 /// A partition whose pieces have been merged.
 pub struct Merged {
+    /// The file that goes with it under split DWARF.
+    pub dwo: Option<Vec<u8>>,
     /// `None` if it has no piece.
     pub(crate) target: Option<Target>,
     pub(crate) has_plain_function: bool,
@@ -43,6 +45,7 @@ impl Merged {
             ..
         } = self;
         size_of::<Self>()
+            + self.dwo.as_ref().map_or(0, Vec::len)
             + size_of_val(&**bytes)
             + size_of_val(&**sections)
             + size_of_val(&**relocations)

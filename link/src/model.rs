@@ -1,6 +1,6 @@
 //! A partition while its pieces are being merged. Sections, symbols and groups refer to each other by index.
 
-use object::Endianness;
+use object::{Endianness, elf};
 use optd_jobs::Digest;
 
 #[derive(Default)]
@@ -37,6 +37,14 @@ pub struct Identity {
     pub unique: Option<usize>,
 }
 
+impl Identity {
+    /// That of a section which the linker makes by itself.
+    pub fn plain(name: &[u8], flags: u32) -> Self {
+        let (name, kind, flags) = (name.into(), elf::SHT_PROGBITS, flags.into());
+        Self { name, kind, flags, entry_size: 0, group: None, link: None, unique: None }
+    }
+}
+
 pub struct Section {
     pub identity: Identity,
     pub align: u64,
@@ -46,6 +54,12 @@ pub struct Section {
     pub relocations: Vec<Relocation>,
     /// Its section symbol, once a relocation needs one.
     pub symbol: Option<usize>,
+}
+
+impl Section {
+    pub fn new(identity: Identity, data: Vec<u8>) -> Self {
+        Self { identity, align: 1, size: data.len() as u64, data, relocations: Vec::new(), symbol: None }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -249,15 +249,8 @@ fn allocate_local_commons(object: &mut Object) -> Result<(), Fallback> {
     let is_local = |symbol: &Symbol| symbol.is_localized || symbol.binding == elf::STB_LOCAL;
     for symbol in &mut object.symbols {
         if symbol.place == Place::Special(elf::SHN_COMMON) && is_local(symbol) {
-            let identity = Identity {
-                name: b".bss".to_vec(),
-                kind: elf::SHT_NOBITS,
-                flags: (elf::SHF_ALLOC | elf::SHF_WRITE).into(),
-                entry_size: 0,
-                group: None,
-                link: None,
-                unique: None,
-            };
+            let identity =
+                Identity { kind: elf::SHT_NOBITS, ..Identity::plain(b".bss", elf::SHF_ALLOC | elf::SHF_WRITE) };
             let align = std::mem::take(&mut symbol.value).checked_next_power_of_two().ok_or_else(too_large)?;
             symbol.place = Place::Section(object.sections.len());
             let size = symbol.size;

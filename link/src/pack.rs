@@ -57,6 +57,7 @@ pub fn pack(object: Object) -> Result<Merged, Fallback> {
     let twins = order.iter().filter_map(|&index| Some((numbers[index], numbers[object.symbols[index].twin?])));
     let Object { endian, machine, flags, os_abi, has_plain_function, .. } = object;
     Ok(Merged {
+        dwo: None,
         target: (machine != elf::EM_NONE).then_some(Target { endian, machine, flags, os_abi }),
         has_plain_function,
         definitions: defined.len(),

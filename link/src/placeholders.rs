@@ -7,8 +7,8 @@ use optd_jobs::{Fallback, find_placeholder};
 use crate::error::malformed;
 use crate::plan::PlannedSymbol;
 
-/// Code generation names further symbols after a global by these prefixes, and gives them that global's linkage.
-const COMPANION_PREFIXES: [&str; 3] = ["__cfi_", "__emutls_t.", EMULATED_TLS_PREFIX];
+/// LLVM names further symbols after a global by these prefixes, and gives them that global's linkage.
+const COMPANION_PREFIXES: [&str; 4] = ["__cfi_", "__odr_asan_gen_", "__emutls_t.", EMULATED_TLS_PREFIX];
 
 /// Where thread-local storage is emulated, the symbol with this prefix takes the variable's place.
 pub const EMULATED_TLS_PREFIX: &str = "__emutls_v.";

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use optd_jobs::{Blob, Comdat, Description, Name};
+use optd_jobs::{Blob, Comdat, Description, Name, SplitDwarf};
 
 /// The pieces of one input. They are merged together, and again only when one of them changes.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +16,9 @@ pub struct Partition {
     pub pieces: Vec<PlannedPiece>,
     /// The debug info of the partition's own input, and of those whose code was inlined into it.
     pub debug: Vec<DescribedInput>,
+    /// This and the next are for an object of one partition.
+    pub split_dwarf: Option<SplitDwarf>,
+    pub compresses_debug_sections: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -70,6 +73,8 @@ pub struct PlannedPiece {
     pub callees: Vec<Option<u32>>,
     /// The value of each of its holes.
     pub holes: Vec<u32>,
+    /// The text of each of its captions.
+    pub captions: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

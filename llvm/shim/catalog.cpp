@@ -13,36 +13,34 @@ namespace optd {
 Catalog::Catalog() : All(std::make_unique<Contents>()) {}
 Catalog::~Catalog() = default;
 
-static const char *obstacle(const DICompileUnit *Unit) {
+static const char *obstacle(const DICompileUnit *Unit, bool Splits) {
   if (!Unit)
     return "a list of compile units with something else in it";
-  if (!Unit->getSplitDebugFilename().empty() || Unit->getDWOId())
+  if ((!Splits && !Unit->getSplitDebugFilename().empty()) || Unit->getDWOId())
     return "split DWARF";
   if (Unit->getMacros().size())
     return "macro info";
   if (!is_contained({DICompileUnit::FullDebug, DICompileUnit::LineTablesOnly}, Unit->getEmissionKind()))
     return "source locations that are not for DWARF";
-  if (Unit->getNameTableKind() == DICompileUnit::DebugNameTableKind::GNU)
-    return "a GNU index of names";
   return nullptr;
 }
 
-static const char *obstacle(const Module &M) {
+static const char *obstacle(const Module &M, bool Splits) {
   const NamedMDNode *Units = M.getNamedMetadata("llvm.dbg.cu");
   if (!Units->getNumOperands())
     return "an empty list of compile units";
   if (getDebugMetadataVersionFromModule(M) != DEBUG_METADATA_VERSION)
     return "debug metadata of another version";
   for (const MDNode *Unit : Units->operands())
-    if (const char *Found = obstacle(dyn_cast_or_null<DICompileUnit>(Unit)))
+    if (const char *Found = obstacle(dyn_cast_or_null<DICompileUnit>(Unit), Splits))
       return Found;
   if (!is_contained({0U, 4U, 5U}, M.getDwarfVersion()) || M.isDwarf64() || M.getCodeViewFlag())
     return "debug info other than 32-bit DWARF 4 or 5";
   return nullptr;
 }
 
-std::unique_ptr<Catalog> open_catalog(Module &M, bool Optimizing, rust::String &Obstacle) {
-  if (const char *Found = obstacle(M)) {
+std::unique_ptr<Catalog> open_catalog(Module &M, bool Optimizing, bool Splits, rust::String &Obstacle) {
+  if (const char *Found = obstacle(M, Splits)) {
     Obstacle = Found;
     return nullptr;
   }
@@ -214,6 +212,7 @@ private:
 Described describe_debug_info(const Catalog &Source, const Machine &Host, Module &Input,
                               rust::Slice<const Handle> Symbols) {
   Described Result{};
+  append(Result.split_file, Source.All->Units.front()->getSplitDebugFilename());
   SkeletonBuilder Builder(*Source.All, Input);
   for (const Origin &Each : Source.All->Origins)
     Result.source_maps.push_back(Builder.sourceMap(Each));

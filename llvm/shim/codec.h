@@ -2,6 +2,7 @@
 //
 // The bytes are both the fingerprint and the stored form: a job's module is built from nothing else, so equal
 // fingerprints mean equal jobs. They hold no value, struct or symbol name, no use-list order and no context state.
+// The exception is the names of a function's variables under AddressSanitizer, whose reports quote them.
 // Numbers are LEB128. Types, constants, attribute sets and metadata are spelled out where they first occur and
 // are referred to by index afterwards. Other symbols are known by the order of their first mention.
 //
@@ -41,7 +42,8 @@ enum Usage : uint16_t {
   ResultUsed = 512,
   Warm = 1024,
   PassesLocal = 2048,
-  PassesConstant = 4096
+  PassesConstant = 4096,
+  Hot = 8192
 };
 
 constexpr unsigned FixedKindNumbers[] = {
@@ -136,6 +138,10 @@ void describeCalls(const llvm::Function &F, llvm::function_ref<void(const llvm::
 
 /// The bits of `optd_jobs::Constants` for one call.
 uint16_t constantArguments(const llvm::CallBase &Call);
+
+/// Calls `Visit` with the values whose names AddressSanitizer would report: a function's allocas and `byval`
+/// parameters.
+void forEachReported(const llvm::Function &F, llvm::function_ref<void(llvm::Value &)> Visit);
 
 /// Whether the inliner counts the instruction towards a callee's cost.
 bool costsToInline(const llvm::Instruction &I);

@@ -89,6 +89,13 @@ public:
         Variable->setCodeModel(CodeModel::Model(Model - 1));
       Variable->setAttributes(attributeSet());
       Variable->setAlignment(decodeMaybeAlign(number()));
+      if (unsigned Bits = number()) {
+        GlobalValue::SanitizerMetadata Marks;
+        Marks.NoAddress = Bits & 1;
+        Marks.NoHWAddress = Bits >> 1 & 1;
+        Marks.IsDynInit = Bits >> 2 & 1;
+        Variable->setSanitizerMetadata(Marks);
+      }
     }
     auto *Object = cast<GlobalObject>(Global);
     Object->setSection(text());
@@ -361,6 +368,9 @@ private:
         instruction(Opcode, *Block);
     if (number())
       Debug.function(F);
+    if (F.hasFnAttribute(Attribute::SanitizeAddress))
+      Context.setDiscardValueNames(false);
+    forEachReported(F, [&](Value &Variable) { Variable.setName(text()); });
   }
 
   void instruction(unsigned Opcode, BasicBlock &Block) {

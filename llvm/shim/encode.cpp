@@ -50,9 +50,9 @@ public:
   void header(const GlobalValue &Global) {
     auto *F = dyn_cast<Function>(&Global);
     auto *Variable = dyn_cast<GlobalVariable>(&Global);
-    if (Global.hasPartition() || Global.hasSanitizerMetadata() || Global.hasDLLImportStorageClass() ||
+    if (Global.hasPartition() || Global.isTagged() || Global.hasDLLImportStorageClass() ||
         Global.hasDLLExportStorageClass() || (F && F->hasGC()))
-      refuse("a partition, sanitizer tag, DLL storage class or garbage collector");
+      refuse("a partition, memory tag, DLL storage class or garbage collector");
     type(Global.getValueType());
     number(Global.getAddressSpace());
     number(Global.getThreadLocalMode());
@@ -66,6 +66,8 @@ public:
       number(Variable->getCodeModel() ? *Variable->getCodeModel() + 1 : 0);
       attributes(Variable->getAttributes());
       number(encode(Variable->getAlign()));
+      auto Marks = Global.hasSanitizerMetadata() ? Global.getSanitizerMetadata() : GlobalValue::SanitizerMetadata();
+      number(Marks.NoAddress | Marks.NoHWAddress << 1 | Marks.IsDynInit << 2);
     } else {
       return;
     }
@@ -426,6 +428,7 @@ private:
     number(HasDebugInfo);
     if (HasDebugInfo)
       Debug.function(F);
+    forEachReported(F, [&](Value &Variable) { text(Variable.getName()); });
   }
 
   void instruction(const Instruction &I) {

@@ -49,7 +49,7 @@ std::unique_ptr<Machine> create_machine(const MachineOptions &Options, rust::Str
   Tuning.DataSections = Options.data_sections;
   Tuning.AllowFPOpFusion = Options.fuse_floating_point ? FPOpFusion::Fast : FPOpFusion::Standard;
   Tuning.EnableTLSDESC = Options.tls_descriptors;
-  Tuning.DebuggerTuning = Name.isOSDarwin() ? DebuggerKind::LLDB : DebuggerKind::GDB;
+  Tuning.DebuggerTuning = Name.isOSDarwin() || Options.tune_for_lldb ? DebuggerKind::LLDB : DebuggerKind::GDB;
   Tuning.MCOptions.AsmVerbose = true;
   Tuning.MCOptions.ABIName = std::string(Options.abi);
   Tuning.MCOptions.MCUseDwarfDirectory = MCTargetOptions::EnableDwarfDirectory;
@@ -66,10 +66,17 @@ std::unique_ptr<Machine> create_machine(const MachineOptions &Options, rust::Str
     Target->setLargeDataThreshold(Options.large_data_threshold);
   return std::make_unique<Machine>(Machine{std::move(Target), Options.speed, Options.size, Options.vectorize_loops,
                                            Options.vectorize_slp, Options.unroll_loops, Options.targetless,
-                                           Options.prelink, Options.postlink, std::string(Options.pipeline)});
+                                           Options.prelink, Options.postlink, std::string(Options.pipeline),
+                                           std::string(Options.profile)});
 }
 
 bool has_layout(const Module &M) { return !M.getDataLayoutStr().empty(); }
+
+bool uses_global_isel(const Machine &Host) { return Host.Target->Options.EnableGlobalISel; }
+
+void compress_debug_sections(const Machine &Host) {
+  Host.Target->Options.MCOptions.CompressDebugSections = DebugCompressionType::Zlib;
+}
 
 void adopt(const Machine &Host, Module &M) {
   M.setTargetTriple(Host.Target->getTargetTriple());

@@ -38,10 +38,14 @@ Module *parse_text(LLVMContext &Context, Bytes Text, Diagnosis &Error) {
 /// Leaves the bodies for `materialize`.
 Module *parse_bitcode(LLVMContext &Context, Bytes Data, Diagnosis &Error) {
   auto M = getOwningLazyBitcodeModule(MemoryBuffer::getMemBufferCopy(view(Data)), Context);
-  if (M)
-    return M->release();
-  Error.message = lossy(toString(M.takeError()));
-  return nullptr;
+  if (!M) {
+    Error.message = lossy(toString(M.takeError()));
+    return nullptr;
+  }
+  // Its reports quote the names of variables.
+  if (any_of(**M, [](const Function &F) { return F.hasFnAttribute(Attribute::SanitizeAddress); }))
+    Context.setDiscardValueNames(false);
+  return M->release();
 }
 
 rust::String materialize(Module &M) { return lossy(toString(M.materializeAll())); }

@@ -10,7 +10,7 @@ namespace optd {
 /// A pass builder for one machine that knows Polly's passes, as the one in clang and opt does.
 struct Builder : llvm::PassBuilder {
   Builder(const Machine &Host, llvm::PassInstrumentationCallbacks &Callbacks)
-      : PassBuilder(Host.Targetless ? nullptr : Host.Target.get(), tuning(Host), std::nullopt, &Callbacks) {
+      : PassBuilder(Host.Targetless ? nullptr : Host.Target.get(), tuning(Host), profile(Host), &Callbacks) {
     polly::registerPollyPasses(*this);
   }
 
@@ -20,6 +20,12 @@ struct Builder : llvm::PassBuilder {
     Tuning.SLPVectorization = Host.VectorizeSLP;
     Tuning.LoopUnrolling = Tuning.LoopInterleaving = Host.UnrollLoops;
     return Tuning;
+  }
+
+  static std::optional<llvm::PGOOptions> profile(const Machine &Host) {
+    if (Host.Profile.empty())
+      return std::nullopt;
+    return llvm::PGOOptions(Host.Profile, "", "", "", llvm::PGOOptions::IRUse);
   }
 };
 

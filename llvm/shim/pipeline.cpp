@@ -4,6 +4,7 @@
 // inliner's thresholds among them.
 #include "passes.h"
 #include "llvm/ADT/SmallVectorExtras.h"
+#include "llvm/Analysis/ProfileSummaryInfo.h"
 #include "llvm/IR/DebugInfo.h"
 #include "llvm/IR/DiagnosticInfo.h"
 #include "llvm/IR/InstIterator.h"
@@ -126,6 +127,9 @@ void run_pipeline(const Machine &Host, Module &M, Names Shadowed, const Stretch 
   PassInstrumentationCallbacks Callbacks;
   Builder Passes(Host, Callbacks);
   Analyses All(Passes, TargetLibraryAnalysis(libraryWithout(M.getTargetTriple(), Shadowed)));
+  // Function passes use it only if an earlier pass has asked for it, and that may be in another step.
+  if (M.getProfileSummary(/*IsCS=*/false))
+    All.Modules.getResult<ProfileSummaryAnalysis>(M);
   // Any change to a function drops this mark.
   using Unchanged = ShouldNotRunFunctionPassesAnalysis;
   for (Function &F : M)

@@ -9,6 +9,7 @@
 namespace optd {
 
 struct AssemblySymbol;
+struct Caption;
 struct Described;
 struct Diagnosis;
 struct Divergence;
@@ -25,6 +26,7 @@ struct MachineOptions;
 struct Polyhedra;
 struct Restored;
 struct Run;
+struct Sanitizing;
 struct Sibling;
 struct Sink;
 struct Span;
@@ -130,7 +132,7 @@ llvm::TargetLibraryInfoImpl libraryWithout(const llvm::Triple &Target, Names Sha
 
 struct Machine;
 
-std::unique_ptr<Catalog> open_catalog(llvm::Module &M, bool Optimizing, rust::String &Obstacle);
+std::unique_ptr<Catalog> open_catalog(llvm::Module &M, bool Optimizing, bool Splits, rust::String &Obstacle);
 Described describe_debug_info(const Catalog &Source, const Machine &Host, llvm::Module &Input,
                               rust::Slice<const Handle> Symbols);
 bool restore_debug_info(llvm::Module &M, rust::Slice<const Restored> Inputs, rust::Slice<const InputOrigin> Origins);
@@ -146,14 +148,23 @@ struct Machine {
   bool Postlink;
   /// In opt's syntax. Empty for the default one.
   std::string Pipeline;
+  /// The profile that the pipeline reads. Empty for none.
+  std::string Profile;
 };
 
 std::unique_ptr<Machine> create_machine(const MachineOptions &Options, rust::String &Error);
 bool has_layout(const llvm::Module &M);
+bool uses_global_isel(const Machine &Host);
+void compress_debug_sections(const Machine &Host);
 void adopt(const Machine &Host, llvm::Module &M);
 bool emit_code(const Machine &Host, llvm::Module &M, Names Shadowed, bool AsText, rust::Vec<uint8_t> &Code);
 rust::Vec<rust::String> describe_pipeline(const Machine &Host, rust::String &Error);
 void run_pipeline(const Machine &Host, llvm::Module &M, Names Shadowed, const Stretch &Wanted);
+
+void mark_constructors(llvm::Module &M);
+void sanitize_module(const Machine &Host, llvm::Module &M, const Sanitizing &Wanted);
+rust::Vec<Caption> sanitize_piece(const Machine &Host, llvm::Module &M, Names Shadowed, const Sanitizing &Wanted,
+                                  bool HasNotes);
 
 bool set_flag(rust::Str Flag);
 void reset_flags();

@@ -2,7 +2,13 @@
 #include "codec.h"
 #include "holes.h"
 #include "llvm/ADT/SCCIterator.h"
+#include "llvm/Analysis/BlockFrequencyInfo.h"
+#include "llvm/Analysis/BranchProbabilityInfo.h"
+#include "llvm/Analysis/LoopInfo.h"
+#include "llvm/Analysis/ProfileSummaryInfo.h"
 #include "llvm/IR/CFG.h"
+#include "llvm/IR/Dominators.h"
+#include "llvm/IR/InstIterator.h"
 #include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/ProfDataUtils.h"
 
@@ -57,6 +63,22 @@ static SmallPtrSet<const BasicBlock *, 32> warmBlocks(const Function &F) {
   return Seen;
 }
 
+/// The blocks that the module's profile takes for hot.
+static SmallPtrSet<const BasicBlock *, 32> hotBlocks(const Function &F) {
+  SmallPtrSet<const BasicBlock *, 32> Found;
+  if (!F.getEntryCount() || !F.getEntryCount()->getCount())
+    return Found;
+  ProfileSummaryInfo Profile(*F.getParent());
+  DominatorTree Dominators(const_cast<Function &>(F));
+  LoopInfo Loops(Dominators);
+  BranchProbabilityInfo Branches(F, Loops, /*TLI=*/nullptr, &Dominators);
+  BlockFrequencyInfo Frequencies(F, Branches, Loops);
+  for (const BasicBlock &Block : F)
+    if (Profile.isHotBlock(&Block, &Frequencies))
+      Found.insert(&Block);
+  return Found;
+}
+
 static uint16_t passedBy(const CallBase &Call) {
   uint16_t All = 0;
   for (const Value *Argument : Call.args())
@@ -71,14 +93,15 @@ void describeCalls(const Function &F, function_ref<void(const Function *, uint16
   // The verifier has not seen the body yet.
   if (F.empty() || !all_of(F, [](const BasicBlock &Block) { return Block.getTerminator(); }))
     return;
-  auto Likely = warmBlocks(F);
+  auto Likely = warmBlocks(F), Counted = hotBlocks(F);
   for (auto Component = scc_begin(&F); !Component.isAtEnd(); ++Component) {
     uint16_t Repeats = Component.hasCycle() ? InLoop : 0;
     for (const BasicBlock *Block : *Component) {
       bool IsWarm = Likely.contains(Block) && !isa<UnreachableInst>(Block->getTerminator());
       for (const Instruction &I : *Block)
         if (auto *Call = dyn_cast<CallBase>(&I); Call && Call->getCalledFunction())
-          Tell(Call->getCalledFunction(), Repeats | (IsWarm ? Warm : 0) | passedBy(*Call));
+          Tell(Call->getCalledFunction(),
+               Repeats | (IsWarm ? Warm : 0) | (Counted.contains(Block) ? Hot : 0) | passedBy(*Call));
     }
   }
 }
@@ -89,6 +112,18 @@ uint16_t constantArguments(const CallBase &Call) {
     if (isa<ConstantInt, ConstantPointerNull>(Argument) || holeNumber(Argument))
       All |= 1U << (2 * std::min(Argument.getOperandNo(), 7U) + !cast<Constant>(Argument)->isNullValue());
   return All;
+}
+
+void forEachReported(const Function &F, function_ref<void(Value &)> Visit) {
+  if (!F.hasFnAttribute(Attribute::SanitizeAddress))
+    return;
+  auto &Named = const_cast<Function &>(F);
+  for (Argument &Parameter : Named.args())
+    if (Parameter.hasByValAttr())
+      Visit(Parameter);
+  for (Instruction &I : instructions(Named))
+    if (isa<AllocaInst>(I))
+      Visit(I);
 }
 
 bool costsToInline(const Instruction &I) {

@@ -16,6 +16,12 @@ pub fn scan_while<T>(input: &[u8], meanwhile: impl FnOnce() -> T) -> (Option<Sca
     })
 }
 
+/// Whether a function's block settles all that reading notes of it. A profile's summary and the list of constructors, which
+/// have a say under these options, lie outside.
+pub fn tell_all(options: &Options) -> bool {
+    options.profile.is_none() && options.sanitizers.as_ref().is_none_or(|it| it.address.is_none())
+}
+
 fn surroundings(scan: &Scan<'_>, options: &Options) -> Digest {
     Digest::of(&(scan.surroundings, options))
 }

@@ -16,12 +16,12 @@ pub struct Catalog<'ir> {
 
 impl<'ir> Catalog<'ir> {
     /// `None` for a module without debug info.
-    pub fn open(input: &'ir Ir, tracks_assignments: bool) -> Result<Option<Self>, Fallback> {
+    pub fn open(input: &'ir Ir, tracks_assignments: bool, splits: bool) -> Result<Option<Self>, Fallback> {
         if !shim::has_debug_info(input.native()) {
             return Ok(None);
         }
         let mut obstacle = String::new();
-        let native = shim::open_catalog(input.growing(), tracks_assignments, &mut obstacle);
+        let native = shim::open_catalog(input.growing(), tracks_assignments, splits, &mut obstacle);
         if native.is_null() {
             return Err(Fallback::new(Reason::DebugInfo, format!("the module has {obstacle}")));
         }
@@ -55,6 +55,7 @@ impl<'ir> Catalog<'ir> {
             skeleton: Blob::compressed(&described.skeleton),
             source_maps: described.source_maps.into_iter().map(source_map).collect(),
             subprograms: described.subprograms.iter().map(|number| number.checked_sub(1)).collect(),
+            split_file: described.split_file,
         })
     }
 }

@@ -1,5 +1,6 @@
 //! The instrumentation that a module shows it expects. A front end only marks the code, and leaves the work to passes
-//! that are not in LLVM's default pipeline. Those keep tables for the whole module, so such a module is not split.
+//! that are not in LLVM's default pipeline. Such a module is not split, unless the options say how those passes are to
+//! run; see [`crate::sanitizers`].
 
 use optd_jobs::{Emit, Failure, Fallback, Options, Reason};
 
@@ -40,6 +41,9 @@ enum Mark {
 use Mark::*;
 
 const AFTER: Option<When> = Some(When::AfterOptimizing);
+
+/// The passes that [`Options::sanitizers`] stands for.
+const NAMED_BY_OPTIONS: [&str; 3] = ["asan", "tsan-module", "sancov-module"];
 
 static ALL: [Instrumentation; 11] = [
     Instrumentation {
@@ -148,6 +152,8 @@ impl<'o> Expected<'o> {
         let defined: Vec<_> = ir.globals().filter(|global| global.has_body()).collect();
         let has = |mark: &Mark| mark.is_in(ir, &defined);
         let expected = ALL.iter().filter(|kind| kind.requests.iter().any(has) && !kind.results.iter().any(has));
+        let expected = expected
+            .filter(|kind| options.sanitizers.is_none() || !NAMED_BY_OPTIONS.contains(&pipeline::name(kind.passes)));
         let (left_to_the_user, due) =
             expected.partition(|kind| options.passes.is_some() || kind.when.is_none() && options.emit.is_ir());
         let wants_samples = defined.iter().any(|function| function.has_string_attribute("use-sample-profile"));

@@ -191,6 +191,18 @@ impl Ir {
         unsafe { CStr::from_ptr(LLVMGetTarget(self.module)) }.to_string_lossy().into_owned()
     }
 
+    pub fn source(&self) -> String {
+        // SAFETY: the module is live and owns the string.
+        String::from_utf8_lossy(unsafe { borrowed(|length| LLVMGetSourceFileName(self.module, length)) }).into_owned()
+    }
+
+    /// Diagnostics about the module start with its name, which for clang is that of the source.
+    pub fn name_after_source(&self) {
+        let source = self.source();
+        // SAFETY: the module is live, and copies the string.
+        unsafe { LLVMSetModuleIdentifier(self.module, source.as_ptr().cast(), source.len()) };
+    }
+
     pub fn assembly(&self) -> String {
         // SAFETY: the module is live and owns the string.
         String::from_utf8_lossy(unsafe { borrowed(|length| LLVMGetModuleInlineAsm(self.module, length)) }).into_owned()

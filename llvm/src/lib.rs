@@ -25,6 +25,7 @@ mod program;
 mod read;
 mod restore;
 mod run;
+mod sanitizers;
 mod settings;
 mod shim;
 mod trails;

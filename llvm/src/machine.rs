@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use cxx::UniquePtr;
 use llvm_sys::target_machine::LLVMGetDefaultTargetTriple;
-use optd_jobs::{Constants, Emit, Failure, Fallback, Inlinable, Level, Lto, Options, Relocation, Step};
+use optd_jobs::{Constants, Emit, Failure, Fallback, Inlinable, Level, Lto, Options, Profile, Relocation, Step};
 use optd_passes::{Polyhedral, Uniformity};
 use rustc_hash::FxHashMap;
 
@@ -23,6 +23,7 @@ pub struct Machine {
     /// The top-level passes of its pipeline, as LLVM prints them.
     passes: Vec<String>,
     pub is_gpu: bool,
+    has_profile: bool,
     prelink: Prelink,
     fates: Result<Vec<Fate>, Fallback>,
 }
@@ -67,9 +68,9 @@ impl Machines {
     /// would retain the symbols of later modules that come to lie there.
     pub fn for_piece(&mut self, ir: &Ir, options: &Options) -> Result<Rc<Machine>, Failure> {
         let retains = ir.globals().any(|global| global.name() == b"llvm.used");
+        let shared = self.for_module(ir, options)?;
         // GlobalISel's selector lives in the subtarget, and would keep a debug location that dies with this module.
-        let uses_global_isel = options.level == Level::O0 && !ir.triple().starts_with("x86_64");
-        if retains || uses_global_isel { Self::unshared(ir, options) } else { self.for_module(ir, options) }
+        if retains || shim::uses_global_isel(&shared.native) { Self::unshared(ir, options) } else { Ok(shared) }
     }
 
     /// For generating the code of any target. Some keep state in the machine: NVPTX numbers its calls there.
@@ -135,6 +136,9 @@ fn machine_options(ir: &Ir, options: &Options) -> MachineOptions {
         },
         postlink: options.postlink,
         pipeline: options.passes.clone().unwrap_or_default(),
+        tune_for_lldb: options.tune_for_lldb,
+        // It shapes the pipeline. The pass that would open it has run before the input was read.
+        profile: if options.profile == Some(Profile::Ir) { "applied".into() } else { String::new() },
         triple,
     }
 }
@@ -160,7 +164,8 @@ impl Machine {
             true => pipeline::classify,
             false => pipeline::classify_given,
         };
-        Ok(Self { native, fates: classify(&passes), passes, is_gpu: is_gpu(&options.triple), prelink: options.prelink })
+        let (is_gpu, has_profile) = (is_gpu(&options.triple), !options.profile.is_empty());
+        Ok(Self { native, fates: classify(&passes), passes, is_gpu, has_profile, prelink: options.prelink })
     }
 
     pub fn native(&self) -> &shim::Machine {
@@ -189,14 +194,29 @@ impl Machine {
         clock::passes(|| shim::run_pipeline(&self.native, module, shadowed, stretch));
     }
 
+    /// Runs the pipeline until it has read the profile at `path`.
+    pub fn apply_profile(ir: &mut Ir, options: &Options, path: &str) -> Result<(), Failure> {
+        let machine = Self::new(&MachineOptions { profile: path.into(), ..machine_options(ir, options) })?;
+        let end = pipeline::applying_profile(&machine.passes).end;
+        machine.run(ir, &(0..machine.passes.len()).map(|index| index < end).collect::<Vec<_>>());
+        Ok(())
+    }
+
+    /// Runs the wanted passes, but for those that [`Self::apply_profile`] alone may run.
+    fn run_where(&self, ir: &mut Ir, is_wanted: impl Fn(&str) -> bool) {
+        let applied = pipeline::applying_profile(&self.passes);
+        let is_due =
+            |(pass, index): (&String, usize)| is_wanted(pass) && !(self.has_profile && applied.contains(&index));
+        self.run(ir, &self.passes.iter().zip(0..).map(is_due).collect::<Vec<_>>());
+    }
+
     pub fn run_all(&self, ir: &mut Ir) {
-        self.run(ir, &vec![true; self.passes.len()]);
+        self.run_where(ir, |_| true);
     }
 
     /// For an unsplit group. By now the functions that its input defines elsewhere look like a library's.
     pub fn run_unsplit(&self, ir: &mut Ir, options: &Options) {
-        let is_wanted = |pass: &String| options.passes.is_some() || pipeline::name(pass) != "inferattrs";
-        self.run(ir, &self.passes.iter().map(is_wanted).collect::<Vec<_>>());
+        self.run_where(ir, |pass| options.passes.is_some() || pipeline::name(pass) != "inferattrs");
     }
 
     /// Repeats on a joined module the passes that did less for seeing one function at a time.

@@ -3,6 +3,8 @@
 //! Function and loop passes need no decision: they run in the step where LLVM put them. Each module and
 //! call-graph pass must be listed here, since it could rely on seeing the whole module.
 
+use std::ops::Range;
+
 use optd_jobs::{Fallback, Reason, Step};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +47,12 @@ pub fn classify(passes: &[String]) -> Result<Vec<Fate>, Fallback> {
     let mut fates = Vec::with_capacity(passes.len());
     // ThinLTO leaves coroutines whole until the link.
     let lowers_coroutines = passes.iter().any(|pass| ends_coroutines(name(pass)));
-    for pass in passes {
+    let applied = applying_profile(passes);
+    for (index, pass) in passes.iter().enumerate() {
+        if applied.contains(&index) {
+            fates.push(Fate::Replaced);
+            continue;
+        }
         let first = name(pass);
         if matches!(first, "ipsccp" | "always-inline") {
             step = step.max(Step::Simplify);
@@ -61,6 +68,14 @@ pub fn classify(passes: &[String]) -> Result<Vec<Fate>, Fallback> {
         }
     }
     Ok(fates)
+}
+
+/// The top-level passes that a profile adds: from the early inliner, which decides where the counters are, to the last
+/// that needs the file. Empty if there are none.
+pub fn applying_profile(passes: &[String]) -> Range<usize> {
+    let last = |wanted: &str, before: usize| passes[..before].iter().rposition(|pass| name(pass) == wanted);
+    let end = last("pgo-force-function-attrs", passes.len()).map_or(0, |last| last + 1);
+    last("cgscc", end).unwrap_or(end)..end
 }
 
 /// The same for the pipeline of full LTO.

@@ -11,7 +11,7 @@ use crate::input::{self, Verify};
 use crate::instrumentation::Expected;
 use crate::ir::Ir;
 use crate::machine::{Machine, Machines, acts_as_opt, is_gpu};
-use crate::{bitcode, blocks, flags, lto, shim};
+use crate::{bitcode, blocks, flags, lto, sanitizers, shim};
 
 const ALL_OPTNONE: &str = "every function is marked optnone, so nothing gets optimized; \
     write the IR with `clang -O2 -Xclang -disable-llvm-passes -emit-llvm -c`";
@@ -43,7 +43,7 @@ pub fn read(
         if let Ok(split) = &mut module.split
             && !may_have_broken_debug_info(split)
         {
-            if share.index == 0 && !shim::has_debug_info(ir.native()) {
+            if share.index == 0 && !shim::has_debug_info(ir.native()) && blocks::tell_all(options) {
                 split.blocks = bitcode::scan(input).and_then(|scan| blocks::of(scan, &ir, options));
             }
             return Ok((if is_shared { Reading::Share(module) } else { Reading::Whole(module) }, ir));
@@ -99,6 +99,7 @@ fn describe(
     lto::forget_kind(ir, options);
     let machine = machines.for_module(ir, options)?;
     let is_loaded = input::evaluate_constructors(ir, options);
+    sanitizers::mark_input(ir, options);
     let mut warnings = ir.take_diagnostics()?;
 
     let functions: Vec<_> = ir.globals().filter(|global| global.has_body()).collect();
@@ -134,7 +135,7 @@ fn check_suitable(ir: &Ir, options: &Options) -> Result<(), Fallback> {
             format!("{} is neither x86-64 or AArch64 ELF nor a GPU", ir.triple()),
         ));
     }
-    if ir.has_flag("ProfileSummary") || ir.has_flag("CSProfileSummary") {
+    if ir.has_flag("ProfileSummary") && options.profile.is_none() || ir.has_flag("CSProfileSummary") {
         return Err(Fallback::new(Reason::Profile, "the module carries a profile"));
     }
     if acts_as_opt(options) { Ok(()) } else { lto::check_tests_no_types(ir) }
@@ -157,7 +158,8 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, selection: Option<Select
     let mut shadowed = shim::shadowed_library_functions(ir.native());
     shadowed.sort_unstable();
 
-    let catalog = Catalog::open(ir, options.level != Level::O0 && options.prelink.is_none() && !options.postlink)?;
+    let tracks_assignments = options.level != Level::O0 && options.prelink.is_none() && !options.postlink;
+    let catalog = Catalog::open(ir, tracks_assignments, options.split_dwarf.is_some())?;
     let mut describer = Describer::of_module(ir.globals(), catalog.as_ref());
     describer.hoists = options.level != Level::O0 && options.passes.is_none() && !machine.is_gpu;
     let (symbols, refusals) = (describer.symbols(selection)?, describer.refusals);
@@ -185,6 +187,7 @@ fn split(ir: &Ir, machine: &Machine, options: &Options, selection: Option<Select
             shadowed,
         },
         notes: module_blob(shim::encode_notes(ir.native()))?,
+        source: ir.source().into(),
         assembly,
         assembly_symbols,
         syntax: shim::is_splittable_target(&ir.triple()).then_some(syntax),

@@ -45,7 +45,7 @@ fn load(sibling: &Ir, bytes: &[u8]) -> Result<(Ir, Option<Selection<'static>>), 
 
 /// Encodes the bodies again, which numbers the origins as it did when the input was read.
 fn catalog<'ir>(input: &'ir Ir, selection: Option<Selection<'_>>) -> Result<Catalog<'ir>, Failure> {
-    let catalog = Catalog::open(input, false).map_err(Failure::Refused)?;
+    let catalog = Catalog::open(input, false, false).map_err(Failure::Refused)?;
     let catalog = catalog.ok_or_else(|| refused("an input has lost its debug info"))?;
     Describer::of_module(input.globals(), Some(&catalog)).symbols(selection).map_err(Failure::Refused)?;
     Ok(catalog)

@@ -12,10 +12,10 @@ use crate::global::Global;
 use crate::input::{self, Verify};
 use crate::instrumentation::{Expected, When};
 use crate::ir::Ir;
-use crate::machine::Machines;
+use crate::machine::{Machine, Machines};
 use crate::restore::build_restored;
 use crate::unit::{self, expand, refused};
-use crate::{lto, shim};
+use crate::{lto, sanitizers, shim};
 
 /// The targets that add passes of their own to those that a pipeline can name.
 const TARGETS_WITH_PASSES: [&str; 9] =
@@ -52,6 +52,7 @@ pub fn run(machines: &mut Machines, job: &AnyJob) -> Ran<Answer> {
         AnyJob::Compile(job) => answer(job, compile(machines, &job.options, &job.unit)),
         AnyJob::Join(job) => answer(job, join(machines, job)),
         AnyJob::Whole(job) => answer(job, whole(machines, job)),
+        AnyJob::ApplyProfile(job) => answer(job, apply_profile(job)),
         AnyJob::Scops(job) => {
             let ir = unit::build(&job.unit)?;
             let scops = machines.for_module(&ir, &job.options)?.scops(subject(&ir, &job.unit)?);
@@ -103,6 +104,7 @@ fn whole(machines: &mut Machines, job::Whole { options, inputs, exports, directo
     expected.add(When::BeforeOptimizing, &mut ir)?;
     machine.run_all(&mut ir);
     expected.add(When::AfterOptimizing, &mut ir)?;
+    sanitizers::add_to_module(&machine, &mut ir, options);
     if options.passes.is_some() {
         ir.verify().map_err(broken_by_passes)?;
     }
@@ -115,8 +117,19 @@ fn whole(machines: &mut Machines, job::Whole { options, inputs, exports, directo
     }
     let functions = ir.globals().filter(|_| options.structurize);
     let warnings = functions.filter_map(|function| machine.structurize(function)).collect();
+    // Pieces are compressed only once they have been merged.
+    if options.compress_debug_sections {
+        shim::compress_debug_sections(machine.native());
+    }
     let output = machine.emit(&mut ir, options.emit)?;
     compiled(&output, warnings, ir)
+}
+
+fn apply_profile(job::ApplyProfile { options, input, path }: &job::ApplyProfile) -> Ran<Compiled> {
+    let mut ir = input::load(&expand(input)?, Verify::AllButBodies)?;
+    ir.name_after_source();
+    Machine::apply_profile(&mut ir, options, path)?;
+    Ok((Compiled { output: Blob::new(ir.to_bitcode()), warnings: ir.take_diagnostics()? }, ir))
 }
 
 fn compiled(output: &[u8], mut warnings: Vec<String>, ir: Ir) -> Ran<Compiled> {
@@ -182,11 +195,13 @@ fn compile(machines: &mut Machines, options: &Options, unit: &Unit) -> Ran<Piece
     if !unit.notes.is_empty() {
         shim::sign(ir.growing(), MAKER);
     }
+    let captions =
+        sanitizers::add_to_piece(&*machines.for_module(&ir, options)?, &mut ir, options, !unit.notes.is_empty());
     let object = machines.for_piece(&ir, options)?.emit(&mut ir, Emit::Object)?;
     warnings.extend(ir.take_diagnostics()?);
 
     let emitted = subjects.iter().map(|(_, definition)| definition).chain(created.iter().flat_map(|s| &s.definition));
     let references = emitted.flat_map(|definition| &definition.references).copied();
     let references = references.filter(|reference| (reference.symbol as usize) < unit.members.len()).collect();
-    Ok((Piece { object: Blob::compressed(&object), references, warnings }, ir))
+    Ok((Piece { object: Blob::compressed(&object), references, captions, warnings }, ir))
 }

@@ -128,6 +128,7 @@ mod bridge {
         source_maps: Vec<SourceMap>,
         /// Each is one more than the number, or 0 for none.
         subprograms: Vec<u32>,
+        split_file: Vec<u8>,
         /// Empty on success.
         problem: String,
     }
@@ -225,6 +226,40 @@ mod bridge {
         prelink: Prelink,
         postlink: bool,
         pipeline: String,
+        tune_for_lldb: bool,
+        /// A path, or empty.
+        profile: String,
+    }
+
+    /// This and the next three mirror `optd_jobs::Sanitizers` and `optd_jobs::Caption`.
+    struct Sanitizing<'a> {
+        address: bool,
+        recover: bool,
+        use_after_scope: bool,
+        use_after_return: u8,
+        odr_indicators: bool,
+        thread: bool,
+        coverage_level: u8,
+        coverage: &'a [String],
+    }
+
+    enum CaptionKind {
+        Source,
+        Name,
+        Frame,
+    }
+
+    struct Caption {
+        kind: CaptionKind,
+        name: String,
+        frame: Vec<StackSlot>,
+    }
+
+    struct StackSlot {
+        offset: u64,
+        size: u64,
+        name: String,
+        lines: Vec<u32>,
     }
 
     enum SourceKind {
@@ -349,7 +384,12 @@ mod bridge {
         // debug_decode.cpp, catalog.cpp and restore.cpp
         type Catalog;
         unsafe fn name_callee(global: *mut GlobalValue, member: u32);
-        fn open_catalog(module: Pin<&mut Module>, optimizing: bool, obstacle: &mut String) -> UniquePtr<Catalog>;
+        fn open_catalog(
+            module: Pin<&mut Module>,
+            optimizing: bool,
+            splits: bool,
+            obstacle: &mut String,
+        ) -> UniquePtr<Catalog>;
         fn describe_debug_info(
             catalog: &Catalog,
             machine: &Machine,
@@ -430,6 +470,8 @@ mod bridge {
         type Machine;
         fn create_machine(options: &MachineOptions, error: &mut String) -> UniquePtr<Machine>;
         fn has_layout(module: &Module) -> bool;
+        fn uses_global_isel(machine: &Machine) -> bool;
+        fn compress_debug_sections(machine: &Machine);
         fn adopt(machine: &Machine, module: Pin<&mut Module>);
         fn emit_code(
             machine: &Machine,
@@ -440,6 +482,17 @@ mod bridge {
         ) -> bool;
         fn describe_pipeline(machine: &Machine, error: &mut String) -> Vec<String>;
         fn run_pipeline(machine: &Machine, module: Pin<&mut Module>, shadowed: &[String], wanted: &Stretch<'_>);
+
+        // sanitizers.cpp
+        fn mark_constructors(module: Pin<&mut Module>);
+        fn sanitize_module(machine: &Machine, module: Pin<&mut Module>, wanted: &Sanitizing);
+        fn sanitize_piece(
+            machine: &Machine,
+            module: Pin<&mut Module>,
+            shadowed: &[String],
+            wanted: &Sanitizing,
+            has_notes: bool,
+        ) -> Vec<Caption>;
 
         // flags.cpp, inlining.cpp, uniformity.cpp and scops.cpp
         fn set_flag(flag: &str) -> bool;

@@ -9,10 +9,10 @@ use rustc_hash::FxHashMap;
 use crate::global::Global;
 use crate::input::{self, Verify};
 use crate::ir::Ir;
-use crate::lto;
 use crate::machine::Machines;
 use crate::shim::{self, Extraction, Handle};
 use crate::unit::{expand, refused};
+use crate::{lto, sanitizers};
 
 pub fn extract(machines: &mut Machines, job: &job::Extract) -> Result<(Extracted, Ir), Failure> {
     let (options, bytes) = (&job.options, expand(&job.input)?);
@@ -24,6 +24,7 @@ pub fn extract(machines: &mut Machines, job: &job::Extract) -> Result<(Extracted
     lto::forget_kind(&ir, options);
     machines.for_module(&ir, options)?;
     input::evaluate_constructors(&mut ir, options);
+    sanitizers::mark_input(&ir, options);
     let inlines = options.passes.is_none();
     let optimizes = inlines && options.level != Level::O0;
     if optimizes {
@@ -77,8 +78,9 @@ pub fn compile(job: &job::CompileUnsplit) -> Result<(Piece, Ir), Failure> {
     }
     rename(&mut ir, &survivors, &final_names)?;
 
+    let captions = sanitizers::add_to_piece(&machine, &mut ir, &job.options, false);
     let object = Blob::compressed(&machine.emit(&mut ir, Emit::Object)?);
-    Ok((Piece { object, references, warnings: ir.take_diagnostics()? }, ir))
+    Ok((Piece { object, references, captions, warnings: ir.take_diagnostics()? }, ir))
 }
 
 /// Gives the members their names in the program. A coroutine keeps its own for now, since splitting it puts that into

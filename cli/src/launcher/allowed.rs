@@ -52,16 +52,16 @@ const ALONE: &[&str] = &[
     "-debug-info-kind=*", "-dwarf-version=*", "-debug-info-macro", "-gkey-instructions", "-gno-column-info",
     "-ggnu-pubnames", "-gsimple-template-names=*", "-fdebug-compilation-dir=*", "-fdebug-prefix-map=*",
     "-fcoverage-compilation-dir=*", "-fcoverage-prefix-map=*",
-    // The checks that the front end inserts by itself. `plan.rs` reads which sanitizers there are.
-    "-fsanitize-recover=*", "-fsanitize-trap=*", "-fsanitize-merge=*", "-fsanitize-ignorelist=*", "-fdepfile-entry=*",
+    // The checks that the front end inserts by itself. `sanitizers.rs` reads the other options of that family.
+    "-fsanitize-trap=*", "-fsanitize-merge=*", "-fsanitize-ignorelist=*", "-fdepfile-entry=*",
     "-fsanitize-system-ignorelist=*", "-fsanitize-minimal-runtime", "-fsanitize-undefined-strip-path-components=*",
-    "-fno-sanitize-memory-param-retval", "-fno-sanitize-address-use-odr-indicator",
+    "-fno-sanitize-memory-param-retval", "-fsanitize-address-poison-custom-array-cookie",
     // Only releases before 22 have these.
     "-menable-unsafe-fp-math", "-mdisable-tail-calls", "-fopenmp-target-new-runtime", "-opaque-pointers",
     "-no-opaque-pointers", "-fuse-ctor-homing", "-fcoroutines-ts", "-fcxx-modules",
     "-fallow-half-arguments-and-returns",
     // These do reach the back end, and ask for what optd's does anyway.
-    "-debugger-tuning=gdb", "-mnoexecstack",
+    "-mnoexecstack",
 ];
 
 /// Options whose value is the next argument.
@@ -75,17 +75,6 @@ const WITH_VALUE: &[&str] = &[
     // Only releases before 22 write these as two arguments.
     "-fvisibility", "-ftemplate-depth", "-fconstexpr-depth", "-fconstexpr-steps", "-fbracket-depth",
     "-fmacro-backtrace-limit", "-ftemplate-backtrace-limit", "-fconstexpr-backtrace-limit",
-];
-
-/// The sanitizers that no pass of LLVM's has a part in.
-#[rustfmt::skip]
-pub const SANITIZERS: &[&str] = &[
-    "alignment", "array-bounds", "bool", "builtin", "enum", "float-cast-overflow", "float-divide-by-zero", "function",
-    "implicit-bitfield-conversion", "implicit-integer-sign-change", "implicit-signed-integer-truncation",
-    "implicit-unsigned-integer-truncation", "integer-divide-by-zero", "leak", "nonnull-attribute", "null",
-    "nullability-arg", "nullability-assign", "nullability-return", "object-size", "pointer-overflow", "return",
-    "returns-nonnull-attribute", "shift-base", "shift-exponent", "signed-integer-overflow", "unreachable",
-    "unsigned-integer-overflow", "unsigned-shift-base", "vla-bound", "vptr",
 ];
 
 /// How many arguments follow an option that is on the list.

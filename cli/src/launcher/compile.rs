@@ -4,7 +4,7 @@
 //! what cancels the daemon's work.
 
 use std::os::unix::ffi::OsStringExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::Instant;
 
@@ -14,7 +14,7 @@ use optd_daemon::files;
 use optd_daemon::instance::{self, Instance};
 use optd_daemon::protocol::{Request, Response};
 use optd_daemon::text::PathText;
-use optd_engine::{Built, Facts, Input, Stamp};
+use optd_engine::{BuildError, Built, Facts, Input, Limits, Stamp};
 use optd_jobs::Blob;
 
 use super::memory::Memory;
@@ -44,14 +44,18 @@ impl Finished {
     }
 }
 
+/// Front ends and workers share the machine, so that together they do not oversubscribe it.
+fn borrow_core(instance: &Instance, memory: &Memory) -> Result<impl Sized + use<>, Refusal> {
+    connect(instance, memory)?.borrow_core().map_err(|error| Reason::Daemon.because(error))
+}
+
 pub fn run_front_end(instance: &Instance, memory: &Memory, command: &mut Command) -> Result<Output, Refusal> {
-    // Front ends and workers share the machine, so that together they do not oversubscribe it.
-    let _core = connect(instance, memory)?.borrow_core().map_err(|error| Reason::Daemon.because(error))?;
+    let _core = borrow_core(instance, memory)?;
     command.output().map_err(|error| Reason::FrontEndCrash.because(error))
 }
 
 pub fn finish(instance: &Instance, memory: &Memory, plan: Plan, front_end: Output) -> Result<Finished, Refusal> {
-    let Plan { options, source, object, mut diagnostics, .. } = plan;
+    let Plan { options, source, object, split_output, profile, mut diagnostics, .. } = plan;
     diagnostics.extend(front_end.stderr);
     match front_end.status.code() {
         Some(0) => {}
@@ -66,12 +70,17 @@ pub fn finish(instance: &Instance, memory: &Memory, plan: Plan, front_end: Outpu
         _ => return Err(Reason::FrontEndCrash.because(front_end.status)),
     }
 
+    let mut bitcode = Blob::new(front_end.stdout);
+    if let Some(profile) = profile {
+        let _core = borrow_core(instance, memory)?;
+        bitcode = profile.apply(worker(instance)?, &options, bitcode, &mut diagnostics)?;
+    }
     let request = optd_engine::Request {
         // One source can be built into several objects, each with a history of its own.
         file: files::identify(&object),
         aliases: vec![files::identify(&source)],
         directory: std::env::current_dir().unwrap_or_else(|_| "/".into()).into_os_string().into_vec(),
-        inputs: vec![Input::new(source.shown(), Blob::new(front_end.stdout))],
+        inputs: vec![Input::new(source.shown(), bitcode)],
         exports: None,
         options,
         strict: false,
@@ -80,6 +89,9 @@ pub fn finish(instance: &Instance, memory: &Memory, plan: Plan, front_end: Outpu
     };
     let request = Request::from(request);
     let built = match connect(instance, memory)?.ask(&request).map_err(|error| Reason::Daemon.because(error))? {
+        Response::Built(Err(BuildError::Strict(fallback))) => {
+            return Err(Reason::Unsplittable.because(format!("-gsplit-dwarf, and {fallback}")));
+        }
         Response::Built(built) => built.map_err(|error| {
             on_demand::other_abi(&error).unwrap_or_else(|| Reason::BackEndDiagnostic.because(error))
         })?,
@@ -89,8 +101,11 @@ pub fn finish(instance: &Instance, memory: &Memory, plan: Plan, front_end: Outpu
     if let Some(warning) = built.warnings.first() {
         return Err(Reason::BackEndDiagnostic.because(warning));
     }
-    files::replace(&object, &built.output)
-        .map_err(|error| Reason::Output.because(format!("{}: {error}", object.display())))?;
+    let (code, dwo) = built.output.split_at(built.object_sizes.first().map_or(0, |&size| size.min(built.output.len())));
+    // A build system takes the object for the sign that both are there.
+    for (path, bytes) in split_output.iter().map(|path| (path, dwo)).chain([(&object, code)]) {
+        files::replace(path, bytes).map_err(|error| Reason::Output.because(format!("{}: {error}", path.display())))?;
+    }
     Ok(Finished::built(instance, memory, &source, built, diagnostics))
 }
 
@@ -124,16 +139,24 @@ pub fn connect(instance: &Instance, memory: &Memory) -> Result<Client, Refusal> 
     }
 }
 
+fn worker_program() -> Result<PathBuf, Refusal> {
+    instance::program("optd-worker").map_err(|error| Reason::Daemon.because(error))
+}
+
+/// What it takes to start a worker here.
+fn worker(instance: &Instance) -> Result<(PathBuf, Limits), Refusal> {
+    let config = Config::load(&instance.config).map_err(|error| Reason::Daemon.because(error))?;
+    Ok((worker_program()?, config.resources.limits))
+}
+
 /// The version of the LLVM that workers load. Only a worker can tell, since this process must not load it.
 pub fn llvm_version(instance: &Instance, memory: &Memory) -> Result<String, Refusal> {
-    let worker = instance::program("optd-worker").map_err(|error| Reason::Daemon.because(error))?;
-    let question = ("LLVM version", Stamp::of(&worker));
+    let question = ("LLVM version", Stamp::of(&worker_program()?));
     if let Some(version) = memory.recall(&question) {
         return Ok(version);
     }
-    let config = Config::load(&instance.config).map_err(|error| Reason::Daemon.because(error))?;
-    let version =
-        optd_engine::probe_worker(&worker, config.resources.limits).map_err(|error| Reason::Daemon.because(error))?;
+    let (program, limits) = worker(instance)?;
+    let version = optd_engine::probe_worker(&program, limits).map_err(|error| Reason::Daemon.because(error))?;
     memory.remember(&question, &version);
     Ok(version)
 }

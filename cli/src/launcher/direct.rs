@@ -15,9 +15,9 @@ use serde::{Deserialize, Serialize};
 
 use super::compiler::Compiler;
 use super::driver::{self, Answer};
-use super::plan::{FRONT_END_ONLY, is_stream};
-use super::record;
+use super::plan::{FRONT_END_ONLY, SPLIT_FILE, is_stream};
 use super::triage::Arguments;
+use super::{profile, record};
 
 const LOG: &str = "CC_PRINT_OPTIONS";
 const LOG_HEADING: &[u8] = b"[Logging clang options]\n (in-process)\n";
@@ -49,6 +49,11 @@ fn records_command(job: &[OsString]) -> bool {
     [record::OPTION, record::SECTION_OPTION].iter().any(|option| !values(job, option).is_empty())
 }
 
+/// The name of a `.dwo` file follows from `-o`, and a profile needs other options for the front end.
+fn needs_own_command(job: &[OsString]) -> bool {
+    job.iter().any(|word| word == SPLIT_FILE || word.as_encoded_bytes().starts_with(profile::PATH.as_bytes()))
+}
+
 fn stamp(folder: &Path) -> String {
     Digest::of(&Stamp::of(folder)).to_string()
 }
@@ -65,6 +70,7 @@ impl Precedent {
             && resolved.output() == Some(object)
             && values(job, "-o") == [object]
             && !records_command(job)
+            && !needs_own_command(job)
             && !FORWARDING.iter().any(|start| arguments.has(start));
         let writes_dependencies = !values(job, DEPENDENCY_FILE).is_empty();
         let config_folder = program.parent().filter(|_| is_plain)?;

@@ -18,9 +18,11 @@ mod link;
 mod memory;
 mod on_demand;
 mod plan;
+mod profile;
 mod record;
 pub mod refusal;
 pub mod release;
+mod sanitizers;
 mod triage;
 
 use std::ffi::OsString;

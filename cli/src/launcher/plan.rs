@@ -6,14 +6,17 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use optd_jobs::{Emit, Gvn, Level, Lto, Options, Relocation, polly_option};
+use optd_jobs::{Emit, Gvn, Level, Lto, Options, Profile, Relocation, SplitDwarf, polly_option};
 
-use super::allowed;
 use super::driver::Answer;
 use super::refusal::{self, Reason, Refusal};
 use super::release::Release;
+use super::sanitizers::SanitizerOptions;
+use super::{allowed, profile};
 
 const ALIGN_LOOPS: &str = "-falign-loops=";
+pub const SPLIT_FILE: &str = "-split-dwarf-file";
+const SPLIT_OUTPUT: &str = "-split-dwarf-output";
 const LANGUAGES: [&str; 4] = ["c", "c++", "cpp-output", "c++-cpp-output"];
 /// The last action on the line is the one that counts. Jobs never see the order of uses, which takes a while to write.
 pub const FRONT_END_ONLY: [&str; 3] = ["-emit-llvm-bc", "-no-emit-llvm-uselists", "-disable-llvm-passes"];
@@ -24,6 +27,9 @@ pub struct Plan {
     pub options: Options,
     pub source: PathBuf,
     pub object: PathBuf,
+    /// The `.dwo` file, unless its sections stay in the object.
+    pub split_output: Option<PathBuf>,
+    pub profile: Option<profile::Use>,
     /// What the driver had to say.
     pub diagnostics: Vec<u8>,
 }
@@ -54,15 +60,32 @@ impl Plan {
 
         let mut front_end = Command::new(program);
         front_end.arg(mode).args(flags);
-        front_end.args(FRONT_END_ONLY).args(["-o", "-"]).args([dash_x, language, source]);
-        Ok(Self { front_end, options, source: source.into(), object: object.into(), diagnostics })
+        front_end.args(FRONT_END_ONLY);
+        let profile = (options.profile == Some(Profile::Ir)).then(|| profile::Use::new(flags)).transpose()?;
+        if profile.is_some() {
+            // The early passes must shape the blocks exactly as they did in the instrumented build.
+            front_end.arg("-emit-llvm-uselists");
+        }
+        front_end.args(["-o", "-"]).args([dash_x, language, source]);
+        let split_output = flags.windows(2).rfind(|pair| pair[0] == SPLIT_OUTPUT).map(|pair| PathBuf::from(&pair[1]));
+        Ok(Self {
+            front_end,
+            options,
+            source: source.into(),
+            object: object.into(),
+            split_output,
+            profile,
+            diagnostics,
+        })
     }
 }
 
 /// `--coverage` and its like bring other options with them, which would make poor explanations.
 fn root_cause(flags: &[OsString], refusal: Refusal) -> Refusal {
     let named = |flag: &OsString| Some(refusal::family(flag.to_str()?)?.because(flag.display()));
-    let named = |flag| named(flag).filter(|it: &Refusal| it.reason != Reason::Sanitizer || it.detail == refusal.detail);
+    // optd takes some options of the other families.
+    let is_never_taken = |it: &Refusal| !refusal::is_left_to_driver(&it.detail);
+    let named = |flag| named(flag).filter(|it: &Refusal| is_never_taken(it) || it.detail == refusal.detail);
     flags.iter().find_map(named).filter(|_| refusal.reason == Reason::Option).unwrap_or(refusal)
 }
 
@@ -77,7 +100,8 @@ fn read_options(flags: &[OsString], release: Release) -> Result<Options, Refusal
     let off = Some(false);
     let mut options = Options { level: Level::O0, vectorize_loops: off, vectorize_slp: off, ..Options::default() };
     (options.older_clang, options.omit_address_table) = (release.older(), true);
-    let (mut emit, mut features) = (None, Vec::new());
+    let (mut emit, mut features, mut sanitizers, mut has_dwarf_5) =
+        (None, Vec::new(), SanitizerOptions::default(), false);
     // Since release 16 an option turns it off.
     let mut relaxes = release.older().is_none_or(|release| release >= 16);
 
@@ -123,7 +147,18 @@ fn read_options(flags: &[OsString], release: Release) -> Result<Options, Refusal
                 option if read_llvm_option(&option, &mut options) => {}
                 other => return unsupported(&other),
             },
-            other if other.starts_with("-fsanitize=") => check_sanitizers(other, release)?,
+            SPLIT_FILE => (_, options.split_dwarf) = (value(), options.split_dwarf.or(Some(SplitDwarf::Single))),
+            SPLIT_OUTPUT => (_, options.split_dwarf) = (value(), Some(SplitDwarf::Apart)),
+            "-dwarf-version=5" => has_dwarf_5 = true,
+            "--compress-debug-sections=zlib" => options.compress_debug_sections = true,
+            "--compress-debug-sections=none" => options.compress_debug_sections = false,
+            "-debugger-tuning=gdb" => options.tune_for_lldb = false,
+            "-debugger-tuning=lldb" => options.tune_for_lldb = true,
+            // An older clang's counters belong to the blocks that its own passes leave.
+            "-fprofile-instrument-use=llvm" if release.older().is_none() => options.profile = Some(Profile::Ir),
+            "-fprofile-instrument-use=clang" => options.profile = Some(Profile::FrontEnd),
+            other if other.starts_with(profile::PATH) && release.older().is_none() => {}
+            other if sanitizers.read(other, release)? => {}
             other if other.starts_with(ALIGN_LOOPS) => match other[ALIGN_LOOPS.len()..].parse::<u32>() {
                 Ok(bytes) if bytes == 0 || bytes.is_power_of_two() => options.loop_alignment = bytes,
                 _ => return Err(Reason::Option.because(other)),
@@ -152,8 +187,15 @@ fn read_options(flags: &[OsString], release: Release) -> Result<Options, Refusal
     if !relaxes {
         return Err(Reason::Option.because("-mrelax-relocations=no"));
     }
-    // The linker's LTO decides these.
-    options.omit_address_table &= options.prelink.is_none();
+    options.sanitizers = sanitizers.finish()?;
+    if options.split_dwarf.is_some() && !has_dwarf_5 {
+        return Err(Reason::SideFile.because("-gsplit-dwarf before DWARF 5"));
+    }
+    if options.prelink.is_some() {
+        check_prelink(&options)?;
+        // The linker's LTO decides these.
+        (options.omit_address_table, options.compress_debug_sections, options.tune_for_lldb) = Default::default();
+    }
     // clang ignores these in silence at such levels, where optd would warn.
     options.polly &= options.level.runs_polly();
     if !options.level.runs_gvn() {
@@ -163,11 +205,13 @@ fn read_options(flags: &[OsString], release: Release) -> Result<Options, Refusal
     Ok(options)
 }
 
-/// A sanitizer's runtime belongs to its own release.
-fn check_sanitizers(option: &str, release: Release) -> Result<(), Refusal> {
-    let is_refused = |name: &&str| release.older().is_some() || !allowed::SANITIZERS.contains(name);
-    let refused = option.split([',', '=']).skip(1).find(is_refused);
-    refused.map_or(Ok(()), |name| Err(Reason::Sanitizer.because(format!("-fsanitize={name}"))))
+fn check_prelink(options: &Options) -> Result<(), Refusal> {
+    match options {
+        Options { sanitizers: Some(_), .. } => Err(Reason::Sanitizer.because("-fsanitize with -flto")),
+        Options { profile: Some(_), .. } => Err(Reason::Profile.because("-fprofile-use with -flto")),
+        Options { split_dwarf: Some(_), .. } => Err(Reason::SideFile.because("-gsplit-dwarf with -flto")),
+        _ => Ok(()),
+    }
 }
 
 /// False for an option that optd has no counterpart of.

@@ -86,10 +86,13 @@ impl Reason {
             Self::Lto => {
                 "optd cannot do this part of LTO, such as whole-program devirtualization; drop it while you edit"
             }
-            Self::Sanitizer => "optd takes only the checks of -fsanitize=undefined, and only from its own LLVM's clang",
-            Self::Coverage | Self::Profile => "optd does not instrument code or read profiles",
+            Self::Sanitizer => {
+                "optd takes address, undefined, thread, leak and fuzzer, from clang 22 and without -flto"
+            }
+            Self::Coverage => "optd does not instrument code for coverage reports",
+            Self::Profile => "optd makes no profiles, and uses instrumented ones only from clang 22 and without -flto",
             Self::OlderAbi => "a newer clang lets optd compile this file too",
-            Self::SideFile => "optd writes only the object and the dependency file; drop the option while you edit",
+            Self::SideFile => "optd does not write this file; drop the option while you edit",
             Self::Option => "optd cannot honour what this option tells LLVM; drop it while you edit",
             Self::Target => "optd-cc compiles for x86-64 and AArch64 Linux",
             Self::SeveralJobs => "compile one source per command, with clang's own assembler",
@@ -108,7 +111,7 @@ impl Reason {
                 "link with lld, GNU ld, gold or mold, and name bitcode on the command line, not in a script"
             }
             Self::LinkFailed => "a link that fails is run again without optd, to be sure that optd is not the cause",
-            Self::Unsplittable => "compile the file that the detail names without -flto",
+            Self::Unsplittable => "compile the file that the detail names without -flto or -gsplit-dwarf",
             Self::Rustc => "optd-cc cannot speed rustc up; unset RUSTC_WRAPPER, and run `optd cargo build --release`",
             Self::Cargo => "`optd cargo` needs another toolchain or target for that, and runs plain cargo until then",
         })
@@ -149,7 +152,7 @@ const FAMILIES: [(Reason, &[&str]); 5] = [
             "--save-temps",
             "-fstack-usage",
             "-stack-usage-file",
-            "-split-dwarf-",
+            "-fsplit-dwarf-inlining",
             "-ftime-trace",
             "-opt-record-",
             "-serialize-diagnostic",
@@ -157,6 +160,14 @@ const FAMILIES: [(Reason, &[&str]); 5] = [
         ],
     ),
 ];
+
+/// Whether only the driver can tell if optd takes an option of these families: it knows which sanitizers a name stands for,
+/// and what kind of profile a file holds.
+pub fn is_left_to_driver(option: &str) -> bool {
+    let starts =
+        ["-fsanitize", "-fprofile-use", "-fprofile-instr-use", "-fprofile-instrument-use", "-fprofile-correction"];
+    starts.iter().any(|start| option.starts_with(start))
+}
 
 /// The reason that an option belongs to, if it has one of its own.
 pub fn family(option: &str) -> Option<Reason> {

@@ -66,9 +66,8 @@ impl Arguments {
             Some("-O0") => return Err(Reason::Unoptimized.because("-O0")),
             Some(_) => {}
         }
-        // The driver knows which sanitizers a name stands for.
-        let refused = self.words().filter_map(|word| Some((refusal::family(word)?, word)));
-        let mut refused = refused.filter(|(reason, _)| *reason != Reason::Sanitizer);
+        let words = self.words().filter(|word| !refusal::is_left_to_driver(word));
+        let mut refused = words.filter_map(|word| Some((refusal::family(word)?, word)));
         refused.find(|(_, word)| !self.may_cancel(word)).map_or(Ok(()), |(reason, word)| Err(reason.because(word)))
     }
 

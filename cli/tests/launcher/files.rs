@@ -88,10 +88,8 @@ fn side_files_are_written_every_time() {
     assert_eq!(project.like_clang("-O2 -MJ a.json -c a.c", &["a.json"]), "side-file");
     for folder in ["x", "y"] {
         let [object, dwo] = ["o", "dwo"].map(|extension| format!("{folder}/a.{extension}"));
-        assert_eq!(
-            project.like_clang(&format!("-O2 -g -gsplit-dwarf -c a.c -o {object}"), &[&object, &dwo]),
-            "side-file"
-        );
+        project.rebuilt(&format!("-O2 -g -gsplit-dwarf -c a.c -o {object}"));
+        assert!(project.shell(&format!("llvm-dwarfdump-22 {object}")).contains(&dwo) && project.path(dwo).exists());
         assert_eq!(project.like_clang(&format!("-O2 --coverage -c a.c -o {object}"), &[&object]), "coverage");
     }
 

@@ -7,8 +7,20 @@ use optd_harness::run;
 
 use crate::Project;
 
+/// A script, and what it prints if all went well.
+///
+/// `_port` leaves out the tests that need readline, and with them the C modules. So attrib.lua, which loads those against the
+/// program's exported functions, also runs by itself.
+pub const LUA_SUITE: (&str, &str) =
+    ("cd testes; make -C libs CC=clang-22; $PROGRAM attrib.lua; $PROGRAM -e _port=true all.lua", "final OK !!!");
+pub const ZSTD_SUITE: (&str, &str) = (
+    "cd tests; clang-22 -O2 -I../programs ../programs/datagen.c datagencli.c -o datagen
+        ZSTD_BIN=$PROGRAM DATAGEN_BIN=$PWD/datagen sh playTests.sh",
+    "Skipping large data tests",
+);
+
 /// clang's build must export at least `exports` symbols, or comparing them would prove little.
-fn check(application: &'static Application, exports: usize, suite: &str, passed: &str) {
+fn check(application: &'static Application, exports: usize, (suite, passed): (&str, &str)) {
     let Some(tree) = Tree::unpack(Project::new().0, application) else { return };
     for way in [Way::Optd, Way::Full] {
         tree.compile_all(way);
@@ -30,18 +42,13 @@ fn check(application: &'static Application, exports: usize, suite: &str, passed:
 #[test]
 #[ignore = "downloads and builds a project; ./dev soak runs it"]
 fn lua() {
-    // `_port` leaves out the tests that need readline, and with them the C modules. So attrib.lua, which loads those
-    // against the program's exported functions, also runs by itself.
-    let suite = "cd testes; make -C libs CC=clang-22; $PROGRAM attrib.lua; $PROGRAM -e _port=true all.lua";
-    check(&LUA, 150, suite, "final OK !!!");
+    check(&LUA, 150, LUA_SUITE);
 }
 
 #[test]
 #[ignore = "downloads and builds a project; ./dev soak runs it"]
 fn zstd() {
-    let suite = "cd tests; clang-22 -O2 -I../programs ../programs/datagen.c datagencli.c -o datagen
-        ZSTD_BIN=$PROGRAM DATAGEN_BIN=$PWD/datagen sh playTests.sh";
-    check(&ZSTD, 0, suite, "Skipping large data tests");
+    check(&ZSTD, 0, ZSTD_SUITE);
 }
 
 #[test]
@@ -49,5 +56,5 @@ fn zstd() {
 fn glslang() {
     let suite = "clang++-22 -w -I. StandAlone/spirv-remap.cpp SPIRV/{SPVRemapper,doc}.cpp -o spirv-remap
         cd Test; bash runtests localResults $PROGRAM ../spirv-remap";
-    check(&GLSLANG, 0, suite, "Tests Succeeded.");
+    check(&GLSLANG, 0, (suite, "Tests Succeeded."));
 }

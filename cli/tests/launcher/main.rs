@@ -3,6 +3,7 @@
 mod build_systems;
 mod cargo;
 mod daemon;
+mod debug_formats;
 mod dependencies;
 mod diagnostics;
 mod direct;
@@ -14,11 +15,13 @@ mod modes;
 mod older;
 mod options;
 mod prelink;
+mod profiles;
 mod programs;
 mod projects;
 mod records;
 mod reuse;
 mod sanitizers;
+mod survey;
 
 use std::fs;
 use std::ops::Deref;
@@ -106,6 +109,16 @@ impl Project {
         assert_eq!(found.0, expected.0, "{arguments}");
         assert!(found.1 == expected.1, "{arguments}: {files:?} are not what clang writes");
         self.outcome()
+    }
+
+    /// Compiles here and in a new sandbox with copies of the `inputs`, and compares the `outputs`.
+    fn assert_cold_build_is_the_same(&self, arguments: &str, inputs: &[&str], outputs: &[&str]) {
+        let cold = Self::new();
+        inputs.iter().for_each(|name| cold.write(name, self.read(name)));
+        [self, &cold].into_iter().for_each(|side| _ = side.rebuilt(arguments));
+        for name in outputs {
+            assert!(self.read(name) == cold.read(name), "{arguments}: the warm {name} differs from the cold one");
+        }
     }
 
     /// Links and runs a program, and returns its exit status.

@@ -1,10 +1,14 @@
 //! Older releases of clang: their front end, and optd's LLVM behind it.
 
+use std::path::Path;
+
 use fastrand::Rng;
-use optd_harness::programs::Program;
+use optd_harness::applications::{LUA, TINYXML, ZSTD};
+use optd_harness::lto::{Logged, Tree, Way};
 use optd_harness::{run, seeds, skip};
 
 use crate::Project;
+use crate::lto_projects::{LUA_SUITE, ZSTD_SUITE};
 
 /// Those that are installed. `./dev test` has the first two.
 fn compilers() -> Vec<String> {
@@ -144,6 +148,11 @@ fn an_lto_link_takes_the_compilers_own_bitcode() {
         let project = Project::new();
         project.write("main.c", "int answer(void); int main(void) { return answer(); }");
         for (answer, linker) in [(40, "bfd"), (41, "gold"), (42, "lld")] {
+            let link = project.shell(&format!("{compiler} -### -flto -fuse-ld={linker} main.c 2>&1 | tr -d '\"'"));
+            if link.split(' ').any(|word| word.ends_with("LLVMgold.so") && !Path::new(word).exists()) {
+                skip(&format!("{linker}, because {compiler} has no plugin for it"));
+                continue;
+            }
             project.write("b.c", format!("int answer(void) {{ return {answer}; }}"));
             for source in ["main", "b"] {
                 assert_eq!(project.through(&compiler, &format!("-O2 -flto -c {source}.c")), "prelink");
@@ -159,26 +168,19 @@ fn an_lto_link_takes_the_compilers_own_bitcode() {
 
 #[test]
 #[ignore = "builds three programs with each release; ./dev soak runs it"]
-fn real_programs_compute_what_their_compilers_builds_do() {
-    for compiler in compilers() {
-        let project = Project::new();
-        let zlib = Program::zlib(&optd_harness::programs::zlib_sources());
-        for program in [Program::lua(&project), zlib, Program::leveldb()] {
-            let compiler = compiler.replace("clang", program.compiler.trim_end_matches("-22"));
-            let build = |launcher: &str| {
-                let compile = |(index, source)| {
-                    let (mut command, object) = (project.command(launcher), format!("{launcher}-{index}.o"));
-                    run(command
-                        .arg(&compiler)
-                        .args(&program.flags)
-                        .args(["-O2", "-g", "-c", "-o", &object])
-                        .arg(source));
-                    assert!(launcher == "env" || project.outcome() == "per-function", "{}", project.last());
-                    object
-                };
-                program.results(&project, &program.sources.iter().enumerate().map(compile).collect::<Vec<_>>())
-            };
-            assert_eq!(build("optd-cc"), build("env"), "{}, {compiler}", program.name);
+fn real_programs_pass_their_own_tests() {
+    let tinyxml = ("$PROGRAM", "Fail 0\n");
+    for compiler in compilers().into_iter().chain(["clang-22".into()]) {
+        for (application, (suite, passed)) in [(&LUA, LUA_SUITE), (&ZSTD, ZSTD_SUITE), (&TINYXML, tinyxml)] {
+            let Some(mut tree) = Tree::unpack(Project::new().0, application) else { continue };
+            tree.compiler = compiler.replace("clang", application.compiler.trim_end_matches("-22"));
+            tree.compile_all(Way::OptdByFile);
+            let mut log = Logged::all(&tree.sandbox);
+            log.retain(|compile| !compile.is_per_function());
+            assert!(log.is_empty(), "{compiler}: {log:?}");
+            run(&mut tree.link(Way::OptdByFile));
+            tree.check_suite(Way::OptdByFile, suite, passed);
+            println!("{} passes with {compiler}", application.name);
         }
     }
 }

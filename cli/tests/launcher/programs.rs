@@ -93,3 +93,26 @@ fn leveldb_builds_with_cmake_and_ninja() {
         assert_eq!(project.status()["launcher"]["rebuilt"], 0);
     }
 }
+
+#[test]
+#[ignore = "builds two programs in three ways; ./dev soak runs it"]
+fn instrumented_programs_compute_what_plain_ones_do() {
+    let project = Project::new();
+    for program in [programs::Program::lua(&project), programs::Program::leveldb()] {
+        let results = |launcher: &str, flags: &str| {
+            let (compiler, own) = (program.compiler, program.flags.join(" "));
+            for (index, source) in program.sources.iter().chain([&program.workload]).enumerate() {
+                project
+                    .shell(&format!("{launcher} {compiler} -O1 {flags} {own} -c '{}' -o {index}.o", source.display()));
+                assert!(launcher == "env" || project.outcome() == "per-function", "{}", project.last());
+            }
+            project.shell(&format!("{compiler} {flags} *.o -lm -pthread -o program; rm *.o; ./program"))
+        };
+        let expected = results("env", "-fprofile-generate");
+        project.shell("llvm-profdata-22 merge *.profraw -o p.profdata; rm *.profraw");
+        let profile = "-fprofile-use=p.profdata -Werror=backend-plugin";
+        for flags in ["-g -gsplit-dwarf -fsanitize=address,undefined", "-fsanitize=thread,fuzzer-no-link", profile] {
+            assert_eq!(results("optd-cc", flags), expected, "{} {flags}", program.name);
+        }
+    }
+}

@@ -145,3 +145,26 @@ fn errors_and_warnings_of_code_generation_reach_the_user() {
     emit_ir(&sandbox, "unit.c", &[], "unit.bc");
     assert_fails(sandbox.try_optd(&["build", "unit.bc", "-o", "unit.o"]), 1, &["unit.bc", "do not"]);
 }
+
+#[test]
+fn programs_survive_sanitizers_and_split_dwarf() {
+    each(&cases(), |case| {
+        let (sandbox, source) = (sandbox(), std::fs::read_to_string(case).unwrap());
+        let parts: u32 = directive(&source, "parts").first().map_or(1, |parts| parts.parse().unwrap());
+        for flags in ["-g -gsplit-dwarf -gz -fsanitize=address,fuzzer-no-link", "-fsanitize=thread -ffunction-sections"]
+        {
+            let [ours, theirs] = ["optd-cc", "env"].map(|launcher| {
+                let own = directive(&source, "flags").join(" ");
+                let compile = format!("{launcher} {} -O2 -w {flags} {own} -c '{}'", compiler(case), case.display());
+                let objects: String = (0..parts).map(|part| format!(" {part}.o")).collect();
+                (0..parts).for_each(|part| _ = sandbox.shell(&format!("{compile} -DPART={part} -o {part}.o")));
+                sandbox
+                    .shell(&format!("clang++-22 {flags} {objects} -o program || exit 0; ./program 2>errors || echo $?"))
+            });
+            // clang instruments a function that it would otherwise have deleted, and then cannot link this one.
+            let is_unlinked = theirs.is_empty() && case.ends_with("hidden-declarations.c");
+            assert!(!ours.is_empty() && (ours == theirs || is_unlinked), "{flags}: {ours} against {theirs}");
+        }
+        assert!(sandbox.outcomes().iter().all(|outcome| outcome == "per-function"), "{:?}", sandbox.outcomes());
+    });
+}

@@ -157,7 +157,12 @@ mod tests {
         let contents = |members: [u32; 2], mentioned: [u32; 2]| {
             let members = members.map(|id| Shown { symbol: SymbolId(id), role: Role::Declared, print: 0 }).into();
             let references = mentioned.map(|member| Reference::new(member, Uses::ESCAPES)).into();
-            let piece = Piece { object: Blob::new(b"the same code".into()), references, warnings: Vec::new() };
+            let piece = Piece {
+                object: Blob::new(b"the same code".into()),
+                references,
+                captions: Vec::new(),
+                warnings: Vec::new(),
+            };
             let Contents { bytes, references } = Contents::of_code(&piece, &Manifest::plain(members));
             (bytes, references)
         };

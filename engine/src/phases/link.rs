@@ -4,6 +4,7 @@ use optd_jobs::{Blob, DebugInfo, Fallback, Kind, Linkage, Name, Piece, Reason, U
 use optd_link::{DescribedInput, Home, Merged, Partition, PlannedPiece, PlannedSymbol, Role, Scope};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::captions;
 use super::data::Data;
 use super::finish::Finished;
 use super::live::{Live, piece_edges};
@@ -43,6 +44,7 @@ impl Linked {
         graph: &Graph,
         (changes, recompiled): (&Changes, Vec<InputId>),
         sources: Sources<'_>,
+        mode: &Mode,
     ) -> Result<(), Fallback> {
         let shown = Facets::DECLARATION | Facets::NAME | Facets::HOME | Facets::LIVENESS | Facets::CODE;
         let mut stale: FxHashSet<InputId> = changes.reread.iter().copied().collect();
@@ -60,6 +62,8 @@ impl Linked {
             self.partitions.remove(&input);
             if graph.slots.contains_key(&input) {
                 let (mut partition, described) = Planner::new(&view, input, sources).plan()?;
+                partition.split_dwarf = mode.options.split_dwarf;
+                partition.compresses_debug_sections = mode.options.compress_debug_sections;
                 self.expand(&mut partition, &mut earlier)?;
                 self.partitions.insert(input, (optd_link::merge(&partition)?, described));
             }
@@ -68,11 +72,15 @@ impl Linked {
         Ok(())
     }
 
-    /// A linker gets an object for each input, so that it can say which file something is in.
+    /// A linker gets an object for each input, so that it can say which file something is in. Any `.dwo` file
+    /// comes last.
     pub fn write(&self, graph: &Graph, mode: &Mode) -> Result<Vec<Vec<u8>>, Fallback> {
         let partitions: Vec<&Merged> = graph.order.iter().map(|input| &self.partitions[input].0).collect();
         let per_object = if mode.is_link { 1 } else { partitions.len().max(1) };
-        optd_link::write_apart(&partitions.chunks(per_object).collect::<Vec<_>>(), !mode.options.omit_address_table)
+        let objects: Vec<_> = partitions.chunks(per_object).collect();
+        let mut files = optd_link::write_apart(&objects, !mode.options.omit_address_table)?;
+        files.extend(partitions.iter().filter_map(|partition| partition.dwo.clone()));
+        Ok(files)
     }
 
     fn expand(&mut self, partition: &mut Partition, earlier: &mut FxHashSet<Blob>) -> Result<(), Fallback> {
@@ -210,10 +218,15 @@ impl<'p> Planner<'p> {
             members.clone().map(|id| graph.declaration(id).is_local().then(|| self.number(id)).flatten()).collect();
         let callees = members.clone().map(|id| self.subprograms.get(&id).copied()).collect();
         let origins = manifest.origins.iter().map(|&origin| self.origin(origin)).collect::<Option<_>>();
-        let origins = origins.ok_or_else(|| split_failed("a piece has debug info that no input describes"))?;
+        let origins: Vec<_> = origins.ok_or_else(|| split_failed("a piece has debug info that no input describes"))?;
+        let maps = origins
+            .iter()
+            .map(|&(entry, map)| self.partition.debug[entry as usize].description.source_maps.get(map as usize));
+        let spelling = captions::Spelling { graph, input: self.input, manifest, source_maps: maps.collect() };
+        let captions = piece.captions.iter().map(|caption| spelling.of(caption)).collect();
         check_made_up_names(graph, self.input, members)?;
         let (object, holes) = (piece.object.clone(), manifest.holes().to_vec());
-        self.partition.pieces.push(PlannedPiece { object, role, statics, origins, callees, holes });
+        self.partition.pieces.push(PlannedPiece { object, role, statics, origins, callees, holes, captions });
         Ok(())
     }
 

@@ -23,6 +23,7 @@ pub mod join;
 pub mod link;
 pub mod unsplit;
 
+mod captions;
 pub mod input_jobs;
 pub mod jobs;
 pub mod mode;

@@ -131,7 +131,7 @@ pub struct Pieces {
 }
 
 pub fn piece_footprint(piece: &Piece) -> usize {
-    size_of::<Piece>() + piece.object.footprint() + size_of_val(&*piece.references)
+    size_of::<Piece>() + piece.object.footprint() + size_of_val(&*piece.references) + size_of_val(&*piece.captions)
 }
 
 impl Pieces {

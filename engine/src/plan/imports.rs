@@ -79,6 +79,7 @@ impl Rule<'_> {
             _ if site == Site::Own && outline.size <= self.last_call_limit(call) && self.has_one_call(callee) => {
                 return Some(Import::LastCall);
             }
+            _ if site != Site::Declined && call.uses.contains(Uses::HOT) && outline.size <= limits::HOT => limits::HOT,
             _ if form == Form::Simplified && view.withholds() && self.is_hopeless(call, outline) => return None,
             _ if outline.inlinable.is_made_so_by(call.constants) => limits::LAST_CALL,
             _ if site == Site::Declined => limits::INDIRECT,

@@ -21,6 +21,7 @@ fn module() -> Module {
     Module(Split {
         settings,
         notes: Blob::new(Vec::new()),
+        source: "".into(),
         assembly: String::new(),
         assembly_symbols: Vec::new(),
         syntax: Some(Syntax::X86),

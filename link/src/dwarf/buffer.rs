@@ -4,6 +4,7 @@ use gimli::SectionId;
 use gimli::leb128::write::Leb128;
 use object::elf;
 
+use super::error::{Result, unexpected};
 use super::load::{Kinds, SECTIONS};
 use super::tree::{Address, BASE_TYPE_WIDTH, Expression, Hole};
 use crate::model::{Identity, Object, Place, Relocation, Section, Symbol};
@@ -53,6 +54,12 @@ impl Buffer {
         self.fixed(0, 8);
     }
 
+    /// With the kind of relocation that LLVM chose.
+    pub fn operand(&mut self, address: Address, kind: u32) {
+        self.relocations.push((self.bytes.len(), Target::Operand(address, kind)));
+        self.fixed(0, 8);
+    }
+
     pub fn offset(&mut self, section: SectionId, offset: u32) {
         self.fixed(0, 4);
         self.point(self.bytes.len() - 4, section, offset);
@@ -76,10 +83,7 @@ impl Buffer {
             match hole {
                 Hole::Address(address, kind) => self.relocations.push((start + place, Target::Operand(address, kind))),
                 Hole::BaseType(id) => {
-                    for (index, byte) in self.bytes[start + place..][..BASE_TYPE_WIDTH].iter_mut().enumerate() {
-                        let more = u8::from(index + 1 < BASE_TYPE_WIDTH) << 7;
-                        *byte = (offsets[id.index()] >> (7 * index)) as u8 & 0x7f | more;
-                    }
+                    pad_number(&mut self.bytes[start + place..][..BASE_TYPE_WIDTH], offsets[id.index()].into())
                 }
             }
         }
@@ -105,6 +109,32 @@ impl Buffer {
     }
 }
 
+/// Fills `field` with a number in LEB128.
+pub fn pad_number(field: &mut [u8], number: u64) {
+    let width = field.len();
+    for (index, byte) in field.iter_mut().enumerate() {
+        *byte = (number >> (7 * index)) as u8 & 0x7f | u8::from(index + 1 < width) << 7;
+    }
+}
+
+fn section(id: SectionId, name: &str, flags: u32, bytes: Vec<u8>) -> Section {
+    let has_strings = matches!(id, SectionId::DebugStr | SectionId::DebugLineStr);
+    let flags = if has_strings { flags | elf::SHF_MERGE | elf::SHF_STRINGS } else { flags };
+    Section::new(Identity { entry_size: has_strings.into(), ..Identity::plain(name.as_bytes(), flags) }, bytes)
+}
+
+/// Those of the sections that are not empty. No linker moves them, so their offsets are final.
+pub fn dwo_sections(sections: Vec<(SectionId, Buffer)>) -> Result<Vec<Section>> {
+    let finish = |(id, mut buffer): (SectionId, Buffer)| {
+        for (place, target) in std::mem::take(&mut buffer.relocations) {
+            let Target::Offset(_, offset) = target else { return Err(unexpected("an address in a split unit")) };
+            buffer.patch(place, offset);
+        }
+        Ok(section(id, id.dwo_name().ok_or_else(|| unexpected(id.name()))?, elf::SHF_EXCLUDE, buffer.bytes))
+    };
+    sections.into_iter().filter(|(_, buffer)| !buffer.bytes.is_empty()).map(finish).collect()
+}
+
 /// Adds those of the sections that are not empty to the object.
 pub fn add_sections(object: &mut Object, mut sections: Vec<(SectionId, Buffer)>) {
     sections.retain(|(_, buffer)| !buffer.bytes.is_empty());
@@ -121,25 +151,9 @@ pub fn add_sections(object: &mut Object, mut sections: Vec<(SectionId, Buffer)>)
             };
             Relocation { offset: place as u64, kind, symbol, addend }
         });
-        let has_strings = matches!(id, SectionId::DebugStr | SectionId::DebugLineStr);
-        let identity = Identity {
-            name: id.name().into(),
-            kind: elf::SHT_PROGBITS,
-            flags: if has_strings { (elf::SHF_MERGE | elf::SHF_STRINGS).into() } else { 0 },
-            entry_size: has_strings.into(),
-            group: None,
-            link: None,
-            unique: None,
-        };
         let place = Place::Section(object.sections.len());
         object.symbols.push(Symbol { kind: elf::STT_SECTION, place, ..Symbol::default() });
-        object.sections.push(Section {
-            identity,
-            align: 1,
-            size: bytes.len() as u64,
-            data: bytes,
-            relocations: relocations.collect(),
-            symbol: Some(symbol_of(id)),
-        });
+        let (relocations, symbol) = (relocations.collect(), Some(symbol_of(id)));
+        object.sections.push(Section { relocations, symbol, ..section(id, id.name(), 0, bytes) });
     }
 }

@@ -14,7 +14,7 @@ use super::skeleton::Skeletons;
 use super::tree::{Entry, Id, Tree, Value, decimal};
 
 /// What a piece says about a stand-in itself, as opposed to its code.
-const MADE_UP: [DwAt; 10] = [
+const MADE_UP: [DwAt; 11] = [
     gimli::DW_AT_name,
     gimli::DW_AT_linkage_name,
     gimli::DW_AT_decl_file,
@@ -24,6 +24,7 @@ const MADE_UP: [DwAt; 10] = [
     gimli::DW_AT_external,
     gimli::DW_AT_artificial,
     gimli::DW_AT_prototyped,
+    gimli::DW_AT_APPLE_optimized,
     gimli::DW_AT_abstract_origin,
 ];
 

@@ -11,6 +11,7 @@ mod buffer;
 mod error;
 mod files;
 mod graft;
+mod index;
 mod lines;
 mod load;
 mod outline;
@@ -18,6 +19,7 @@ mod piece;
 mod prune;
 mod read;
 mod skeleton;
+mod split;
 mod tables;
 mod tree;
 mod write;
@@ -34,7 +36,7 @@ use self::piece::Piece;
 use self::read::EntryReader;
 use self::skeleton::Skeletons;
 use self::tree::{Address, Range, Tree};
-use crate::model::{Object, Place};
+use crate::model::{Object, Place, Section};
 use crate::plan::{Home, Partition, PlannedPiece};
 
 pub struct Joiner<'a> {
@@ -102,9 +104,10 @@ impl<'a> Joiner<'a> {
         }
     }
 
-    pub fn finish(mut self, object: &mut Object) -> Result<()> {
+    /// Returns the `.dwo` sections, and adds all others to the object.
+    pub fn finish(mut self, object: &mut Object) -> Result<Vec<Section>> {
         self.settle_version(0);
-        let Self { mut tree, skeletons, grafts, lines, code, .. } = self;
+        let Self { partition, mut tree, skeletons, grafts, lines, code, .. } = self;
         let functions = grafts.finish(&mut tree, &skeletons)?;
         let has_entries = prune::prune(&mut tree, &skeletons, functions);
         let units = skeletons.units.iter().zip(lines);
@@ -116,7 +119,9 @@ impl<'a> Joiner<'a> {
         // LLVM writes no unit that would say nothing.
         let units =
             units.into_iter().zip(has_entries).filter(|(unit, has_entries)| *has_entries || !unit.code.is_empty());
-        write::write(tree, units.map(|(unit, _)| unit).collect(), skeletons.version, object)
+        let own = partition.debug.iter().find(|input| input.is_own && partition.split_dwarf.is_some());
+        let split_file = own.map(|input| &*input.description.split_file);
+        write::write(tree, units.map(|(unit, _)| unit).collect(), (skeletons.version, split_file), object)
     }
 }
 

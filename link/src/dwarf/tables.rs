@@ -35,6 +35,10 @@ impl<'a> Strings<'a> {
         })
     }
 
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes.bytes
+    }
+
     pub fn finish(self) -> Buffer {
         self.bytes
     }
@@ -70,17 +74,30 @@ impl StringOffsets {
 /// DWARF 5 only.
 #[derive(Default)]
 pub struct Addresses {
-    known: FxHashMap<Address, u64>,
+    /// With the kind of relocation, for an operand.
+    known: FxHashMap<(Address, Option<u32>), u64>,
     table: Buffer,
 }
 
 impl Addresses {
     pub fn add(&mut self, address: Address) -> u64 {
         let next = self.known.len() as u64;
-        *self.known.entry(address).or_insert_with(|| {
+        *self.known.entry((address, None)).or_insert_with(|| {
             self.table.address(address);
             next
         })
+    }
+
+    pub fn add_operand(&mut self, address: Address, kind: u32) -> u64 {
+        let next = self.known.len() as u64;
+        *self.known.entry((address, Some(kind))).or_insert_with(|| {
+            self.table.operand(address, kind);
+            next
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.known.is_empty()
     }
 
     pub fn finish(self) -> (SectionId, Buffer) {

@@ -3,14 +3,17 @@
 use std::collections::BTreeMap;
 
 use gimli::{DwForm, SectionId};
+use optd_jobs::Digest;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::buffer::{Buffer, add_sections};
+use super::buffer::{Buffer, add_sections, dwo_sections};
 use super::error::{Result, unexpected};
+use super::index::Index;
 use super::lines::LineTable;
+use super::split;
 use super::tables::{Addresses, LISTS_START, Lists, Slot, StringOffsets, Strings, TABLE_START};
 use super::tree::{Address, Entry, Expression, Hole, Id, Range, Tree, Value};
-use crate::model::Object;
+use crate::model::{Object, Section};
 
 pub struct Unit {
     pub root: Id,
@@ -48,26 +51,68 @@ struct Writer<'t, 'o> {
     /// The abbreviation of the entry at hand.
     shape: Buffer,
     string_offsets: StringOffsets,
-    addresses: Addresses,
+    addresses: &'o mut Addresses,
     ranges: Lists,
     locations: Lists,
 }
 
-pub fn write(mut tree: Tree, mut units: Vec<Unit>, version: u16, object: &mut Object) -> Result<()> {
+/// What a unit is written as.
+#[derive(Clone, Copy)]
+enum Header {
+    Plain {
+        version: u16,
+    },
+    /// The two halves of a split unit have one id.
+    Half {
+        kind: gimli::DwUt,
+        id: u64,
+    },
+}
+
+/// A unit that is ready to be written.
+struct Prepared {
+    unit: Unit,
+    /// The root that stays in the object: the unit's own, unless that is split.
+    outer: Id,
+    base: Option<Address>,
+    addresses: Addresses,
+}
+
+/// Returns the `.dwo` sections, which there are only with a `split_file`.
+pub fn write(
+    mut tree: Tree,
+    units: Vec<Unit>,
+    (version, split_file): (u16, Option<&[u8]>),
+    object: &mut Object,
+) -> Result<Vec<Section>> {
     if units.is_empty() {
-        return Ok(());
+        return Ok(Vec::new());
     }
-    let (mut roots, mut bases) = (vec![None; tree.entries.len()], Vec::new());
-    for unit in &mut units {
-        bases.push(describe_code(&mut tree[unit.root], std::mem::take(&mut unit.code)));
-        prepare(&mut tree, unit, version >= 5, &mut roots);
+    if split_file.is_some() && version < 5 {
+        return Err(unexpected("split units before DWARF 5"));
     }
-    let mut output = Output { offsets: vec![0; tree.entries.len()], ..Output::default() };
-    for (unit, base) in units.iter().zip(bases) {
-        output.add(&tree, &roots, unit, base, version)?;
+    let mut roots = vec![None; tree.entries.len() + units.len()];
+    let mut units: Vec<_> =
+        units.into_iter().map(|unit| prepare(&mut tree, unit, (version, split_file), &mut roots)).collect();
+    let new_output = || Output { offsets: vec![0; tree.entries.len()], ..Output::default() };
+    let (mut output, mut dwo) = (new_output(), split_file.map(|file| (file, new_output())));
+    for Prepared { unit, outer, base, addresses } in &mut units {
+        let mut header = Header::Plain { version };
+        if let Some((file, dwo)) = &mut dwo {
+            let id = dwo.add_split(&tree, &roots, unit.root, file, addresses)?;
+            header = Header::Half { kind: gimli::DW_UT_skeleton, id };
+        }
+        let start = output.end_of(SectionId::DebugInfo);
+        output.add(&tree, &roots, (*outer, header), *base, addresses)?;
+        let lines = unit.lines.write(&tree.files, version, &mut output.line_strings);
+        output.extend([std::mem::take(addresses).finish(), (SectionId::DebugLine, lines)]);
+        if tree[*outer].get(gimli::DW_AT_GNU_pubnames).is_some() {
+            let offsets = &dwo.as_ref().map_or(&output, |(_, dwo)| dwo).offsets;
+            output.extend(Index::of(&tree, unit.root).write(start..output.end_of(SectionId::DebugInfo), offsets));
+        }
     }
     add_sections(object, output.finish(&roots)?);
-    Ok(())
+    dwo.map_or(Ok(Vec::new()), |(_, dwo)| dwo_sections(dwo.finish(&roots)?))
 }
 
 impl<'t> Output<'t> {
@@ -76,43 +121,71 @@ impl<'t> Output<'t> {
         self.sections.get(&section).map_or(0, |buffer| buffer.bytes.len() as u32)
     }
 
+    fn extend(&mut self, parts: impl IntoIterator<Item = (SectionId, Buffer)>) {
+        for (id, part) in parts {
+            self.sections.entry(id).or_default().append(&part);
+        }
+    }
+
+    /// Returns its id, which changes with its entries, so that a debugger notices a `.dwo` file of another build.
+    fn add_split(
+        &mut self,
+        tree: &'t Tree,
+        roots: &'t [Option<Id>],
+        root: Id,
+        file: &[u8],
+        addresses: &mut Addresses,
+    ) -> Result<u64> {
+        const ID: std::ops::Range<usize> = 12..20;
+        let start = self.end_of(SectionId::DebugInfo) as usize;
+        self.add(tree, roots, (root, Header::Half { kind: gimli::DW_UT_split_compile, id: 0 }), None, addresses)?;
+        let contents: Vec<_> = self.sections.values().map(|section| &section.bytes).collect();
+        let Digest([id @ .., _, _, _, _]) = Digest::of(&(file, contents, self.strings.bytes()));
+        let id = u128::from_le_bytes(id) as u64;
+        self.sections.entry(SectionId::DebugInfo).or_default().bytes[start..][ID].copy_from_slice(&id.to_le_bytes());
+        Ok(id)
+    }
+
     fn add(
         &mut self,
         tree: &'t Tree,
         roots: &'t [Option<Id>],
-        unit: &'t Unit,
+        (root, header): (Id, Header),
         base: Option<Address>,
-        version: u16,
+        addresses: &mut Addresses,
     ) -> Result<()> {
-        let indexed = version >= 5;
-        let mut info = Buffer::opened(version);
-        info.put(if indexed { &[gimli::DW_UT_compile.0, 8] } else { &[] });
+        let (version, kind, id) = match header {
+            Header::Plain { version } => (version, gimli::DW_UT_compile, None),
+            Header::Half { kind, id } => (5, kind, Some(id)),
+        };
+        let (indexed, mut info) = (version >= 5, Buffer::opened(version));
+        info.put(&[kind.0, 8][..if indexed { 2 } else { 0 }]);
         info.offset(SectionId::DebugAbbrev, 0);
         info.put(if indexed { &[] } else { &[8] });
+        id.into_iter().for_each(|id| info.fixed(id, 8));
         let mut writer = Writer {
             tree,
             roots,
             output: self,
-            root: unit.root,
+            root,
             indexed,
             info,
             shape: Buffer::default(),
             string_offsets: StringOffsets::default(),
-            addresses: Addresses::default(),
+            addresses,
             ranges: Lists::new(if indexed { SectionId::DebugRngLists } else { SectionId::DebugRanges }, base),
             locations: Lists::new(if indexed { SectionId::DebugLocLists } else { SectionId::DebugLoc }, base),
         };
-        writer.entry(unit.root)?;
+        writer.entry(root)?;
 
-        let Writer { info, string_offsets, addresses, ranges, locations, .. } = writer;
-        self.starts.insert(unit.root, self.end_of(SectionId::DebugInfo));
-        let lines = unit.lines.write(&tree.files, version, &mut self.line_strings);
-        let tables = [string_offsets.finish(), addresses.finish(), ranges.finish(), locations.finish()];
-        for (id, part) in
-            tables.into_iter().chain([(SectionId::DebugInfo, info.closed()), (SectionId::DebugLine, lines)])
-        {
-            self.sections.entry(id).or_default().append(&part);
-        }
+        let Writer { info, string_offsets, ranges, locations, .. } = writer;
+        self.starts.insert(root, self.end_of(SectionId::DebugInfo));
+        self.extend([
+            string_offsets.finish(),
+            ranges.finish(),
+            locations.finish(),
+            (SectionId::DebugInfo, info.closed()),
+        ]);
         Ok(())
     }
 
@@ -138,11 +211,34 @@ impl<'t> Output<'t> {
     }
 }
 
-/// Gives a unit what its entries need of it: files in its line table, base types, and the tables of DWARF 5.
-fn prepare(tree: &mut Tree, unit: &mut Unit, indexed: bool, roots: &mut [Option<Id>]) {
-    let (mut tables, mut base_types, mut stack) = (FxHashSet::default(), Vec::new(), vec![unit.root]);
+fn prepare(
+    tree: &mut Tree,
+    mut unit: Unit,
+    (version, split_file): (u16, Option<&[u8]>),
+    roots: &mut [Option<Id>],
+) -> Prepared {
+    let outer = split_file.map_or(unit.root, |file| split::take_skeleton_unit(tree, unit.root, file));
+    let (base, mut addresses) = (describe_code(&mut tree[outer], std::mem::take(&mut unit.code)), Addresses::default());
+    let mut tables = survey(tree, outer, &mut unit.lines, roots);
+    if outer != unit.root {
+        split::index_addresses(tree, unit.root, &mut addresses);
+        // The only table of the object's that a split unit uses.
+        let has_addresses = survey(tree, unit.root, &mut unit.lines, roots).contains(&SectionId::DebugAddr);
+        tables.extend((has_addresses || !addresses.is_empty()).then_some(SectionId::DebugAddr));
+    }
+    tree[outer].set(gimli::DW_AT_stmt_list, Value::Offset(SectionId::DebugLine, 0));
+    if version >= 5 {
+        point_at_tables(&mut tree[outer], &tables);
+    }
+    Prepared { unit, outer, base, addresses }
+}
+
+/// Gives the entries below `root` their files in the line table and their base types. Returns the tables of DWARF 5 that
+/// they need.
+fn survey(tree: &mut Tree, root: Id, lines: &mut LineTable, roots: &mut [Option<Id>]) -> FxHashSet<SectionId> {
+    let (mut tables, mut base_types, mut stack) = (FxHashSet::default(), Vec::new(), vec![root]);
     while let Some(id) = stack.pop() {
-        roots[id.index()] = Some(unit.root);
+        roots[id.index()] = Some(root);
         let entry = &mut tree.entries[id.index()];
         stack.extend(entry.children.iter().rev());
         for (_, value) in &mut entry.attributes {
@@ -160,7 +256,7 @@ fn prepare(tree: &mut Tree, unit: &mut Unit, indexed: bool, roots: &mut [Option<
                     continue;
                 }
                 Value::File(file) => {
-                    *value = Value::unsigned(unit.lines.files.index(&tree.files, *file));
+                    *value = Value::unsigned(lines.files.index(&tree.files, *file));
                     continue;
                 }
                 _ => continue,
@@ -173,11 +269,8 @@ fn prepare(tree: &mut Tree, unit: &mut Unit, indexed: bool, roots: &mut [Option<
     base_types.dedup();
     tables.extend((!base_types.is_empty()).then_some(SectionId::DebugStrOffsets));
     // They go first, and into each unit that needs them: an expression is written with their offsets in its own.
-    tree[unit.root].children.splice(..0, base_types);
-    tree[unit.root].set(gimli::DW_AT_stmt_list, Value::Offset(SectionId::DebugLine, 0));
-    if indexed {
-        point_at_tables(&mut tree[unit.root], &tables);
-    }
+    tree[root].children.splice(..0, base_types);
+    tables
 }
 
 fn conversions(expression: &Expression) -> impl Iterator<Item = Id> {
@@ -287,16 +380,13 @@ impl<'t> Writer<'t, '_> {
                 self.info.expression(expression, &self.output.offsets);
             }
             Value::Ranges(ranges) => {
-                let slot = self.ranges.add(
-                    ranges.iter().map(|&range| (range, None)),
-                    &mut self.addresses,
-                    &self.output.offsets,
-                );
+                let slot =
+                    self.ranges.add(ranges.iter().map(|&range| (range, None)), self.addresses, &self.output.offsets);
                 self.slot(self.ranges.section, slot);
             }
             Value::Locations(locations) => {
                 let items = locations.iter().map(|(range, expression)| (*range, Some(expression)));
-                let slot = self.locations.add(items, &mut self.addresses, &self.output.offsets);
+                let slot = self.locations.add(items, self.addresses, &self.output.offsets);
                 self.slot(self.locations.section, slot);
             }
             &Value::Offset(section, offset) => self.offset(section, offset),

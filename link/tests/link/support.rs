@@ -108,6 +108,7 @@ impl Plan {
             statics: statics.collect(),
             origins: vec![],
             holes: vec![],
+            captions: vec![],
             callees: vec![],
         };
         self.partition.pieces.push(piece);

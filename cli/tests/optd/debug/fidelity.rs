@@ -186,7 +186,6 @@ fn what_cannot_be_split_keeps_its_debug_info_whole() {
         ("tour.c", "-g -fdebug-macro", "macro info", ".debug_macro"),
         ("tour.c", "-g -gsplit-dwarf", "split DWARF", ".debug_info"),
         ("tour.c", "-gdwarf-3", "DWARF 4 or 5", ".debug_loc"),
-        ("tour.c", "-g -ggnu-pubnames", "index of names", ".debug_gnu_pubnames"),
     ] {
         emit_ir(&sandbox, source, &flags.split(' ').collect::<Vec<_>>(), "unit.bc");
         let built = sandbox.build("unit.bc", "ours.o", &[]);
