@@ -6,6 +6,7 @@ mod chart;
 mod contest;
 mod debug;
 mod edits;
+mod flags;
 mod generated;
 mod history;
 mod hunks;
@@ -48,6 +49,7 @@ enum Section {
     Launcher,
     LauncherLeveldb,
     Debug,
+    Flags,
     Solver,
     Analyses,
     Growth,
@@ -109,6 +111,9 @@ struct Arguments {
     /// A program for history to replay; may be repeated [default: both]
     #[arg(long, ignore_case = true, value_parser = history::SERIES.map(|series| series.name))]
     history_program: Vec<String>,
+    /// A setting for flags to measure; may be repeated [default: all]
+    #[arg(long, value_parser = flags::SETTINGS.map(|setting| setting.name))]
+    flags_setting: Vec<String>,
 }
 
 fn main() -> std::io::Result<()> {
@@ -168,6 +173,13 @@ fn main() -> std::io::Result<()> {
             Section::Tiny => load::tiny_functions(&optd, &mut report),
             Section::LauncherLeveldb => launcher::cold_leveldb(&optd, &mut report),
             Section::Debug => debug::measure(&optd, &mut report),
+            Section::Flags => {
+                let chosen = &arguments.flags_setting;
+                for setting in flags::SETTINGS.iter().filter(|it| chosen.is_empty() || chosen.contains(&it.name.into()))
+                {
+                    setting.measure(&optd, &mut report);
+                }
+            }
             Section::Launcher => launcher::measure(&optd, &mut report),
         }
         std::fs::write(&arguments.json, serde_json::to_vec_pretty(&report)?)?;

@@ -128,6 +128,10 @@ impl Project {
             Language::Cpp => "clang++-22",
             Language::Rust => "rustc",
         };
+        self.compiler_named(compiler, lane, launchers)
+    }
+
+    pub fn compiler_named(&self, compiler: &str, lane: &str, launchers: &[&str]) -> Command {
         let words = [launchers, &[compiler]].concat();
         let mut command = self.sandbox.command(words[0]);
         command.args(&words[1..]).args(&self.flags).current_dir(self.sandbox.path(lane));
