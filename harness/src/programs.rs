@@ -65,7 +65,7 @@ pub fn upstream_release(package: &str, version: &str) -> Option<PathBuf> {
             apt-get indextargets --format 'deb-src $(REPO_URI) bookworm main' \
                 'Origin: Debian' 'Release: bookworm' 'Component: main' | sort -u > sources.list
             "${apt[@]}" update
-            (cd next; "${apt[@]}" source --download-only --tar-only $0; mv $0_$1.orig.tar.?z ../releases)
+            (cd next; "${apt[@]}" source --download-only --tar-only $0; mv $0_$1.orig.tar.*[z2] ../releases)
         fi
         echo releases/$0_$1.orig.*"#;
     let mut bash = Command::new("bash");

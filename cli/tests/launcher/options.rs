@@ -34,6 +34,8 @@ fn honoured_options_give_clangs_own_bytes() {
         "-O2 -fno-pic",
         "-O2 -falign-loops=64 -fno-addrsig -frecord-gcc-switches",
         "-O2 -gz -glldb",
+        "-O2 -Wwrite-strings -fkeep-static-consts -femit-all-decls -mrecip -mno-tls-direct-seg-refs -fno-verbose-asm",
+        "-O2 -funique-internal-linkage-names -fkeep-persistent-storage-variables -fno-loop-interchange -fno-autolink",
         "-O2 -fPIC -fno-plt -fvisibility=hidden -fcommon",
         "-O2 -fPIC -mtls-dialect=gnu2",
         "-O2 -march=haswell -ffp-contract=off",
@@ -71,7 +73,7 @@ fn the_flags_of_ordinary_builds_go_function_by_function() {
     for flags in [
         "-O3 -DNDEBUG -std=gnu11 -fPIE -MD -MT a.o -MF a.o.d",
         "-x c++ -Os -std=gnu++20 -fPIC -fvisibility=hidden -fvisibility-inlines-hidden -fno-exceptions -fno-rtti",
-        "-fdiagnostics-color=always -D_FILE_OFFSET_BITS=64 -Wall -Winvalid-pch -Wextra -Wpedantic -O3 -pipe -pthread",
+        "-fdiagnostics-color=always -D_FILE_OFFSET_BITS=64 -Wall -Wwrite-strings -Winvalid-pch -Wextra -Wpedantic -O3 -pipe -pthread",
         "-O2 -fno-strict-aliasing -fwrapv -ftrivial-auto-var-init=zero -fstrict-flex-arrays=3 -fexceptions",
         "-O2 -flto -fno-lto -fsanitize=address -fno-sanitize=all",
         &format!("-O2 {HARDENING}"),

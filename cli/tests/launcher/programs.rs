@@ -111,7 +111,7 @@ fn instrumented_programs_compute_what_plain_ones_do() {
         let expected = results("env", "-fprofile-generate");
         project.shell("llvm-profdata-22 merge *.profraw -o p.profdata; rm *.profraw");
         let profile = "-fprofile-use=p.profdata -Werror=backend-plugin";
-        for flags in ["-g -gsplit-dwarf -fsanitize=address,undefined", "-fsanitize=thread,fuzzer-no-link", profile] {
+        for flags in ["-g -gsplit-dwarf -fsanitize=address,undefined,fuzzer-no-link", "-fsanitize=thread", profile] {
             assert_eq!(results("optd-cc", flags), expected, "{} {flags}", program.name);
         }
     }

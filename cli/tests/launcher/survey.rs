@@ -39,7 +39,10 @@ const PROJECTS: [(&str, &str, &str); 20] = [
 ];
 
 const FUNCTIONS: &str = r#"fresh() { rm -f "$OPTD_DIR"/state/launcher.log*; }
-    release() { cmake -G Ninja -B built -DCMAKE_BUILD_TYPE=Release "$@"; fresh; ninja -C built -j2; }"#;
+    release() {
+        CC=clang-22 CXX=clang++-22 cmake -G Ninja -B built -DCMAKE_BUILD_TYPE=Release -DCMAKE_{C,CXX}_COMPILER_LAUNCHER=optd-cc "$@"
+        fresh; ninja -C built -j2
+    }"#;
 
 /// The outcomes of commands that are no optimized compile of C or C++.
 const OTHER_WORK: [&str; 6] = ["link", "preprocess", "query", "unoptimized", "language", "not-an-object"];
