@@ -9,6 +9,7 @@ mod launcher;
 mod meter;
 mod response_files;
 mod terminal;
+mod trace;
 
 use std::process::ExitCode;
 

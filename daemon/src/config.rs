@@ -1,15 +1,18 @@
 //! The config file, and the environment variables that override it.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::time::Duration;
 use std::{env, fs, io};
 
 use bytesize::ByteSize;
 use optd_engine::{Limits, Resources};
+use optd_farm::{Headers, Tls};
 use optd_jobs::{Name, Options};
-use optd_remote::{Address, Seal};
+use optd_remote::Seal;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 use tracing::level_filters::LevelFilter;
@@ -26,6 +29,7 @@ const MIN_IDLE: Duration = Duration::from_secs(1);
 pub struct Config {
     pub resources: Resources,
     pub remote: optd_remote::Settings,
+    pub farm: Option<optd_farm::Settings>,
     pub log_level: LevelFilter,
     /// How long a daemon that a command started stays with nothing to do and nothing to watch.
     pub idle_timeout: Duration,
@@ -52,6 +56,16 @@ struct File {
     remote_mode: Option<Spanned<Value>>,
     remote_secret: Option<Spanned<Value>>,
     remote_timeout: Option<Spanned<Value>>,
+    executor: Option<Spanned<Value>>,
+    executor_instance: Option<Spanned<Value>>,
+    executor_properties: Option<Spanned<Value>>,
+    executor_headers: Option<Spanned<Value>>,
+    executor_tls_certificate: Option<Spanned<Value>>,
+    executor_tls_client_certificate: Option<Spanned<Value>>,
+    executor_tls_client_key: Option<Spanned<Value>>,
+    executor_mode: Option<Spanned<Value>>,
+    executor_jobs: Option<Spanned<Value>>,
+    executor_timeout: Option<Spanned<Value>>,
     watch: Vec<Spanned<WatchTable>>,
 }
 
@@ -134,8 +148,27 @@ fn parse_level(text: &str) -> Parsed<LevelFilter> {
 }
 
 /// `off` lets a variable undo the file's setting.
-fn parse_remote(text: &str) -> Parsed<Option<Address>> {
+fn parse_address<A: FromStr<Err = String>>(text: &str) -> Parsed<Option<A>> {
     (!["", "off"].contains(&text)).then(|| text.parse()).transpose()
+}
+
+fn show_address(address: &Option<impl ToString>) -> String {
+    address.as_ref().map_or("off".into(), ToString::to_string)
+}
+
+/// A table, or `NAME=VALUE` with commas between. No message repeats the text.
+fn parse_pairs(text: &str) -> Parsed<BTreeMap<String, String>> {
+    let pair = |pair: &str| pair.split_once('=').map(|(name, value)| (name.trim().into(), value.trim().into()));
+    let pairs: Option<BTreeMap<String, String>> = match text.parse() {
+        Ok(Value::Table(table)) => {
+            table.iter().map(|(name, value)| (!value.is_table()).then(|| (name.clone(), plain(value)))).collect()
+        }
+        Ok(Value::Array(items)) => items.iter().map(|item| pair(item.as_str()?)).collect(),
+        _ => text.split(',').filter(|pair| !pair.trim().is_empty()).map(pair).collect(),
+    };
+    pairs
+        .filter(|pairs| !pairs.contains_key(""))
+        .ok_or_else(|| "expected NAME=VALUE with commas between, or a table".into())
 }
 
 fn parse_timeout(text: &str) -> Parsed<Duration> {
@@ -148,7 +181,8 @@ fn line_at(text: &str, offset: usize) -> usize {
 
 /// toml's own message quotes the line, which will not do in a file that may hold credentials.
 fn syntax_error(path: &Path, text: &str, error: &toml::de::Error) -> Error {
-    let may_hold_credentials = ["remote", "secret", "://"].iter().any(|word| text.to_lowercase().contains(word));
+    let may_hold_credentials =
+        ["remote", "secret", "header", "://"].iter().any(|word| text.to_lowercase().contains(word));
     Error(match error.span().filter(|_| may_hold_credentials) {
         Some(span) => format!("{}:{}: {}", path.shown(), line_at(text, span.start), error.message()),
         None => format!("{}: {}", path.shown(), error.to_string().trim()),
@@ -214,6 +248,48 @@ impl Reader<'_> {
         Ok(parsed)
     }
 
+    /// A relative path starts at the file's folder.
+    fn resolve(&self, path: &Path) -> PathBuf {
+        match (path.strip_prefix("~"), env::home_dir()) {
+            (Ok(rest), Some(home)) => files::resolve(&home.join(rest)),
+            _ => files::resolve(&self.path.with_file_name("").join(path)),
+        }
+    }
+
+    fn file(&mut self, key: &'static str, written: Option<Spanned<Value>>) -> Result<Option<PathBuf>> {
+        let path = self.setting(key, written, "", |text| Ok(PathBuf::from(text)))?;
+        Ok((!path.as_os_str().is_empty()).then(|| self.resolve(&path)))
+    }
+
+    fn farm(&mut self, file: &mut File) -> Result<Option<optd_farm::Settings>> {
+        let address = self.confidential("executor", file.executor.take(), parse_address, show_address)?;
+        let instance = self.setting("executor_instance", file.executor_instance.take(), "", |text| {
+            Ok(text.trim_matches('/').into())
+        })?;
+        let properties = self.setting("executor_properties", file.executor_properties.take(), "", parse_pairs)?;
+        let parse_headers = |text: &str| Headers::new(parse_pairs(text)?);
+        let headers =
+            self.confidential("executor_headers", file.executor_headers.take(), parse_headers, Headers::to_string)?;
+        let certificate = self.file("executor_tls_certificate", file.executor_tls_certificate.take())?;
+        let client_certificate =
+            self.file("executor_tls_client_certificate", file.executor_tls_client_certificate.take())?;
+        let client_key = self.file("executor_tls_client_key", file.executor_tls_client_key.take())?;
+        let mode = self.setting("executor_mode", file.executor_mode.take(), "hybrid", str::parse)?;
+        let jobs = self.setting("executor_jobs", file.executor_jobs.take(), "16", parse_jobs)?;
+        let timeout = self.setting("executor_timeout", file.executor_timeout.take(), "20s", parse_timeout)?;
+        let tls = Tls { certificate, client_certificate, client_key };
+        Ok(address.map(|address| optd_farm::Settings {
+            address,
+            instance,
+            properties,
+            headers,
+            tls,
+            mode,
+            jobs,
+            timeout,
+        }))
+    }
+
     fn watch(&self, table: Spanned<WatchTable>) -> Result<Watch> {
         let place = self.place(&table);
         let WatchTable {
@@ -236,10 +312,7 @@ impl Reader<'_> {
         let level = level.map(|level| plain(&level).parse()).transpose().context(|| format!("{place}: level"))?;
         let (level, emit) = (level.unwrap_or_default(), emit.unwrap_or_default());
         let options = Options { level, emit, function_sections, data_sections, cpu, relocation, ..Options::default() };
-        let resolve = |path: &Path| match (path.strip_prefix("~"), env::home_dir()) {
-            (Ok(rest), Some(home)) => files::resolve(&home.join(rest)),
-            _ => files::resolve(&self.path.with_file_name("").join(path)),
-        };
+        let resolve = |path: &Path| self.resolve(path);
         let sources = match (dir, inputs) {
             (Some(dir), None) if export.is_none() => Sources::Folder { dir: resolve(&dir), ignore },
             (None, Some(inputs)) if ignore.is_empty() => Sources::Program {
@@ -276,7 +349,7 @@ impl Config {
     /// Takes `bytes` for the file at `path`.
     pub fn parse(path: &Path, bytes: &[u8], heeds_environment: bool) -> Result<Self> {
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-        let file: File = toml::from_str(&text).map_err(|error| syntax_error(path, &text, &error))?;
+        let mut file: File = toml::from_str(&text).map_err(|error| syntax_error(path, &text, &error))?;
         // In a comment such bytes do no harm, but a value would name another folder than was meant.
         let lost_bytes = |values: toml::Table| values.to_string().contains(char::REPLACEMENT_CHARACTER);
         if is_malformed && text.parse().is_ok_and(lost_bytes) {
@@ -285,6 +358,7 @@ impl Config {
 
         let mut reader = Reader { path, text: &text, heeds_environment, settings: Vec::new() };
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get).to_string();
+        let (farm, farm_settings) = (reader.farm(&mut file)?, std::mem::take(&mut reader.settings));
         let cache_bytes = reader.setting("cache_size", file.cache_size, "5GiB", parse_size)?;
         let graph_memory = reader.setting("graph_memory", file.graph_memory, &default_graph_memory(), parse_size)?;
         let workers = reader.setting("jobs", file.jobs, &cores, parse_jobs)?;
@@ -294,17 +368,17 @@ impl Config {
         let idle_timeout = reader.setting("idle_timeout", file.idle_timeout, "30m", parse_duration)?.max(MIN_IDLE);
         let hints = reader.setting("hints", file.hints, "true", parse_switch)?;
         let verify = reader.setting("verify", file.verify, "false", parse_share)?;
-        let show_remote = |address: &Option<Address>| address.as_ref().map_or("off".into(), Address::to_string);
         let show_secret = |seal: &Seal| if seal.has_secret() { "(hidden)" } else { "" }.into();
         let remote = optd_remote::Settings {
-            address: reader.confidential("remote", file.remote, parse_remote, show_remote)?,
+            address: reader.confidential("remote", file.remote, parse_address, show_address)?,
             mode: reader.setting("remote_mode", file.remote_mode, "read-write", str::parse)?,
             seal: reader.confidential("remote_secret", file.remote_secret, |text| Ok(Seal::new(text)), show_secret)?,
             timeout: reader.setting("remote_timeout", file.remote_timeout, "10s", parse_timeout)?,
         };
+        reader.settings.extend(farm_settings);
         let watches = file.watch.into_iter().map(|table| reader.watch(table)).collect::<Result<_>>()?;
         let limits = Limits { time, memory, idle: idle_timeout.min(MAX_WORKER_IDLE) };
         let resources = Resources { cache_bytes, graph_memory, workers, limits, verify };
-        Ok(Self { resources, remote, log_level, idle_timeout, hints, watches, settings: reader.settings })
+        Ok(Self { resources, remote, farm, log_level, idle_timeout, hints, watches, settings: reader.settings })
     }
 }

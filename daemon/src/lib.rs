@@ -1,7 +1,7 @@
 //! The daemon around the engine: where an instance lives, its config, its socket, its watches and its lifecycle.
 //!
 //! [`client`] is the other end of the socket, for commands to use. May depend on `optd-engine`, `optd-jobs` and
-//! `optd-remote`.
+//! `optd-remote`, and on `optd-farm` for its settings.
 
 mod activity;
 mod builds;

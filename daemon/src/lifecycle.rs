@@ -62,6 +62,7 @@ pub fn run(instance: Instance, lifetime: Lifetime) -> Result<()> {
         fs::read(&counters_path).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default();
     let engine = Arc::new(Engine::new(&instance.cache, instance::program("optd-worker")?, config.resources, counters));
     engine.remote().configure(&config.remote);
+    engine.set_farm(config.farm.as_ref());
     let (activity, active) = Activity::new();
     let saved = WatchFile::new(instance.state.join("watches.json"), ownership.clone());
     let watcher =

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::fmt::writer::MakeWriterExt;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
@@ -18,6 +19,7 @@ use crate::files::identity;
 use crate::text::harmless;
 
 const LIMIT: u64 = 8 << 20;
+const WIRE: [&str; 4] = ["h2", "hyper", "tonic", "tower"];
 
 pub struct Log {
     /// Always lets warnings through, since faults are among them.
@@ -34,7 +36,9 @@ impl Log {
         let written = log.written.clone();
         let writer = Arc::new(Lines(Mutex::new(file))).with_filter(move |event| *event.level() <= *written.lock());
         let lines = tracing_subscriber::fmt::layer().with_writer(writer).with_target(false).log_internal_errors(false);
-        _ = tracing_subscriber::registry().with(filter).with(lines).with(log.faults.clone()).try_init();
+        // These libraries trace what goes over the wire, which has credentials in it.
+        let is_told = filter_fn(|event| !WIRE.iter().any(|library| event.target().starts_with(library)));
+        _ = tracing_subscriber::registry().with(filter).with(is_told).with(lines).with(log.faults.clone()).try_init();
         log
     }
 

@@ -177,6 +177,7 @@ pub struct Status {
     pub cache: Cache,
     pub graphs: Residency,
     pub remote: Option<optd_remote::Status>,
+    pub farm: Option<optd_engine::FarmStatus>,
 }
 
 /// Something that went wrong, and that the daemon got over.

@@ -220,6 +220,7 @@ impl Server {
                     *self.engine.counters() = Default::default();
                     self.log.faults.clear();
                     self.engine.remote().zero_counters();
+                    self.engine.farm_status(true);
                 }
                 Response::Status(Box::new(self.status()?))
             }
@@ -262,6 +263,7 @@ impl Server {
         let config = Config::load(&self.instance.config)?;
         self.engine.reconfigure(config.resources);
         self.engine.remote().configure(&config.remote);
+        self.engine.set_farm(config.farm.as_ref());
         self.log.set_level(config.log_level);
         let watching = self.watcher.reconfigure(config.watches.clone(), config.resources.workers);
         *self.config.lock() = config;
@@ -283,6 +285,7 @@ impl Server {
             queue: Queue { files, jobs: self.engine.load() },
             counters: self.engine.counters().clone(),
             remote: self.engine.remote().status(),
+            farm: self.engine.farm_status(false),
             graphs: self.engine.residency(),
             cache: Cache {
                 path: self.instance.cache.spelled(),

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use optd_farm::Fault;
 use optd_jobs::{Digest, Failure, Job, Options, job};
 use optd_remote::Remote;
 use optd_store::Store;
@@ -18,9 +19,12 @@ use crate::request::{BuildError, Built, QueryError, Request};
 use crate::resident::{Residency, Residents};
 use crate::run::batch::Executor;
 use crate::run::cancel::Cancel;
+use crate::run::farm::session::Session;
+use crate::run::farm::standing::FarmStatus;
 use crate::run::pool::{Load, Loan, Pool};
 use crate::run::runner::Runner;
 use crate::run::seats::Seats;
+use crate::run::toolchain::Toolchain;
 use crate::run::verify::Verifier;
 use crate::run::worker::{Limits, Worker, retry};
 use crate::statistics::{Counters, Progress};
@@ -207,6 +211,15 @@ impl Engine {
         Ok(Invalidation { results, ..Invalidation::default() })
     }
 
+    pub fn set_farm(&self, settings: Option<&optd_farm::Settings>) {
+        self.pool.set_farm(settings);
+    }
+
+    /// With `zero`, its counters are reset first.
+    pub fn farm_status(&self, zero: bool) -> Option<FarmStatus> {
+        self.pool.farm_status(zero)
+    }
+
     pub fn store(&self) -> &Store {
         &self.store
     }
@@ -246,6 +259,21 @@ impl Engine {
 /// Starts a worker and returns the version of the LLVM that it loads.
 pub fn probe_worker(program: &Path, limits: Limits) -> Result<String, String> {
     retry(&|| true, || Worker::start(program, limits)).map(|worker| worker.greeting.llvm_version.clone())
+}
+
+/// Has the farm run one small job with this machine's worker, and returns how long that took once the worker was there.
+pub fn probe_farm(program: &Path, limits: Limits, settings: &optd_farm::Settings) -> Result<Duration, String> {
+    let toolchain = Toolchain::new(program, &retry(&|| true, || Worker::start(program, limits))?.greeting);
+    let session = Session::open(settings, Arc::default(), &toolchain).map_err(|fault| fault.to_string())?;
+    let (job, begun) = (job::Check { options: Options::default() }.into(), Instant::now());
+    match session.run(&[&job], limits.time, &|| begun.elapsed() < settings.timeout).as_deref() {
+        Ok([Some(_)]) => Ok(begun.elapsed()),
+        Ok(_) => Err("the worker starts there, but its job fails".into()),
+        Err(Fault::Unwanted) => {
+            Err(format!("no worker ran an action in {:?}; check executor_properties", settings.timeout))
+        }
+        Err(fault) => Err(fault.to_string()),
+    }
 }
 
 /// Has a worker look at the options that only LLVM can judge. [`Failure::Usage`] means that they are wrong.

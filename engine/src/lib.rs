@@ -9,7 +9,7 @@
 //! - `history` is what `explain`, `invalidate` and `analyze` work from.
 //! - `build` is one build with its fallback, and `resident` is what stays in memory after it.
 //!
-//! May depend on `optd-jobs`, `optd-link`, `optd-passes`, `optd-remote` and `optd-store`. Never on `optd-llvm`: the
+//! May depend on `optd-farm`, `optd-jobs`, `optd-link`, `optd-passes`, `optd-remote` and `optd-store`. Never on `optd-llvm`: the
 //! daemon does not load LLVM.
 
 mod analysis;
@@ -35,13 +35,14 @@ mod verdicts;
 pub use optd_store::Store;
 
 pub use crate::analysis::{Analyses, Question, Topic};
-pub use crate::engine::{Engine, Resources, check_options, probe_worker, run_alone};
+pub use crate::engine::{Engine, Resources, check_options, probe_farm, probe_worker, run_alone};
 pub use crate::history::invalidate::{Dependent, Invalidation, Target};
 pub use crate::history::rebuild::{Cause, Explanation, Link, Rebuild, Spared, SparedBy};
 pub use crate::names::demangle;
 pub use crate::request::{BuildError, Built, Facts, Health, Input, QueryError, Request, Unsplit};
 pub use crate::resident::Residency;
 pub use crate::run::cancel::Cancel;
+pub use crate::run::farm::standing::{FarmCounters, FarmStatus};
 pub use crate::run::pool::{Load, Loan};
 pub use crate::run::worker::{Limits, RAISE_LIMITS};
 pub use crate::stamp::Stamp;

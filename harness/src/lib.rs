@@ -1,6 +1,6 @@
 //! What the tests and the benchmark share: a private optd instance to run commands in, and real programs to build.
 //!
-//! It drives the installed binaries from outside; only the benchmark of the store uses an optd crate. It is never
+//! It drives the installed binaries from outside; only the benchmarks of the store and the farm use optd's crates. It is never
 //! shipped, so it panics, with the command and its output, where the product would return an error.
 
 pub mod applications;

@@ -1,4 +1,4 @@
-//! A port on loopback that leads to a server, over a line that can be made slow or be stopped dead.
+//! A port on loopback that leads to a server, over a line that can be made slow or noisy, or be stopped dead.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -9,6 +9,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use rustix::net::{Shutdown, shutdown};
+
+/// A piece of more bytes than this is nearly all payload.
+const LONG_PIECE: usize = 8 << 10;
 
 pub struct Proxy {
     pub port: u16,
@@ -28,6 +31,7 @@ struct State {
     /// How many more bytes may pass, in both directions together.
     allowance: Option<usize>,
     is_holding: bool,
+    damages_replies: bool,
     connections: usize,
     /// The connections up to this number have been cut.
     severed: usize,
@@ -53,7 +57,7 @@ impl Line {
     }
 
     /// Delays each piece without holding up the next, as distance does.
-    fn carry(&self, connection: usize, mut from: &File, mut to: &File) {
+    fn carry(&self, connection: usize, mut from: &File, mut to: &File, is_reply: bool) {
         let (pieces, arrivals) = mpsc::channel::<(Instant, Vec<u8>)>();
         thread::scope(|scope| {
             scope.spawn(move || {
@@ -67,7 +71,11 @@ impl Line {
             while let Ok(length @ 1..) = from.read(&mut buffer)
                 && self.admit(connection, length)
             {
-                let due = Instant::now() + self.state.lock().expect("the line").round_trip / 2;
+                let (delay, is_noisy) = self.update(|state| (state.round_trip / 2, state.damages_replies));
+                if is_reply && is_noisy && length > LONG_PIECE {
+                    buffer[length / 2] ^= 1;
+                }
+                let due = Instant::now() + delay;
                 _ = pieces.send((due, buffer[..length].into()));
             }
             drop(pieces);
@@ -80,8 +88,8 @@ impl Line {
         thread::sleep(self.update(|state| state.round_trip));
         let [client, server] = [client.into(), server].map(File::from);
         thread::scope(|scope| {
-            scope.spawn(|| self.carry(connection, &client, &server));
-            self.carry(connection, &server, &client);
+            scope.spawn(|| self.carry(connection, &client, &server, false));
+            self.carry(connection, &server, &client, true);
         });
     }
 }
@@ -107,6 +115,11 @@ impl Proxy {
 
     pub fn set_round_trip(&self, round_trip: Duration) {
         self.line.update(|state| state.round_trip = round_trip);
+    }
+
+    /// Flips a bit in each long piece that the server sends.
+    pub fn damage_replies(&self, is_on: bool) {
+        self.line.update(|state| state.damages_replies = is_on);
     }
 
     /// Lets at most so many more bytes through, and then goes silent until it is released.

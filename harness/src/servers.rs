@@ -1,6 +1,6 @@
-//! Real servers for the shared cache, each in a temporary folder and behind a [`Proxy`].
+//! Real servers for the shared cache and the farm, each in a temporary folder and behind a [`Proxy`].
 //!
-//! Redis and nginx listen on a socket in their folder, so that no two tests can race for a port.
+//! All but SeaweedFS listen on a socket in their folder, so that no two tests can race for a port.
 
 use std::fs::{self, File};
 use std::net::{TcpListener, TcpStream};
@@ -32,6 +32,29 @@ fn folder() -> TempDir {
     tempfile::Builder::new().prefix("optd-server-").tempdir().expect("a temporary folder")
 }
 
+fn folder_with_certificate() -> TempDir {
+    let folder = folder();
+    let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem \
+        -subj /CN=optd -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+    run(Command::new("openssl").args(request.split_whitespace()).current_dir(&folder));
+    folder
+}
+
+/// `http` goes into nginx's block of that name.
+fn nginx_command(folder: &Path, http: &str) -> Command {
+    let scratch = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path tmp;"));
+    let config = format!(
+        "load_module /usr/lib/nginx/modules/ngx_http_dav_ext_module.so;
+         daemon off; master_process off; pid pid; events {{}}
+         http {{ {} access_log access.log; {http} }}",
+        scratch.concat()
+    );
+    fs::write(folder.join("nginx.conf"), config).expect("a config");
+    let mut command = Command::new("/usr/sbin/nginx");
+    command.arg("-p").arg(folder).args(["-c", "nginx.conf", "-e", "stderr"]);
+    command
+}
+
 impl Server {
     fn on_socket(folder: TempDir, command: Command, url: impl FnOnce(u16) -> String) -> Self {
         let (socket, same) = (folder.path().join("socket"), folder.path().join("socket"));
@@ -61,19 +84,13 @@ impl Server {
 
     /// Its certificate, which nobody has signed, is `cert.pem`.
     pub fn webdav_with_tls() -> Self {
-        let folder = folder();
-        let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem \
-            -subj /CN=optd -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-        run(Command::new("openssl").args(request.split_whitespace()).current_dir(&folder));
+        let folder = folder_with_certificate();
         Self::nginx(folder, "https", "listen unix:socket ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem;")
     }
 
     fn nginx(folder: TempDir, scheme: &str, listen: &str) -> Self {
-        let scratch = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path tmp;"));
-        let config = format!(
-            "load_module /usr/lib/nginx/modules/ngx_http_dav_ext_module.so;
-             daemon off; master_process off; pid pid; events {{}}
-             http {{ {} access_log access.log; log_format authorization $http_authorization;
+        let http = format!(
+            "log_format authorization $http_authorization;
                log_format arrival '$msec $request_method';
                server {{ {listen} root files; auth_basic optd; auth_basic_user_file users;
                  location /cache {{ dav_methods PUT; create_full_put_path on; }}
@@ -89,15 +106,49 @@ impl Server {
                    location /busy/slow-down {{ return 503 '<Error><Code>SlowDown</Code></Error>'; }}
                    location /busy/writes {{ if ($request_method = GET) {{ return 404; }} return 429; }}
                    location ~ ^/busy/for/([0-9]+) {{ add_header Retry-After $1 always; return 429; }} }}
-                 location /frozen {{ alias files/cache; }} }} }}",
-            scratch.concat()
+                 location /frozen {{ alias files/cache; }} }}"
         );
-        fs::write(folder.path().join("nginx.conf"), config).expect("a config");
         fs::write(folder.path().join("users"), format!("team:{{PLAIN}}{PASSWORD}\n")).expect("a list of users");
         fs::create_dir(folder.path().join("files")).expect("a folder");
-        let mut command = Command::new("/usr/sbin/nginx");
-        command.arg("-p").arg(folder.path()).args(["-c", "nginx.conf", "-e", "stderr"]);
+        let command = nginx_command(folder.path(), &http);
         Self::on_socket(folder, command, |port| format!("{scheme}://team:{ESCAPED_PASSWORD}@127.0.0.1:{port}/cache"))
+    }
+
+    /// `buildbox-casd`, which runs two actions at once and keeps its blobs below `store`. Debian does not have it, so
+    /// `OPTD_BUILDBOX` names its folder. `./dev` sets that.
+    pub fn farm() -> Option<Self> {
+        let Some(programs) = std::env::var_os("OPTD_BUILDBOX").filter(|path| !path.is_empty()).map(PathBuf::from)
+        else {
+            skip("the farm, because OPTD_BUILDBOX does not name the folder of buildbox-casd");
+            return None;
+        };
+        let (folder, mut command) = (folder(), Command::new(programs.join("buildbox-casd")));
+        command.arg(format!("--bind=unix:{}", folder.path().join("socket").display()));
+        command.arg(format!("--buildbox-run={}", programs.join("buildbox-run").display()));
+        command.args(["--jobs=2", "--reserved=1M"]).arg(folder.path().join("store"));
+        Some(Self::on_socket(folder, command, |port| format!("grpc://127.0.0.1:{port}")))
+    }
+
+    /// TLS in front of a farm. It wants [`PASSWORD`] as a bearer token, and its own `cert.pem` and `key.pem` from the client too.
+    pub fn gate(farm: &Self) -> Self {
+        let folder = folder_with_certificate();
+        let http = format!(
+            "server {{ listen unix:socket ssl http2; ssl_certificate cert.pem; ssl_certificate_key key.pem;
+               ssl_client_certificate cert.pem; ssl_verify_client on; client_max_body_size 0;
+               location / {{ if ($http_authorization != 'Bearer {PASSWORD}') {{ return 401; }} grpc_pass grpc://{}; }} }}",
+            farm.socket_url()
+        );
+        let command = nginx_command(folder.path(), &http);
+        Self::on_socket(folder, command, |port| format!("grpcs://127.0.0.1:{port}"))
+    }
+
+    /// The way to it that has no proxy.
+    pub fn socket_url(&self) -> String {
+        format!("unix:{}", self.path("socket").display())
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.as_ref().expect("a running server").id()
     }
 
     /// SeaweedFS, whose program is `weed`.

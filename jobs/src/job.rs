@@ -7,7 +7,7 @@ use optd_passes::{Claims, Conclusions, Guard, Polyhedral};
 use serde::{Deserialize, Serialize};
 
 use crate::reply::{Compiled, Extracted, Optimized, Piece, Reading, Reply};
-use crate::{Binding, Blob, Blocks, Comdat, DebugSource, Name, Options, Patch, Settings, Unit};
+use crate::{Binding, Blob, Blocks, Comdat, Content, DebugSource, Member, Name, Options, Patch, Settings, Unit};
 
 pub trait Job: Into<AnyJob> {
     type Reply: Reply;
@@ -118,6 +118,22 @@ impl AnyJob {
             | Self::Scops(Scops { options, .. })
             | Self::Check(Check { options }) => Some(options),
             Self::Conclude(_) | Self::Narrow(_) => None,
+        }
+    }
+
+    /// The bytes of IR that it works on, as a measure of its time. `None` for a job that is never worth sending to another
+    /// machine, or that reads this one's files.
+    pub fn travelling_size(&self) -> Option<usize> {
+        let body = |member: &Member| if let Content::Body(body) = &member.content { body.bytes.footprint() } else { 0 };
+        match self {
+            // Reading a byte takes far less time than optimizing it.
+            Self::Read(Read { input, .. }) => Some(input.footprint() / 16),
+            Self::CompileUnsplit(CompileUnsplit { bitcode, .. }) => Some(bitcode.footprint()),
+            Self::Optimize(Optimize { unit, .. })
+            | Self::Conclude(Conclude { unit, .. })
+            | Self::Narrow(Narrow { unit, .. })
+            | Self::Compile(Compile { unit, .. }) => Some(unit.members.iter().map(body).sum()),
+            _ => None,
         }
     }
 

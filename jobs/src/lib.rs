@@ -6,6 +6,7 @@
 //!
 //! Plain data only, but for a clock. May depend on `optd-passes`; never on LLVM, the store or the file system.
 
+pub mod batch;
 pub mod bitstream;
 mod blob;
 mod blocks;

@@ -151,4 +151,6 @@ pub struct Greeting {
     pub llvm_build: Digest,
     /// The path of that library, so that an upgrade can be noticed without asking again.
     pub llvm_library: Vec<u8>,
+    /// The paths of its loader and then of all its libraries, for running it elsewhere.
+    pub shared_objects: Vec<Vec<u8>>,
 }

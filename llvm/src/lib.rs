@@ -12,6 +12,7 @@ pub mod facts;
 mod findings;
 mod flags;
 mod global;
+mod identity;
 mod input;
 mod instrumentation;
 mod ir;
@@ -35,4 +36,4 @@ mod worker;
 
 /// For the worker to install. Linking it also replaces the `malloc` that LLVM calls.
 pub use mimalloc::MiMalloc as Allocator;
-pub use worker::serve;
+pub use worker::{serve, serve_batch};

@@ -1,21 +1,22 @@
-//! The `optd-worker` process: takes jobs from the socket that is its standard input, until that closes.
+//! The `optd-worker` process: takes jobs from the socket that is its standard input, until that closes. On a farm it takes
+//! one batch from files instead.
 
-use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::ffi::{CStr, c_char};
 use std::fs::{self, File};
 use std::io::{self, BufReader};
-use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
-use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
-use llvm_sys::core::LLVMGetVersion;
 use llvm_sys::error_handling::LLVMInstallFatalErrorHandler;
 use llvm_sys::support::LLVMParseCommandLineOptions;
 use llvm_sys::target::*;
-use object::{Object, ReadCache};
+use optd_jobs::batch::{self, Sealed};
 use optd_jobs::wire::{self, WireError};
-use optd_jobs::{Answer, AnyJob, Digest, Failure, Greeting};
+use optd_jobs::{Answer, AnyJob, Failure};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
+use crate::identity::{greeting, library_path, mapped_library};
+use crate::ir::Ir;
 use crate::machine::Machines;
 
 /// LLVM recurses over types, constants and expressions.
@@ -24,9 +25,40 @@ const STACK_SIZE: usize = 256 << 20;
 pub fn serve() -> Result<(), WireError> {
     // A long job must not outlive a daemon that was killed.
     set_parent_process_death_signal(Some(Signal::KILL)).map_err(io::Error::from)?;
-    let jobs = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(take_jobs);
-    let jobs = jobs.map_err(|error| io::Error::other(format!("cannot start a thread: {error}")))?;
-    jobs.join().map_err(|_| io::Error::other("a job panicked"))?
+    with_large_stack(take_jobs)
+}
+
+/// Runs the jobs of the parcels in `folder`. See [`optd_jobs::batch`].
+pub fn serve_batch(folder: &Path, output: &Path) -> Result<(), WireError> {
+    with_large_stack(|| {
+        let mut output = File::create(output)?;
+        // An action may have no /proc, and nothing replaces its files.
+        wire::send(&mut output, &greeting(library_path()?)?)?;
+        initialize();
+        let mut machines = Machines::default();
+        for number in 0..fs::read_dir(folder)?.count() {
+            for job in batch::unpack(&fs::read(folder.join(number.to_string()))?)? {
+                let (reply, _module) = answer(&mut machines, &wire::decode(&job)?);
+                wire::send(&mut output, &Sealed::new(&job, &reply.ok())?)?;
+            }
+        }
+        Ok(())
+    })
+}
+
+fn with_large_stack(work: impl FnOnce() -> Result<(), WireError> + Send) -> Result<(), WireError> {
+    std::thread::scope(|scope| {
+        let jobs = std::thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, work);
+        let jobs = jobs.map_err(|error| io::Error::other(format!("cannot start a thread: {error}")))?;
+        jobs.join().map_err(|_| io::Error::other("a job panicked"))?
+    })
+}
+
+fn answer(machines: &mut Machines, job: &AnyJob) -> (Result<Answer, Failure>, Option<Ir>) {
+    match crate::clock::job(|| crate::run::run(machines, job)) {
+        (Ok((answer, module)), effort) => (Ok(Answer { effort, ..answer }), Some(module)),
+        (Err(failure), _) => (Err(failure), None),
+    }
 }
 
 fn socket() -> io::Result<File> {
@@ -36,7 +68,7 @@ fn socket() -> io::Result<File> {
 fn take_jobs() -> Result<(), WireError> {
     let mut replies = socket()?;
     let mut jobs = BufReader::new(socket()?);
-    wire::send(&mut replies, &greeting()?)?;
+    wire::send(&mut replies, &greeting(mapped_library()?)?)?;
     initialize();
     let mut machines = Machines::default();
     loop {
@@ -44,10 +76,7 @@ fn take_jobs() -> Result<(), WireError> {
             Err(WireError::Io(error)) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
             other => other?,
         };
-        let (reply, _module) = match crate::clock::job(|| crate::run::run(&mut machines, &job)) {
-            (Ok((answer, module)), effort) => (Ok(Answer { effort, ..answer }), Some(module)),
-            (Err(failure), _) => (Err(failure), None),
-        };
+        let (reply, _module) = answer(&mut machines, &job);
         wire::send(&mut replies, &reply)?;
     }
 }
@@ -74,43 +103,4 @@ extern "C" fn report_fatal_error(reason: *const c_char) {
     // If this fails too, the daemon still sees the worker exit.
     _ = socket().map(|mut socket| wire::send(&mut socket, &reply));
     std::process::exit(1);
-}
-
-/// The path by which the loader found libLLVM. An upgrade may only point a link in it at another file.
-fn library_path() -> io::Result<Vec<u8>> {
-    let mut found = MaybeUninit::<libc::Dl_info>::uninit();
-    // SAFETY: on success `dladdr` fills in `found`, with a terminated name that lives as long as the library.
-    let name = unsafe {
-        if libc::dladdr(LLVMGetVersion as *const c_void, found.as_mut_ptr()) == 0 {
-            return Err(io::Error::other("libLLVM is not loaded"));
-        }
-        CStr::from_ptr(found.assume_init().dli_fname)
-    };
-    Ok(name.to_bytes().into())
-}
-
-fn greeting() -> io::Result<Greeting> {
-    let [mut major, mut minor, mut patch] = [0; 3];
-    // SAFETY: the pointers are to locals.
-    unsafe { LLVMGetVersion(&mut major, &mut minor, &mut patch) };
-
-    // The file that is mapped, which a link may no longer point at.
-    let maps = fs::read("/proc/self/maps")?;
-    let mut mapped = maps.split(|&byte| byte == b'\n').filter_map(|line| {
-        let start = line.iter().position(|&byte| byte == b'/')?;
-        Some(OsStr::from_bytes(&line[start..]))
-    });
-    let library = mapped.find(|path| path.to_string_lossy().contains("/libLLVM"));
-    let library = library.ok_or_else(|| io::Error::other("libLLVM is not mapped"))?;
-    let file = ReadCache::new(File::open(library)?);
-    let llvm_build = match object::File::parse(&file).and_then(|elf| elf.build_id()) {
-        Ok(Some(build_id)) => Digest::of_bytes(build_id),
-        _ => Digest::of_bytes(&fs::read(library)?),
-    };
-    Ok(Greeting {
-        source: optd_jobs::RESULTS,
-        llvm_version: format!("{major}.{minor}.{patch}"),
-        llvm_build,
-        llvm_library: library_path()?,
-    })
 }

@@ -41,6 +41,7 @@ use parking_lot::Mutex;
 pub use crate::address::Address;
 pub use crate::archive::{ArchiveError, Archived};
 pub use crate::check::{Checked, check};
+pub use crate::connection::Runtime;
 pub use crate::entry::Entry;
 pub use crate::fetch::Fetcher;
 pub use crate::queue::Offer;

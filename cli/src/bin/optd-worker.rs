@@ -1,4 +1,4 @@
-//! The process in which LLVM runs. The daemon starts it, with a socket as its standard input.
+//! The process in which LLVM runs. The daemon starts it, with a socket as its standard input, or has a farm start it.
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -7,11 +7,17 @@ use std::process::ExitCode;
 static ALLOCATOR: optd_llvm::Allocator = optd_llvm::Allocator;
 
 fn main() -> ExitCode {
-    if std::io::stdin().is_terminal() || std::env::args_os().len() > 1 {
-        eprintln!("optd-worker is started by the optd daemon; see `optd --help`");
-        return ExitCode::from(2);
-    }
-    match optd_llvm::serve() {
+    let served = match &std::env::args_os().skip(1).collect::<Vec<_>>()[..] {
+        [] if !std::io::stdin().is_terminal() => optd_llvm::serve(),
+        [option, folder, output] if option == optd_jobs::batch::OPTION => {
+            optd_llvm::serve_batch(folder.as_ref(), output.as_ref())
+        }
+        _ => {
+            eprintln!("optd-worker is started by the optd daemon; see `optd --help`");
+            return ExitCode::from(2);
+        }
+    };
+    match served {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("optd-worker: {error}");

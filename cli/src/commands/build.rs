@@ -118,7 +118,7 @@ fn build_and_write(
         std::io::stdout().write_all(&built.output).context(|| "cannot write to standard output".into())?;
     }
     if let Some(file) = &arguments.trace {
-        let trace = super::trace::chrome_trace(&built.timeline).context(|| "cannot write the trace".into())?;
+        let trace = crate::trace::chrome_trace(&built.timeline).context(|| "cannot write the trace".into())?;
         files::write_output(file, trace.as_bytes())?;
     }
     Ok(result)

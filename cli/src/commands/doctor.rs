@@ -1,6 +1,7 @@
 //! `optd doctor`: looks for what keeps optd from working or from hitting.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use optd_daemon::client::Client;
 use optd_daemon::config::Config;
@@ -74,9 +75,12 @@ pub fn doctor(instance: &Instance, json: bool) -> optd_daemon::Result<ExitCode> 
     findings.check(instance.prepare(), |()| format!("the instance's folders are yours ({})", instance.state.shown()));
     if let Some(config) = &config {
         let worker = instance::program("optd-worker").map_err(|error| error.0);
-        let llvm = worker.and_then(|worker| optd_engine::probe_worker(&worker, config.resources.limits));
+        let llvm = worker.clone().and_then(|worker| optd_engine::probe_worker(&worker, config.resources.limits));
         findings.check(llvm, |version| format!("a worker starts and loads LLVM {version}"));
         examine_remote(&mut findings, &config.remote);
+        if let (Some(farm), Ok(worker)) = (&config.farm, &worker) {
+            examine_farm(&mut findings, optd_engine::probe_farm(worker, config.resources.limits, farm), farm);
+        }
     }
     let status = Client::connect(instance)
         .and_then(|client| client.map(|client| client.ask(&Request::Status { zero: false })).transpose());
@@ -138,6 +142,19 @@ fn examine_remote(findings: &mut Findings, settings: &optd_remote::Settings) {
     }
 }
 
+fn examine_farm(findings: &mut Findings, round_trip: Result<Duration, String>, settings: &optd_farm::Settings) {
+    let address = &settings.address;
+    findings.check(round_trip.map_err(|fault| format!("the farm {address}: {fault}")), |time| {
+        format!(
+            "the farm {address} runs this machine's worker, and an action takes {}",
+            terminal::seconds(time.as_secs_f64())
+        )
+    });
+    if matches!(address, optd_farm::Address::Plain(_)) && settings.headers != optd_farm::Headers::default() {
+        findings.note("executor_headers travel unencrypted; use grpcs:// if they hold a credential");
+    }
+}
+
 fn examine(findings: &mut Findings, status: &Status) {
     let cache = &status.cache;
     findings.check(cache.problem.as_ref().map_or(Ok(()), Err), |()| {
@@ -145,6 +162,9 @@ fn examine(findings: &mut Findings, status: &Status) {
     });
     if let Some(error) = status.remote.as_ref().and_then(|remote| remote.counters.last_error.as_ref()) {
         findings.note(format!("the daemon's last error with the shared cache: {error}"));
+    }
+    if let Some(error) = status.farm.as_ref().and_then(|farm| farm.counters.last_error.as_ref()) {
+        findings.note(format!("the daemon's last error with the farm: {error}"));
     }
     for watch in &status.watches {
         if let Some(problem) = &watch.problem {

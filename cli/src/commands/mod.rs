@@ -7,6 +7,7 @@ pub mod dispatch;
 mod doctor;
 mod env;
 mod explain;
+mod farm;
 mod handover;
 mod health;
 mod install;
@@ -15,7 +16,6 @@ mod manual;
 mod service;
 mod shared;
 mod status;
-mod trace;
 mod usage;
 mod watch;
 

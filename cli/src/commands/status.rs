@@ -110,6 +110,9 @@ fn print(status: &Status) {
     for (index, line) in status.remote.iter().flat_map(super::shared::status_lines).enumerate() {
         row(if index == 0 { "remote" } else { "" }, line);
     }
+    for (index, line) in status.farm.iter().flat_map(super::farm::status_lines).enumerate() {
+        row(if index == 0 { "farm" } else { "" }, line);
+    }
 
     for status in &status.watches {
         let watch = &status.watch;

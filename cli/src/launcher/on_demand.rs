@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 
 use optd_daemon::client::{Client, Files};
+use optd_daemon::files;
 use optd_daemon::instance::Instance;
 use optd_daemon::protocol::{Request, Response};
 use optd_daemon::text::PathText;
@@ -31,7 +32,10 @@ pub fn build(
         };
         let lacks_bytes = |&index: &usize| request.inputs.get(index).is_some_and(|input| input.bytes.is_none());
         let wanted: Vec<usize> = match outcome {
-            Ok(built) => return Ok(built),
+            Ok(built) => {
+                _ = write_trace(&built).inspect_err(|error| crate::terminal::warning(&format!("OPTD_TRACE: {error}")));
+                return Ok(built);
+            }
             Err(BuildError::Unread(wanted)) => wanted.iter().map(|&it| it as usize).filter(lacks_bytes).collect(),
             Err(error) => return Err(refusal(&error)),
         };
@@ -45,6 +49,12 @@ pub fn build(
             input.bytes = Some(bytes.ok_or_else(changed)?);
         }
     }
+}
+
+/// A link has no command line of optd's own to put `--trace` on.
+fn write_trace(built: &Built) -> Result<(), Box<dyn std::error::Error>> {
+    let Some(path) = std::env::var_os("OPTD_TRACE").filter(|path| !path.is_empty()) else { return Ok(()) };
+    Ok(files::write_output(path.as_ref(), crate::trace::chrome_trace(&built.timeline)?.as_bytes())?)
 }
 
 pub fn other_abi(error: &BuildError) -> Option<Refusal> {

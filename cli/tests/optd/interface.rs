@@ -36,6 +36,7 @@ fn every_released_flag_key_and_field_is_still_there() {
     add_flags(&mut lines, &sandbox, &[]);
     add_fields(&mut lines, "doctor --json ", &sandbox.json(&["doctor"]));
 
+    sandbox.shell("optd config set executor unix:$PWD/farm");
     sandbox.write("ir/broken.ll", "nonsense");
     sandbox
         .shell("optd watch ir --out obj; optd watch ir/broken.ll --export main -o all.o; optd wait 2> errors || true");

@@ -8,6 +8,7 @@ mod daemon;
 mod debug;
 mod edits;
 mod examples;
+mod farm;
 mod faults;
 mod fingerprint;
 mod folding;

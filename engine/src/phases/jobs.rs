@@ -149,7 +149,7 @@ impl<R: Results> Jobs<R> {
         let mut progress = Progress { stage: self.stage, done: 0, total: stale.len() as u32 };
         let mut stale = stale.into_iter();
         loop {
-            while !running.is_full()
+            while !running.is_full(executor)
                 && let Some(id) = stale.next()
             {
                 progress.done += u32::from(!self.begin(graph, census, executor, &mut running, id, &plan)?);
@@ -213,7 +213,7 @@ impl<R: Results> Jobs<R> {
         (Started { function, manifest, .. }, done): (Started, Result<Done<R::Reply>, Failure>),
     ) -> Result<SymbolId, Stop> {
         let Done { key, reply, microseconds } = done.map_err(|failure| named_failure(failure, graph, &manifest))?;
-        executor.timeline.name_job(key, graph.name(function));
+        executor.timeline.name_job(key, function.0, graph.name(function));
         self.forget(function);
         if let warnings @ [_, ..] = R::warnings(&reply) {
             self.warnings.insert(function, warnings.iter().map(|text| with_names(text, graph, &manifest)).collect());

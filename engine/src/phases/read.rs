@@ -17,6 +17,8 @@ use crate::unsplit;
 
 /// Each worker parses the module's globals again, so a share must be worth that.
 const BYTES_PER_SHARE: usize = 1500 << 10;
+/// So many inputs, none of which has been read before, are no small edit.
+const MANY_INPUTS: usize = 16;
 const MAX_SHARES: usize = 4;
 
 /// An input that has been read.
@@ -64,6 +66,7 @@ impl Reader<'_> {
             executor.counters.count_hits(Stage::Read, summaries.len() as u64, 0);
         }
 
+        executor.runner.is_cold = summaries.is_empty() && missing.len() >= MANY_INPUTS;
         if !missing.is_empty() {
             let bytes = bytes_of(inputs, missing.iter().copied()).map_err(Stop::Unread)?;
             let known: Vec<_> = earlier.iter().map(|known| (&*known.name, known.digest)).collect();

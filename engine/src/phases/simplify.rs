@@ -18,6 +18,10 @@ use crate::run::batch::{Batch, Executor};
 use crate::run::cancel::Stop;
 use crate::statistics::{Progress, Stage};
 
+/// About as many instructions as can be simplified while a batch goes to a farm and back. With a farm, the longest chains
+/// are therefore the most urgent, and not the heaviest.
+const ROUND_TRIP: u64 = 5000;
+
 pub struct Simplified {
     pub jobs: Jobs<Bodies>,
     /// A function that has one of these is simplified once it has ended.
@@ -114,7 +118,8 @@ impl Simplified {
         let (mut schedule, mut running, mut seen) = (Schedule::new(order), Batch::new(Stage::Simplify), 0);
         self.catch_up(&mut schedule, (graph, order), &mut seen);
         let size = |graph: &Graph, id| graph.at(id, Form::Solved).map_or(0, |version| u64::from(version.size)) + 1;
-        let urgencies = schedule.urgencies(|id| size(graph, id));
+        let trip = if executor.has_farm { ROUND_TRIP } else { 0 };
+        let urgencies = schedule.urgencies(|id| size(graph, id) + trip);
         // A function whose callees have been narrowed, or need not be.
         let mut ready = None;
         loop {
@@ -127,9 +132,10 @@ impl Simplified {
                     self.catch_up(&mut schedule, (graph, order), &mut seen);
                     schedule.finish(function);
                 }
-            } else if !running.is_full()
+            } else if !running.is_full(executor)
                 && let Some(function) = schedule.next()
             {
+                executor.timeline.note_ready(function.0, order.callees(function).iter().map(|callee| callee.0));
                 let plan = |view: &View<'_>, function| planner.narrow(view, function);
                 let waits = self.narrowed.begin(graph, census, executor, &mut running, function, plan)?;
                 ready = (!waits).then_some(function);

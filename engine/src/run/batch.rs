@@ -9,13 +9,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cancel::{Stop, split_failed};
 use super::outcome::Outcome;
-use super::pool::Finished;
+use super::queue::Finished;
 use super::runner::{Found, Runner};
 use crate::statistics::{Counters, Progress, Stage};
 use crate::timeline::Timeline;
 
-/// So many jobs keep any pool busy. Planning more at once would only take memory.
-const WINDOW: usize = 4096;
+/// So many jobs keep the workers busy. Planning more at once would only take memory.
+const WINDOW: usize = 1 << 12;
+const FARM_WINDOW: usize = 1 << 16;
 
 /// What a phase needs in order to run jobs and to say what it did.
 pub struct Executor<'a> {
@@ -25,6 +26,7 @@ pub struct Executor<'a> {
     pub timeline: Timeline,
     /// The keys for which LLVM has run in this build.
     ran: FxHashSet<Digest>,
+    pub has_farm: bool,
 }
 
 /// A job with its key.
@@ -43,7 +45,8 @@ pub struct Done<R> {
 
 impl<'a> Executor<'a> {
     pub fn new(runner: Runner<'a>, report: &'a dyn Fn(Progress)) -> Self {
-        Self { runner, report, counters: Counters::default(), timeline: Timeline::default(), ran: FxHashSet::default() }
+        let (counters, timeline, ran) = Default::default();
+        Self { has_farm: runner.has_farm(), runner, report, counters, timeline, ran }
     }
 
     pub fn keyed<J: Job>(&self, job: J) -> Keyed<J::Reply> {
@@ -58,7 +61,10 @@ impl<'a> Executor<'a> {
     /// See [`Runner::prefetch`].
     pub fn prefetch<J: Job>(&mut self, stage: Stage, urgency: u64, job: J) {
         let Keyed { key, job, .. } = self.keyed(job);
-        self.runner.prefetch(stage, urgency, key, job);
+        let size = job.travelling_size();
+        if self.runner.prefetch(stage, urgency, key, job) {
+            self.timeline.note_planned(key, urgency, size);
+        }
     }
 
     /// Runs one job and waits for it.
@@ -83,8 +89,8 @@ impl<T, R: Reply> Batch<T, R> {
         Self { stage, ready: VecDeque::new(), waiting: FxHashMap::default() }
     }
 
-    pub fn is_full(&self) -> bool {
-        self.ready.len() + self.waiting.len() >= WINDOW
+    pub fn is_full(&self, executor: &Executor<'_>) -> bool {
+        self.ready.len() + self.waiting.len() >= if executor.has_farm { FARM_WINDOW } else { WINDOW }
     }
 
     pub fn start(&mut self, executor: &mut Executor<'_>, urgency: u64, tag: T, keyed: Keyed<R>) {
@@ -97,10 +103,14 @@ impl<T, R: Reply> Batch<T, R> {
         if let Some((_, tags)) = self.waiting.get_mut(&key) {
             return tags.push(tag);
         }
+        let size = job.travelling_size();
         match executor.runner.request(stage, urgency, key, job) {
             Found::Stored(outcome) => self.ready.push_back((tag, Self::open(stage, executor, key, &outcome, false))),
             Found::Finished(finished) => self.deliver(executor, finished, (stage, vec![tag])),
-            Found::Pending => _ = self.waiting.insert(key, (stage, vec![tag])),
+            Found::Pending => {
+                executor.timeline.note_planned(key, urgency, size);
+                self.waiting.insert(key, (stage, vec![tag]));
+            }
         }
     }
 
@@ -126,10 +136,15 @@ impl<T, R: Reply> Batch<T, R> {
 
     /// Results go before hits: whatever waits on one is the build's critical path.
     fn deliver(&mut self, executor: &mut Executor<'_>, finished: Finished, (stage, tags): (Stage, Vec<T>)) {
-        let Finished { key, result, ran, ended } = finished;
+        let Finished { key, result, ran, ended, farmed } = finished;
         if let Ok(outcome) = &result {
             executor.ran.extend(ran.then_some(key));
-            executor.timeline.add_job(key, stage, ended, Duration::from_micros(outcome.microseconds));
+            executor.timeline.add_job(
+                (key, stage),
+                farmed.map(|(batch, _)| batch),
+                ended,
+                Duration::from_micros(outcome.microseconds),
+            );
         }
         for (index, tag) in tags.into_iter().enumerate() {
             let done = result
@@ -147,6 +162,9 @@ impl<T, R: Reply> Batch<T, R> {
         if let Some(finished) = executor.runner.receive(wait, |key| self.waiting.contains_key(&key))? {
             let tags = self.waiting.remove(&finished.key).unwrap_or((self.stage, Vec::new()));
             self.deliver(executor, finished, tags);
+        }
+        if self.ready.is_empty() {
+            executor.timeline.end_wave();
         }
         Ok(self.ready.pop_front())
     }

@@ -1,13 +1,15 @@
-//! Gets jobs done: from the store, from the shared cache or from a worker. Knows nothing of the graph.
+//! Gets jobs done: from the store, from the shared cache or from a worker, here or on a farm. Knows nothing of the graph.
 
 pub mod batch;
 pub mod cancel;
+pub mod farm;
 pub mod outcome;
 pub mod pool;
+mod queue;
 mod remarks;
 pub mod runner;
 pub mod seats;
 pub mod shared;
-mod toolchain;
+pub mod toolchain;
 pub mod verify;
 pub mod worker;

@@ -5,13 +5,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
+use optd_farm::Size;
 use optd_jobs::{AnyJob, Digest};
 use optd_store::Store;
 use rustc_hash::FxHashMap;
 
 use super::cancel::{CANCEL_CHECK, Cancel, Stop};
 use super::outcome::Outcome;
-use super::pool::{Finished, Pool, Task};
+use super::pool::Pool;
+use super::queue::{Finished, Task};
 use super::shared::Sharing;
 use super::verify::Verifier;
 use crate::statistics::Stage;
@@ -24,6 +26,8 @@ pub struct Runner<'a> {
     /// How long it goes on after it has been cancelled, and since when it has been.
     pub grace: Duration,
     cancelled: Option<Instant>,
+    /// See [`Task::is_cold`].
+    pub is_cold: bool,
     pub verifier: Verifier,
     pub sharing: Option<Sharing>,
     /// Names the build to the pool, which lets builds take turns.
@@ -59,6 +63,7 @@ impl<'a> Runner<'a> {
             cancel,
             grace,
             cancelled,
+            is_cold: false,
             verifier,
             sharing,
             build,
@@ -66,6 +71,10 @@ impl<'a> Runner<'a> {
             channel,
             abandoned,
         }
+    }
+
+    pub fn has_farm(&self) -> bool {
+        self.pool.has_farm()
     }
 
     pub fn max_workers(&self) -> usize {
@@ -94,24 +103,36 @@ impl<'a> Runner<'a> {
             return Found::Finished(finished);
         }
         let mut cacheable = job.is_cacheable();
+        let mut size = job.travelling_size().map(|bytes| Size { kind: stage as usize, bytes });
         if cacheable && let Some(outcome) = self.load(key) {
             if !self.verifier.doubts(stage, key, &outcome) {
                 return Found::Stored(outcome);
             }
-            cacheable = false;
+            (cacheable, size) = (false, None);
         }
         self.submitted.insert(key, None);
         let (results, abandoned) = (self.channel.0.clone(), self.abandoned.clone());
-        let task = Task { key, job, toolchain: self.toolchain, cacheable, results, abandoned };
-        self.pool.submit(self.build, urgency, task);
+        let Self { toolchain, build, is_cold, .. } = *self;
+        self.pool.submit(Task {
+            key,
+            job,
+            stage,
+            urgency,
+            toolchain,
+            cacheable,
+            size,
+            build,
+            is_cold,
+            results,
+            abandoned,
+        });
         Found::Pending
     }
 
     /// Starts a job that a later phase will probably ask for. If none does, its result or failure goes unseen.
-    pub fn prefetch(&mut self, stage: Stage, urgency: u64, key: Digest, job: AnyJob) {
-        if !self.submitted.contains_key(&key) {
-            self.request(stage, urgency, key, job);
-        }
+    /// Returns whether it has to run.
+    pub fn prefetch(&mut self, stage: Stage, urgency: u64, key: Digest, job: AnyJob) -> bool {
+        !self.submitted.contains_key(&key) && matches!(self.request(stage, urgency, key, job), Found::Pending)
     }
 
     fn load(&mut self, key: Digest) -> Option<Outcome> {
@@ -134,6 +155,12 @@ impl<'a> Runner<'a> {
                 return Ok(None);
             };
             if let Ok(outcome) = &finished.result {
+                let doubts =
+                    |(_, task): &mut (u64, Box<Task>)| self.verifier.doubts_farm(task.stage, task.key, outcome);
+                if let Some((_, task)) = finished.farmed.take_if(doubts) {
+                    self.pool.submit(Task { cacheable: false, size: None, ..*task });
+                    continue;
+                }
                 finished.ran &= !self.verifier.confirms(self.store, finished.key, outcome);
             }
             if is_awaited(finished.key) {

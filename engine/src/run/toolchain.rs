@@ -8,10 +8,11 @@ use optd_jobs::{Digest, Greeting};
 
 use crate::stamp::Stamp;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Toolchain {
     pub digest: Digest,
     files: [(PathBuf, Option<Stamp>); 2],
+    shared_objects: Vec<PathBuf>,
 }
 
 impl Toolchain {
@@ -24,7 +25,13 @@ impl Toolchain {
         Self {
             digest: Self::digest_of(greeting),
             files: [worker, library].map(|path| (path.to_owned(), Stamp::of(path))),
+            shared_objects: greeting.shared_objects.iter().map(|path| OsStr::from_bytes(path).into()).collect(),
         }
+    }
+
+    /// The worker, its loader, and its libraries.
+    pub fn files_to_run(&self) -> impl Iterator<Item = &Path> {
+        [&self.files[0].0].into_iter().chain(&self.shared_objects).map(PathBuf::as_path)
     }
 
     /// Whether a worker started now would still be the same.

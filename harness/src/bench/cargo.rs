@@ -42,8 +42,12 @@ pub struct Tree {
 
 impl Tree {
     pub fn unpack(optd: &Path, program: &'static RustProgram) -> Self {
+        Self::unpack_in(Sandbox::new(optd), program)
+    }
+
+    pub fn unpack_in(sandbox: Sandbox, program: &'static RustProgram) -> Self {
         // jaq's allocator is C that has the time of its compile in a string.
-        let sandbox = Sandbox::new(optd).with("SOURCE_DATE_EPOCH", "0");
+        let sandbox = sandbox.with("SOURCE_DATE_EPOCH", "0");
         program.unpack(&sandbox.path(""));
         run(sandbox.command("cp").arg("-rT").arg(RIPGREP.original()).arg("corpus"));
         sandbox.shell("cd program; cargo fetch");
@@ -57,6 +61,12 @@ impl Tree {
         let keys = ["LTO", "CODEGEN_UNITS", "INCREMENTAL", "OPT_LEVEL"].into_iter().zip(way.profile);
         cargo.envs(keys.chain([("DEBUG", "0")]).map(|(key, value)| (format!("CARGO_PROFILE_RELEASE_{key}"), value)));
         timed(|| run(cargo.current_dir(self.sandbox.path("program")))).1.wall
+    }
+
+    /// Builds only the program's own crate again. Returns the wall time.
+    pub fn link_again(&self, side: Side) -> f64 {
+        self.sandbox.shell(&format!("touch program/{}/main.rs", self.program.sources));
+        self.build(way_of(side))
     }
 
     fn editor(&self) -> Editor {

@@ -6,6 +6,7 @@ mod chart;
 mod contest;
 mod debug;
 mod edits;
+mod farm;
 mod flags;
 mod generated;
 mod history;
@@ -21,6 +22,7 @@ mod modes;
 mod project;
 mod quality;
 mod release;
+mod replay;
 mod ripgrep;
 mod rust_edits;
 mod scale;
@@ -62,6 +64,8 @@ enum Section {
     Store,
     Lto,
     Cargo,
+    FarmLua,
+    FarmRipgrep,
     Quality,
     Tiny,
     History,
@@ -167,6 +171,8 @@ fn main() -> std::io::Result<()> {
                     cargo::measure(&optd, program, *cargo_edits as usize, *all_peers, &mut report);
                 }
             }
+            Section::FarmLua => farm::lua(&optd, &mut report),
+            Section::FarmRipgrep => farm::ripgrep(&optd, &mut report),
             Section::Quality => quality::measure(&optd, &arguments.quality_program, &mut report),
             Section::History => series().for_each(|series| series.measure(&optd, &kept, &mut report)),
             Section::Lines => lines::measure(&optd, &mut report),

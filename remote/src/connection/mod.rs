@@ -16,7 +16,7 @@ use redis::{AsyncConnectionConfig, IntoConnectionInfo, RedisConnectionInfo};
 
 pub use self::failure::Fault;
 use self::failure::{describe, unexpected};
-use self::runtime::Runtime;
+pub use self::runtime::Runtime;
 pub use self::transport::MAX_OBJECT;
 use self::transport::over_http;
 use crate::address::{Address, Bucket, Credentials, Service};

@@ -1,24 +1,22 @@
-//! The workers, and the queue that all builds share.
-//!
-//! Builds take turns, so that a small edit does not wait behind a cold build. Within a build the most urgent job
-//! goes first. A job that two builds want at once runs once.
+//! The workers that all builds share, here and on the farm.
 
-use std::collections::{BTreeMap, VecDeque};
+mod dispatch;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use bincode::{Decode, Encode};
-use optd_jobs::{AnyJob, Digest, Failure};
+use optd_farm::Conditions;
+use optd_jobs::{Digest, Failure};
 use optd_store::Store;
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::cancel::Cancel;
+use super::farm::standing::Standing;
 use super::outcome::Outcome;
+use super::queue::{Finished, Queue, Task};
 use super::toolchain::Toolchain;
 use super::worker::{Limits, RAISE_LIMITS, Worker, retry};
 
@@ -31,24 +29,6 @@ pub struct Load {
     pub max_workers: usize,
     pub running: usize,
     pub queued: usize,
-}
-
-pub struct Task {
-    pub key: Digest,
-    pub job: AnyJob,
-    pub toolchain: Digest,
-    pub cacheable: bool,
-    pub results: Sender<Finished>,
-    /// Set once the build has ended, for whatever reason.
-    pub abandoned: Cancel,
-}
-
-pub struct Finished {
-    pub key: Digest,
-    pub result: Result<Outcome, Failure>,
-    /// Whether LLVM ran for this very task.
-    pub ran: bool,
-    pub ended: Instant,
 }
 
 pub struct Pool {
@@ -71,20 +51,21 @@ impl Drop for Loan<'_> {
     }
 }
 
-/// One build's tasks, by urgency and then by arrival.
-type Queue = BTreeMap<(u64, i64), Task>;
-
 struct State {
-    queues: VecDeque<(u64, Queue)>,
-    arrivals: i64,
-    /// The jobs that are running, each with the later tasks that asked for the same.
-    running: FxHashMap<Digest, Vec<Task>>,
+    queue: Queue,
+    /// How many local workers have a job.
+    busy: usize,
     threads: usize,
     size: usize,
     /// Cores that clients are using for work of their own.
     lent: usize,
     last_shortage: Option<Instant>,
     limits: Limits,
+    farm: Option<Standing>,
+    /// How many there have been.
+    batches: u64,
+    /// Whether idle workers are about to get the jobs of an overdue batch.
+    is_recalling: bool,
 }
 
 impl State {
@@ -98,36 +79,26 @@ impl State {
         self.last_shortage = Some(Instant::now());
     }
 
-    fn put_back(&mut self, tasks: impl Iterator<Item = Task>) {
-        self.queues.extend(tasks.map(|task| (u64::MAX, BTreeMap::from([((0, 0), task)]))));
+    /// One job may always run, or a wide `make -j` would starve the builds that it waits for.
+    fn local_workers(&self) -> usize {
+        self.size.saturating_sub(self.lent).max(1)
+    }
+
+    fn conditions(&self) -> Option<Conditions> {
+        self.farm.as_ref()?.conditions(self.local_workers())
     }
 
     fn take(&mut self) -> Option<Task> {
-        // One job may always run, or a wide `make -j` would starve the builds that it waits for.
-        if self.running.len() >= self.size.saturating_sub(self.lent).max(1) {
-            return None;
-        }
-        loop {
-            let (build, mut queue) = self.queues.pop_front()?;
-            let Some((_, task)) = queue.pop_last().filter(|(_, task)| !task.abandoned.is_cancelled()) else { continue };
-            if !queue.is_empty() {
-                self.queues.push_back((build, queue));
-            }
-            match self.running.get_mut(&task.key) {
-                Some(followers) => followers.push(task),
-                None => {
-                    self.running.insert(task.key, Vec::new());
-                    return Some(task);
-                }
-            }
-        }
+        (self.busy < self.local_workers()).then_some(())?;
+        self.queue.take_local(self.conditions().as_ref()).inspect(|_| self.busy += 1)
     }
 }
 
 impl Pool {
     pub fn new(store: Arc<Store>, program: PathBuf, size: usize, limits: Limits) -> Arc<Self> {
-        let (queues, running, toolchain, probing) = Default::default();
-        let state = State { queues, arrivals: 0, running, threads: 0, size, lent: 0, last_shortage: None, limits };
+        let (queue, busy, threads, lent, last_shortage, farm, batches, is_recalling, toolchain, probing) =
+            Default::default();
+        let state = State { queue, busy, threads, size, lent, last_shortage, limits, farm, batches, is_recalling };
         Arc::new(Self { store, program, state: Mutex::new(state), work: Condvar::new(), toolchain, probing })
     }
 
@@ -152,8 +123,11 @@ impl Pool {
 
     pub fn load(&self) -> Load {
         let state = self.state.lock();
-        let queued = state.queues.iter().map(|(_, queue)| queue.len()).sum();
-        Load { workers: state.threads, max_workers: state.size, running: state.running.len(), queued }
+        Load { workers: state.threads, max_workers: state.size, running: state.busy, queued: state.queue.waiting() }
+    }
+
+    pub fn has_farm(&self) -> bool {
+        self.state.lock().farm.is_some()
     }
 
     /// Identifies what a worker that started now would run, unless it takes a worker to find out.
@@ -184,14 +158,10 @@ impl Pool {
         known.insert(found).digest
     }
 
-    pub fn submit(self: &Arc<Self>, build: u64, urgency: u64, task: Task) {
+    pub fn submit(self: &Arc<Self>, task: Task) {
         let mut state = self.state.lock();
-        state.arrivals += 1;
-        let rank = (urgency, -state.arrivals);
-        match state.queues.iter_mut().find(|(owner, _)| *owner == build) {
-            Some((_, queue)) => _ = queue.insert(rank, task),
-            None => state.queues.push_back((build, BTreeMap::from([(rank, task)]))),
-        }
+        state.queue.push(task);
+        self.dispatch(&mut state);
         // While a core is lent, a thread that waits may be one that has to go on waiting.
         if (!self.work.notify_one() || state.lent > 0) && state.may_grow() {
             self.grow(&mut state);
@@ -208,27 +178,35 @@ impl Pool {
         state.note_shortage(&cause);
         if state.threads == 0 {
             // Nobody else would ever answer them.
-            for task in state.queues.drain(..).flat_map(|(_, queue)| queue.into_values()) {
+            for task in state.queue.drain() {
                 let result = Err(Failure::Crashed(cause.clone()));
-                _ = task.results.send(Finished { key: task.key, result, ran: false, ended: Instant::now() });
+                _ = task.results.send(Finished {
+                    key: task.key,
+                    result,
+                    ran: false,
+                    ended: Instant::now(),
+                    farmed: None,
+                });
             }
         }
     }
 
     /// Feeds one worker until there has been nothing to do for a while.
-    fn serve(&self) {
+    fn serve(self: &Arc<Self>) {
         let mut worker = None;
         let mut state = self.state.lock();
         while state.threads <= state.size {
             let limits = state.limits;
+            // The farm's pause may be over, and nobody else is told.
+            self.dispatch(&mut state);
             if let Some(task) = state.take() {
                 if worker.is_none() && state.threads > 1 {
                     match MutexGuard::unlocked(&mut state, || Worker::start(&self.program, limits)) {
                         // The workers that there are can do the job.
                         Err(loss) if loss.is_shortage && state.threads > 1 => {
                             state.note_shortage(&loss.cause);
-                            let followers = state.running.remove(&task.key).unwrap_or_default();
-                            state.put_back(followers.into_iter().chain([task]));
+                            state.busy -= 1;
+                            state.queue.put_back(task);
                             break;
                         }
                         Err(loss) => tracing::warn!(fault = "worker", "{}", loss.cause),
@@ -236,7 +214,7 @@ impl Pool {
                     }
                 }
                 MutexGuard::unlocked(&mut state, || self.answer(&mut worker, task, limits));
-            } else if self.work.wait_for(&mut state, limits.idle).timed_out() && state.queues.is_empty() {
+            } else if self.work.wait_for(&mut state, limits.idle).timed_out() && state.queue.waiting() == 0 {
                 break;
             }
         }
@@ -256,24 +234,21 @@ impl Pool {
         let result = stored.map_or_else(run, Ok);
         let ended = Instant::now();
         let mut state = self.state.lock();
-        let mut followers = state.running.remove(&task.key).unwrap_or_default();
+        state.busy -= 1;
+        if let (Some(farm), Ok(outcome), true) = (&mut state.farm, &result, ran) {
+            farm.count_local(task.size, outcome.answer.effort.all as f64 / 1e6);
+        }
         if result.is_err() && task.abandoned.is_cancelled() {
-            // They may have arrived just after the job was killed for want of takers.
-            state.put_back(followers.drain(..));
+            // Followers may have arrived just after the job was killed for want of takers.
+            return state.queue.put_back(task);
         }
+        let (key, followers) = (task.key, state.queue.end(&task));
         drop(state);
-        for follower in followers {
-            _ = follower.results.send(Finished { key: task.key, result: result.clone(), ran: false, ended });
-        }
-        _ = task.results.send(Finished { key: task.key, result, ran, ended });
+        task.finish(followers, Finished { key, result, ran, ended, farmed: None }, None);
     }
 
     fn run(&self, worker: &mut Option<Worker>, task: &Task, limits: Limits) -> Result<Outcome, Failure> {
-        let wanted = || {
-            let state = self.state.lock();
-            let followers = state.running.get(&task.key).into_iter().flatten();
-            followers.chain([task]).any(|task| !task.abandoned.is_cancelled())
-        };
+        let wanted = || self.state.lock().queue.is_wanted(task);
         let attempt = || {
             let fits = |worker: &Worker| Toolchain::digest_of(&worker.greeting) == task.toolchain;
             let mut current = match worker.take().filter(|worker| fits(worker) && worker.limits == limits) {
