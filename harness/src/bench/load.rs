@@ -23,9 +23,10 @@ fn call_cycle(size: usize) -> String {
     format!("int note(int);\n{declarations}{}int start(int x) {{ return f0(x); }}", lines(size, link))
 }
 
+/// Callees that differed only in a call's constant argument would all be one job.
 fn many_callees(size: usize) -> String {
-    let callees = lines(size, |n| format!("__attribute__((noinline)) static void f{n}(void) {{ note({n}); }}"));
-    format!("int note(int);\n{callees}void all(void) {{\n{}}}", lines(size, |n| format!("  f{n}();")))
+    let callees = lines(size, |n| format!("__attribute__((noinline)) static void f{n}(int x) {{ note(x ^ {n}); }}"));
+    format!("int note(int);\n{callees}void all(int x) {{\n{}}}", lines(size, |n| format!("  f{n}(x);")))
 }
 
 fn huge_function(size: usize) -> String {
