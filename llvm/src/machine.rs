@@ -214,9 +214,14 @@ impl Machine {
         self.run_where(ir, |_| true);
     }
 
-    /// For an unsplit group. By now the functions that its input defines elsewhere look like a library's.
+    /// For an unsplit group. By now the functions that its input defines elsewhere look like a library's. A
+    /// profile's call graph is left out, as it is for every other piece.
     pub fn run_unsplit(&self, ir: &mut Ir, options: &Options) {
-        self.run_where(ir, |pass| options.passes.is_some() || pipeline::name(pass) != "inferattrs");
+        self.run_where(ir, |pass| match pipeline::name(pass) {
+            "cg-profile" => false,
+            "inferattrs" => options.passes.is_some(),
+            _ => true,
+        });
     }
 
     /// Repeats on a joined module the passes that did less for seeing one function at a time.

@@ -54,6 +54,17 @@ fn the_profile_decides_what_it_does_for_clang_and_a_new_one_is_no_stale_hit() {
 }
 
 #[test]
+fn an_unsplit_group_that_calls_out_leaves_the_rest_to_go_by_function() {
+    let project = Project::new();
+    project.write("s.c", include_str!("../programs/asm-label.c"));
+    project.shell("clang-22 -O2 -fprofile-generate s.c -o instrumented");
+    train(&project, 0);
+    project.rebuilt(COMPILE);
+    assert_eq!(project.last()["unsplit"][0], "inline-asm");
+    assert_eq!(project.shell("cc s.o; ./a.out"), "99\n");
+}
+
+#[test]
 fn an_edit_rebuilds_its_function_with_clangs_warnings() {
     for kind in KINDS {
         let project = profiled(kind);
