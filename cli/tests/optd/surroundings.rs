@@ -12,17 +12,19 @@ fn a_profile_that_is_replaced_at_the_same_path_counts() {
     let objects = [1, 99_999].map(|taken| {
         sandbox.write("p.txt", format!("pick\n{}\n2\n100000\n{taken}\n", hash.trim()));
         sandbox.shell("llvm-profdata-22 merge p.txt -o p.profdata");
-        let compile = "clang-22 -O2 -fprofile-use=p.profdata -c a.c -o";
-        sandbox.shell(&format!("{compile} plain.o; optd-cc {compile} launched.o; cmp plain.o launched.o"));
-        assert_eq!(sandbox.outcomes().pop().unwrap(), "profile");
         emit_ir(&sandbox, "a.c", &["-fprofile-use=p.profdata"], "a.bc");
-        sandbox.build("a.bc", "a.o", &[]);
         let cold = sandbox.fresh();
-        cold.build(sandbox.path("a.bc").to_str().unwrap(), "a.o", &[]);
-        assert!(sandbox.read("a.o") == cold.read("a.o"));
-        sandbox.read("a.o")
+        ["a.c", "a.bc", "p.profdata"].into_iter().for_each(|file| cold.write(file, sandbox.read(file)));
+        let [objects, expected] = [&sandbox, &cold].map(|sandbox| {
+            sandbox.shell("optd-cc clang-22 -O2 -fprofile-use=p.profdata -c a.c -o launched.o");
+            assert_eq!(sandbox.outcomes().pop().unwrap(), "per-function");
+            sandbox.build("a.bc", "a.o", &[]);
+            ["launched.o", "a.o"].map(|object| sandbox.read(object))
+        });
+        assert!(objects == expected);
+        objects
     });
-    assert!(objects[0] != objects[1]);
+    assert!(objects[0][0] != objects[1][0] && objects[0][1] != objects[1][1]);
 }
 
 #[test]
