@@ -19,8 +19,16 @@ fn tests_and_doctests_run_and_share_their_libraries() {
     let project = Project::workspace("small");
     let (printed, log) = project.linked(6, "optd cargo test --release --workspace -j1");
     assert_eq!(printed.matches("ok. 1 passed").count(), 3, "{printed}");
-    let rebuilt_sum = |line: &&Value| line["first_rebuilt"].to_string().contains("6series3sum");
-    assert!((1..4).contains(&log.iter().filter(rebuilt_sum).count()), "{log:#?}");
+    let compiled_sum = |line: &&Value| {
+        let explained = project.optd(&["explain", "--json", line["output"].as_str().unwrap()]);
+        let explained: Value = serde_json::from_str(&explained).unwrap();
+        let mut functions = explained["rebuilds"].as_array().unwrap().iter();
+        functions.any(|it| {
+            it["function"].to_string().contains("6series3sum17h") && it["steps"].to_string().contains("finish")
+        })
+    };
+    // cargo links the three programs that call it in any order. The doctest comes last, and has other options.
+    assert_eq!(log[..5].iter().filter(compiled_sum).count(), 1, "{log:#?}");
     project.linked(0, "optd cargo bench --no-run; optd cargo build --release; target/release/small-app");
 }
 
