@@ -40,10 +40,8 @@ pub fn chrome_trace(spans: &[Span]) -> serde_json::Result<String> {
         let [start, length] = [span.start, span.length].map(|time| time.as_micros() as u64);
         events.push(match &span.what {
             Activity::Phase(name) => json!({"name": name, "cat": "phase", "ph": "X", "ts": start, "dur": length, "pid": HERE, "tid": 0}),
-            Activity::Ready { function, callees } => {
-                let args = json!({"function": function, "callees": callees});
-                json!({"name": "ready", "cat": "ready", "ph": "i", "ts": start, "pid": HERE, "tid": 0, "args": args})
-            }
+            Activity::Simplified(function) => instant("simplified", start, json!(function)),
+            Activity::Lap { name, functions, lap } => instant(name, start, json!({"functions": functions, "lap": lap})),
             Activity::Job { stage, function, batch, planning, needed_in } => {
                 let (process, track) = match batch.and_then(|batch| batches.get_mut(&batch)) {
                     Some((end, track)) => (FARM, *track.get_or_insert_with(|| farm.take(span.start, *end))),
@@ -60,6 +58,10 @@ pub fn chrome_trace(spans: &[Span]) -> serde_json::Result<String> {
     events.extend((1..=workers.0.len()).map(|track| track_name(HERE, track, format!("worker {track}"))));
     events.extend((1..=farm.0.len()).map(|track| track_name(FARM, track, format!("farm {track}"))));
     optd_daemon::text::json(&json!({"traceEvents": events}))
+}
+
+fn instant(name: &str, time: u64, args: Value) -> Value {
+    json!({"name": name, "cat": name, "ph": "i", "ts": time, "pid": HERE, "tid": 0, "args": args})
 }
 
 fn track_name(process: u32, track: usize, name: String) -> Value {

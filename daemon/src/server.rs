@@ -220,7 +220,7 @@ impl Server {
                     *self.engine.counters() = Default::default();
                     self.log.faults.clear();
                     self.engine.remote().zero_counters();
-                    self.engine.farm_status(true);
+                    self.engine.zero_farm_counters();
                 }
                 Response::Status(Box::new(self.status()?))
             }
@@ -285,7 +285,7 @@ impl Server {
             queue: Queue { files, jobs: self.engine.load() },
             counters: self.engine.counters().clone(),
             remote: self.engine.remote().status(),
-            farm: self.engine.farm_status(false),
+            farm: self.engine.farm_status(),
             graphs: self.engine.residency(),
             cache: Cache {
                 path: self.instance.cache.spelled(),

@@ -28,6 +28,7 @@ use crate::run::toolchain::Toolchain;
 use crate::run::verify::Verifier;
 use crate::run::worker::{Limits, Worker, retry};
 use crate::statistics::{Counters, Progress};
+use crate::timeline::Timeline;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Resources {
@@ -143,6 +144,7 @@ impl Engine {
 
     fn build_in(&self, executor: &mut Executor<'_>, request: &Request) -> Result<Built, BuildError> {
         executor.runner.verifier = Verifier::new(if request.verify { 1.0 } else { *self.verify.lock() });
+        executor.timeline = if request.trace { Timeline::begin() } else { Timeline::default() };
         let mut resident = self.residents.take(&request.file);
         let result = Build { request, remote: &self.remote, residents: &self.residents }.run(&mut resident, executor);
         let health = match &result {
@@ -215,9 +217,12 @@ impl Engine {
         self.pool.set_farm(settings);
     }
 
-    /// With `zero`, its counters are reset first.
-    pub fn farm_status(&self, zero: bool) -> Option<FarmStatus> {
-        self.pool.farm_status(zero)
+    pub fn farm_status(&self) -> Option<FarmStatus> {
+        self.pool.with_farm(|farm| farm.status())
+    }
+
+    pub fn zero_farm_counters(&self) {
+        self.pool.with_farm(|farm| farm.zero_counters());
     }
 
     pub fn store(&self) -> &Store {

@@ -39,6 +39,7 @@ pub use crate::engine::{Engine, Resources, check_options, probe_farm, probe_work
 pub use crate::history::invalidate::{Dependent, Invalidation, Target};
 pub use crate::history::rebuild::{Cause, Explanation, Link, Rebuild, Spared, SparedBy};
 pub use crate::names::demangle;
+pub use crate::phases::simplify::simplify_region;
 pub use crate::request::{BuildError, Built, Facts, Health, Input, QueryError, Request, Unsplit};
 pub use crate::resident::Residency;
 pub use crate::run::cancel::Cancel;

@@ -18,7 +18,7 @@ use crate::phases::mode::Mode;
 use crate::phases::order::Order;
 use crate::phases::resolve::{Changes, Resolver};
 use crate::phases::results::{Bodies, Pieces};
-use crate::phases::simplify::Simplified;
+use crate::phases::simplify::{Scope, Simplified};
 use crate::phases::solve::Solution;
 use crate::phases::structurize::Structurized;
 use crate::phases::unsplit::Unsplit;
@@ -158,9 +158,14 @@ impl Program {
         if mode.has_default_pipeline() {
             executor.timeline.end_phase("solve");
             order.update(graph, mode);
-            simplified.update(graph, (order, solution), mode, executor, |graph, executor, unit| {
-                finished.prefetch(graph, order, mode, executor, unit);
-            })?;
+            simplified.update(
+                graph,
+                (Scope { order, solution, mode }, &self.analyzed),
+                executor,
+                |graph, executor, unit| {
+                    finished.prefetch(graph, order, mode, executor, unit);
+                },
+            )?;
             self.devirtualized.update(graph, (order, simplified), mode, executor)?;
         }
         finished.update(graph, order, mode, executor)?;

@@ -44,6 +44,8 @@ pub struct Request {
     pub facts: Facts,
     /// Compute every hit again, whatever share of them the config asks for.
     pub verify: bool,
+    /// Whether to fill in [`Built::timeline`].
+    pub trace: bool,
 }
 
 /// What becomes of the solver's conclusions.

@@ -1,18 +1,16 @@
 //! Which of a build's waiting jobs go to the farm, and in what batches. Times are in seconds.
 //!
-//! A job cannot be planned until its callees' results are back, so a chain of calls pays a round trip for each link that
-//! leaves the machine. The longest chains are the most urgent jobs. Those stay with the local workers, and batches are
-//! taken from the other end.
+//! The most urgent jobs stay with the local workers, and batches are taken from the other end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use crate::pace::{Paces, Size, Work};
 use crate::settings::Mode;
 
 /// A build with fewer jobs than this is a small edit, and stays on the machine.
-const FEWEST_JOBS: u64 = 128;
+pub const FEWEST_JOBS: u64 = 128;
 /// A batch that is lost or late costs this much at most, unless it is one job.
-const LONGEST_BATCH: f64 = 4.0;
+pub const LONGEST_BATCH: f64 = 4.0;
 /// Local workers that are held back may still do this share of the work, where that saves the most round trips.
 const LOCAL_SHARE: f64 = 0.07;
 
@@ -28,12 +26,27 @@ pub struct Conditions {
     pub paces: Paces,
 }
 
+impl Conditions {
+    /// The work that is worth a round trip.
+    pub(crate) fn least_batch(&self) -> f64 {
+        self.round_trip * if self.mode == Mode::Hybrid { 0.5 } else { 2.0 }
+    }
+
+    /// The work that must be left for the local workers. Unless they are busy for as long as a batch is away, they would have
+    /// been faster.
+    pub(crate) fn kept_here(&self) -> f64 {
+        if self.mode == Mode::Hybrid { self.local_workers as f64 * self.round_trip } else { 0.0 }
+    }
+}
+
 /// By urgency and then by arrival.
 type Rank = (u64, i64);
 
 pub struct Backlog<T> {
     staying: BTreeMap<Rank, T>,
     movable: BTreeMap<Rank, (T, Size)>,
+    /// Each is a batch by itself.
+    regions: VecDeque<(T, Size)>,
     /// The movable jobs that wait, that have been sent, and that have run here.
     waiting: Work,
     sent: Work,
@@ -55,8 +68,8 @@ struct Terms {
 
 impl<T> Default for Backlog<T> {
     fn default() -> Self {
-        let (staying, movable, waiting, sent, stayed, arrivals, is_large, away) = Default::default();
-        Self { staying, movable, waiting, sent, stayed, arrivals, is_large, away }
+        let (staying, movable, regions, waiting, sent, stayed, arrivals, is_large, away) = Default::default();
+        Self { staying, movable, regions, waiting, sent, stayed, arrivals, is_large, away }
     }
 }
 
@@ -74,38 +87,43 @@ impl<T> Backlog<T> {
         self.waiting = self.waiting + size.into();
     }
 
+    /// A local worker gets it only if the farm goes out of use.
+    pub fn push_region(&mut self, region: T, size: Size) {
+        self.regions.push_back((region, size));
+    }
+
     /// For a build that is known to be large before its jobs show it.
     pub fn note_large(&mut self) {
         self.is_large = true;
     }
 
     pub fn waiting(&self) -> usize {
-        self.staying.len() + self.movable.len()
+        self.staying.len() + self.movable.len() + self.regions.len()
     }
 
     pub fn drain(&mut self) -> impl Iterator<Item = T> + use<T> {
-        let Self { staying, movable, .. } = std::mem::replace(self, Self { away: self.away, ..Self::default() });
-        staying.into_values().chain(movable.into_values().map(|(job, _)| job))
+        let Self { staying, movable, regions, .. } =
+            std::mem::replace(self, Self { away: self.away, ..Self::default() });
+        staying.into_values().chain(movable.into_values().chain(regions).map(|(job, _)| job))
     }
 
     fn terms(&self, farm: &Conditions) -> Terms {
         let &Conditions { mode, round_trip, local_workers, ref paces, .. } = farm;
         if mode == Mode::Hybrid {
-            // Unless they are busy for as long as a batch is away, they would have been faster.
-            return Terms {
-                least: round_trip / 2.0,
-                kept: local_workers as f64 * round_trip,
-                kept_jobs: local_workers,
-            };
+            return Terms { least: farm.least_batch(), kept: farm.kept_here(), kept_jobs: local_workers };
         }
         let next = self.movable.last_key_value().map_or(0.0, |(_, &(_, size))| paces.seconds(size));
         let share = round_trip.max(LOCAL_SHARE * paces.seconds(self.sent + self.stayed + self.waiting));
-        let (usual, is_stuck) = (2.0 * round_trip, self.away == 0 && paces.seconds(self.stayed) + next > share);
+        let (usual, is_stuck) = (farm.least_batch(), self.away == 0 && paces.seconds(self.stayed) + next > share);
         Terms { least: if is_stuck { usual.min(paces.seconds(self.waiting)) } else { usual }, kept: 0.0, kept_jobs: 0 }
     }
 
     /// Whether [`Self::take_batch`] would give one.
     pub fn has_batch(&self, farm: &Conditions) -> bool {
+        !self.regions.is_empty() || self.has_enough_jobs(farm)
+    }
+
+    fn has_enough_jobs(&self, farm: &Conditions) -> bool {
         self.is_large && {
             let Terms { least, kept, kept_jobs } = self.terms(farm);
             self.movable.len() > kept_jobs && farm.paces.seconds(self.waiting) >= least + kept
@@ -114,6 +132,9 @@ impl<T> Backlog<T> {
 
     /// The job that a local worker is to run next. `farm` is `None` while none is in use.
     pub fn take_local(&mut self, farm: Option<&Conditions>) -> Option<T> {
+        if let Some((region, _)) = self.regions.pop_front_if(|_| farm.is_none()) {
+            return Some(region);
+        }
         // What is too little now may be enough once a batch is back.
         let is_held = farm.is_some_and(|farm| farm.mode == Mode::Remote && (self.away > 0 || self.has_batch(farm)));
         let movable = self.movable.last_key_value().map(|(rank, _)| rank).filter(|_| !is_held);
@@ -128,7 +149,11 @@ impl<T> Backlog<T> {
 
     /// Jobs for a free slot, and their estimate. Call [`Self::note_return`] when they are done with.
     pub fn take_batch(&mut self, farm: &Conditions) -> Option<(Vec<T>, f64)> {
-        let Terms { least, kept, kept_jobs } = self.has_batch(farm).then(|| self.terms(farm))?;
+        if let Some((region, size)) = self.regions.pop_front() {
+            (self.sent, self.away) = (self.sent + size.into(), self.away + 1);
+            return Some((vec![region], farm.paces.seconds(size)));
+        }
+        let Terms { least, kept, kept_jobs } = self.has_enough_jobs(farm).then(|| self.terms(farm))?;
         let spare = farm.paces.seconds(self.waiting) - kept;
         let share = (spare / (farm.slots + kept_jobs) as f64).min(LONGEST_BATCH).max(least);
         let (mut jobs, mut work) = (Vec::new(), 0.0);

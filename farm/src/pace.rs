@@ -57,6 +57,11 @@ impl Paces {
         work.into().0.iter().zip(&self.0).map(|(&wanted, (bytes, seconds))| wanted as f64 * seconds / bytes).sum()
     }
 
+    pub fn seconds_per_byte(&self, kind: usize) -> f64 {
+        let (bytes, seconds) = self.0[kind % KINDS];
+        seconds / bytes
+    }
+
     pub fn learn(&mut self, size: Size, seconds: f64) {
         let known = &mut self.0[size.kind % KINDS];
         *known = (known.0 * MEMORY + (size.bytes as u64 + SET_UP) as f64, known.1 * MEMORY + seconds);

@@ -6,7 +6,7 @@ use bincode::{Decode, Encode};
 use optd_passes::{Claims, Conclusions, Guard, Polyhedral};
 use serde::{Deserialize, Serialize};
 
-use crate::reply::{Compiled, Extracted, Optimized, Piece, Reading, Reply};
+use crate::reply::{Compiled, Extracted, Foreseen, Optimized, Piece, Reading, Reply};
 use crate::{Binding, Blob, Blocks, Comdat, Content, DebugSource, Member, Name, Options, Patch, Settings, Unit};
 
 pub trait Job: Into<AnyJob> {
@@ -59,6 +59,10 @@ jobs! {
     /// Cuts each subject down to what it can run under its `guards`. For other arguments it then calls the whole function.
     Narrow { unit: Unit, guards: Vec<Vec<Guard>> } -> Optimized;
 
+    /// Plans and runs the jobs that simplify some functions, callees first. Only a worker on a farm takes it, and only the
+    /// engine knows what `cutout` holds.
+    Region { cutout: Blob } -> Foreseen;
+
     /// Runs the late passes and generates code for the subjects.
     Compile { options: Options, unit: Unit } -> Piece;
 
@@ -93,6 +97,7 @@ pub enum AnyJob {
     Optimize(Optimize),
     Conclude(Conclude),
     Narrow(Narrow),
+    Region(Region),
     Compile(Compile),
     CompileUnsplit(CompileUnsplit),
     Join(Join),
@@ -117,7 +122,7 @@ impl AnyJob {
             | Self::ApplyProfile(ApplyProfile { options, .. })
             | Self::Scops(Scops { options, .. })
             | Self::Check(Check { options }) => Some(options),
-            Self::Conclude(_) | Self::Narrow(_) => None,
+            Self::Conclude(_) | Self::Narrow(_) | Self::Region(_) => None,
         }
     }
 
@@ -138,10 +143,11 @@ impl AnyJob {
     }
 
     /// What reading yields is kept in the input's summary. Joined IR is as large as the input, and is needed only when
-    /// that is new.
+    /// that is new. A region's results are stored one by one.
     pub fn is_cacheable(&self) -> bool {
         match self {
             Self::Read(_) | Self::Reread(_) | Self::Extract(_) | Self::ApplyProfile(_) | Self::Check(_) => false,
+            Self::Region(_) => false,
             Self::Whole(whole) => whole.directory.is_none(),
             Self::Join(join) => !join.options.emit.is_ir(),
             _ => true,

@@ -47,7 +47,7 @@ pub use module::{
 pub use options::{Emit, Gvn, Level, Lto, Options, Profile, Relocation, SplitDwarf};
 pub use patch::Patch;
 pub use polly::polly_option;
-pub use reply::{Analysis, Answer, Compiled, Extracted, Greeting, Optimized, Piece, Reading, Reply};
+pub use reply::{Analysis, Answer, Compiled, Extracted, Foreseen, Greeting, Optimized, Piece, Reading, Reply};
 pub use sanitizers::{AddressChecks, CAPTION_PREFIX, COVERAGE_FEATURES, Caption, Sanitizers, StackSlot};
 pub use trail::{Root, Sink, Trails};
 pub use unit::{

@@ -25,6 +25,7 @@ impl Reply for Extracted {}
 impl Reply for Piece {}
 impl Reply for Compiled {}
 impl Reply for Polyhedral {}
+impl Reply for Foreseen {}
 
 impl Reply for Optimized {
     fn analysis(&mut self) -> Option<&mut Option<Analysis>> {
@@ -54,6 +55,9 @@ impl Answer {
         Ok(reply)
     }
 }
+
+/// The answers to jobs that the daemon has yet to plan, by their keys.
+pub type Foreseen = Vec<(Digest, Answer)>;
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub enum Reading {

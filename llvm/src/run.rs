@@ -49,6 +49,7 @@ pub fn run(machines: &mut Machines, job: &AnyJob) -> Ran<Answer> {
         AnyJob::Optimize(job) => answer(job, optimize(machines, &job.options, job.step, &job.unit)),
         AnyJob::Conclude(job) => answer(job, conclude(job)),
         AnyJob::Narrow(job) => answer(job, crate::narrow::narrow(job)),
+        AnyJob::Region(_) => Err(Failure::Usage("a region is worth planning only on a farm".into())),
         AnyJob::Compile(job) => answer(job, compile(machines, &job.options, &job.unit)),
         AnyJob::Join(job) => answer(job, join(machines, job)),
         AnyJob::Whole(job) => answer(job, whole(machines, job)),

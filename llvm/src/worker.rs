@@ -12,7 +12,7 @@ use llvm_sys::support::LLVMParseCommandLineOptions;
 use llvm_sys::target::*;
 use optd_jobs::batch::{self, Sealed};
 use optd_jobs::wire::{self, WireError};
-use optd_jobs::{Answer, AnyJob, Failure};
+use optd_jobs::{Answer, AnyJob, Blob, Effort, Failure, Foreseen, thread_microseconds};
 use rustix::process::{Signal, set_parent_process_death_signal};
 
 use crate::identity::{greeting, library_path, mapped_library};
@@ -28,8 +28,11 @@ pub fn serve() -> Result<(), WireError> {
     with_large_stack(take_jobs)
 }
 
+/// Takes a region's cutout, and a way to run the jobs that it plans.
+pub type RegionPlanner = fn(&Blob, &mut dyn FnMut(&AnyJob) -> Option<Answer>) -> Option<Foreseen>;
+
 /// Runs the jobs of the parcels in `folder`. See [`optd_jobs::batch`].
-pub fn serve_batch(folder: &Path, output: &Path) -> Result<(), WireError> {
+pub fn serve_batch(folder: &Path, output: &Path, plan_region: RegionPlanner) -> Result<(), WireError> {
     with_large_stack(|| {
         let mut output = File::create(output)?;
         // An action may have no /proc, and nothing replaces its files.
@@ -38,8 +41,17 @@ pub fn serve_batch(folder: &Path, output: &Path) -> Result<(), WireError> {
         let mut machines = Machines::default();
         for number in 0..fs::read_dir(folder)?.count() {
             for job in batch::unpack(&fs::read(folder.join(number.to_string()))?)? {
-                let (reply, _module) = answer(&mut machines, &wire::decode(&job)?);
-                wire::send(&mut output, &Sealed::new(&job, &reply.ok())?)?;
+                let mut run = |job: &AnyJob| answer(&mut machines, job).0.ok();
+                let reply = match wire::decode(&job)? {
+                    AnyJob::Region(region) => {
+                        let begun = thread_microseconds();
+                        let answer = plan_region(&region.cutout, &mut run).map(Answer::new).transpose()?;
+                        let effort = Effort { all: thread_microseconds().saturating_sub(begun), in_passes: 0 };
+                        answer.map(|answer| Answer { effort, ..answer })
+                    }
+                    other => run(&other),
+                };
+                wire::send(&mut output, &Sealed::new(&job, &reply)?)?;
             }
         }
         Ok(())

@@ -10,7 +10,7 @@ fn main() -> ExitCode {
     let served = match &std::env::args_os().skip(1).collect::<Vec<_>>()[..] {
         [] if !std::io::stdin().is_terminal() => optd_llvm::serve(),
         [option, folder, output] if option == optd_jobs::batch::OPTION => {
-            optd_llvm::serve_batch(folder.as_ref(), output.as_ref())
+            optd_llvm::serve_batch(folder.as_ref(), output.as_ref(), optd_engine::simplify_region)
         }
         _ => {
             eprintln!("optd-worker is started by the optd daemon; see `optd --help`");

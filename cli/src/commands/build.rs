@@ -152,5 +152,6 @@ fn request(arguments: &Build, only_file: Option<&Path>, output: &Path) -> optd_e
             Solver::Check => Facts::Checked,
         },
         verify: arguments.verify,
+        trace: arguments.trace.is_some(),
     }
 }

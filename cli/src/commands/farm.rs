@@ -6,7 +6,8 @@ use crate::terminal::{self, WARY, count, harmless};
 
 pub fn status_lines(status: &FarmStatus) -> Vec<String> {
     let FarmStatus { url, mode, running, max_running, paused_seconds, .. } = status;
-    let FarmCounters { batches, jobs, seconds, local_seconds, jobs_taken_back, errors, last_error } = &status.counters;
+    let FarmCounters { batches, jobs, seconds, local_seconds, jobs_taken_back, errors, last_error, .. } =
+        &status.counters;
     let round_trip = status.round_trip_seconds.map(|it| format!(", a round trip takes {}", terminal::seconds(it)));
     let [there, here] = [*seconds, *local_seconds].map(terminal::seconds);
     let [down, up] = [status.bytes_downloaded, status.bytes_uploaded].map(terminal::size);

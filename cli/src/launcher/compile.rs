@@ -86,6 +86,7 @@ pub fn finish(instance: &Instance, memory: &Memory, plan: Plan, front_end: Outpu
         strict: false,
         facts: Facts::default(),
         verify: false,
+        trace: false,
     };
     let request = Request::from(request);
     let built = match connect(instance, memory)?.ask(&request).map_err(|error| Reason::Daemon.because(error))? {

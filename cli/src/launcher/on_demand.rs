@@ -21,6 +21,9 @@ pub fn build(
     mut request: optd_engine::Request,
     bytes_of: &dyn Fn(usize) -> io::Result<Vec<u8>>,
 ) -> Result<Built, Refusal> {
+    // A link has no command line of optd's own to put `--trace` on.
+    let trace = std::env::var_os("OPTD_TRACE").filter(|path| !path.is_empty());
+    request.trace = trace.is_some();
     let mut meter = Meter::new(output.shown());
     loop {
         let response = Client::ask_while(instance, &Request::from(request.clone()), Files::default(), |progress| {
@@ -33,7 +36,9 @@ pub fn build(
         let lacks_bytes = |&index: &usize| request.inputs.get(index).is_some_and(|input| input.bytes.is_none());
         let wanted: Vec<usize> = match outcome {
             Ok(built) => {
-                _ = write_trace(&built).inspect_err(|error| crate::terminal::warning(&format!("OPTD_TRACE: {error}")));
+                if let Some(Err(error)) = trace.map(|path| write_trace(path.as_ref(), &built)) {
+                    crate::terminal::warning(&format!("OPTD_TRACE: {error}"));
+                }
                 return Ok(built);
             }
             Err(BuildError::Unread(wanted)) => wanted.iter().map(|&it| it as usize).filter(lacks_bytes).collect(),
@@ -51,10 +56,8 @@ pub fn build(
     }
 }
 
-/// A link has no command line of optd's own to put `--trace` on.
-fn write_trace(built: &Built) -> Result<(), Box<dyn std::error::Error>> {
-    let Some(path) = std::env::var_os("OPTD_TRACE").filter(|path| !path.is_empty()) else { return Ok(()) };
-    Ok(files::write_output(path.as_ref(), crate::trace::chrome_trace(&built.timeline)?.as_bytes())?)
+fn write_trace(path: &Path, built: &Built) -> Result<(), Box<dyn std::error::Error>> {
+    Ok(files::write_output(path, crate::trace::chrome_trace(&built.timeline)?.as_bytes())?)
 }
 
 pub fn other_abi(error: &BuildError) -> Option<Refusal> {

@@ -43,6 +43,7 @@ impl Refresh {
             strict: watched.watch.strict,
             facts: Facts::Applied,
             verify: false,
+            trace: false,
         };
         Self { files: scan::files_of(watched, input), inputs, request, start }
     }

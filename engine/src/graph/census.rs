@@ -6,6 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap, VecDeque};
 
+use bincode::{Decode, Encode};
 use optd_jobs::Uses;
 use rustc_hash::FxHashMap;
 
@@ -13,7 +14,7 @@ use super::entry::Edge;
 use super::ids::{SymbolId, Table};
 
 /// How the reachable symbols use one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub struct Usage {
     pub reachable: bool,
     pub only_called: bool,
@@ -62,6 +63,14 @@ impl Census {
             address_taken: addresses > 0,
             result_used: results > 0,
         }
+    }
+
+    /// Makes [`Self::usage`] say what another census does. This one must then not be edited.
+    pub fn assume(&mut self, id: SymbolId, usage: Usage) {
+        let Usage { reachable, only_called, only_read, only_written, address_taken, result_used, .. } = usage;
+        let counts = [!only_called, !only_read, !only_written, address_taken, result_used].map(u32::from);
+        let calls = if usage.has_one_call { 1 } else { 2 * u32::from(usage.is_called) };
+        self.nodes[id] = Node { depth: reachable.into(), calls, counts, ..Node::default() };
     }
 
     pub fn is_reachable(&self, id: SymbolId) -> bool {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bincode::{Decode, Encode};
 use optd_jobs::{
     Binding, Blob, Comdat, Constants, Definition, Extent, Image, Inlinable, Inlining, Kind, Linkage, Name, Parameters,
     Reference, Symbol, Trails, Uses, Visibility,
@@ -13,7 +14,7 @@ use super::ids::{InputId, SymbolId};
 use crate::limits;
 
 /// The forms that a definition goes through. Each phase reads the latest one before its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 pub enum Form {
     Input,
     Analyzed,
@@ -34,7 +35,7 @@ impl Form {
 }
 
 /// One definition's use of one symbol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Edge {
     pub symbol: SymbolId,
     pub uses: Uses,
@@ -55,14 +56,14 @@ impl Edge {
 
 /// One of the origins that a function of the input mentions. Unlike the input's own number for it, this stays the
 /// same when another function is edited.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Encode, Decode)]
 pub struct Origin {
     pub function: SymbolId,
     pub ordinal: u32,
 }
 
 /// A definition in one form.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Version {
     pub header: Blob,
     pub body: Blob,
@@ -145,6 +146,14 @@ impl Version {
         }
     }
 
+    /// A version with the same outline, and as little else as can be.
+    pub fn outline_alone(&self) -> Self {
+        let (origins, immediates, trails, image, settled, sliced) = Default::default();
+        let references = self.references.iter().filter(|edge| edge.uses.contains(Uses::LABEL)).copied().collect();
+        let (header, body) = (self.header.clone(), Blob::new(Vec::new()));
+        Self { header, body, references, origins, immediates, trails, image, settled, sliced, ..*self }
+    }
+
     /// An input's bodies are counted with its summary.
     pub fn footprint(&self, form: Form) -> usize {
         let lists = size_of_val(&*self.references) + size_of_val(&*self.origins) + size_of_val(&*self.settled);
@@ -153,7 +162,7 @@ impl Version {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
 pub enum Defined {
     /// Outside the program.
     Elsewhere,
@@ -163,7 +172,7 @@ pub enum Defined {
 }
 
 /// A symbol as it is once all inputs have had their say. See [`Symbol`] for the fields that it shares with that.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
 pub struct Declaration {
     /// `None` for a static, which jobs know by a placeholder.
     pub global_name: Option<Name>,
@@ -291,7 +300,7 @@ impl Declaration {
 }
 
 /// Where a symbol comes from.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 pub enum Place {
     /// The id stands for no symbol.
     #[default]

@@ -8,7 +8,7 @@ use bincode::{Decode, Encode};
 pub struct SymbolId(pub u32);
 
 /// An input keeps its id through edits and renames, but not when it moves past another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 pub struct InputId(pub u32);
 
 impl SymbolId {

@@ -6,17 +6,21 @@
 //! something that the log lists, and no phase states its dependencies by hand.
 
 mod census;
+mod copy;
 mod entry;
 mod facets;
 mod ids;
+mod lent;
 mod readers;
 mod symbols;
 mod view;
 
-pub use self::census::Census;
+pub use self::census::{Census, Usage};
+pub use self::copy::Copied;
 pub use self::entry::{Declaration, Defined, Edge, Form, Origin, Outline, Place, Version};
 pub use self::facets::Facets;
 pub use self::ids::{InputId, SymbolId, Table};
+pub use self::lent::Lent;
 pub use self::readers::{Readers, SymbolReaders};
 pub use self::symbols::{Graph, Slot, fingerprint};
 pub use self::view::View;

@@ -232,6 +232,20 @@ impl Graph {
         })
     }
 
+    /// No id from this one on has been used.
+    pub fn next_id(&self) -> SymbolId {
+        SymbolId(self.next_id)
+    }
+
+    /// For a new graph that is to take symbols from one with that [`Self::next_id`].
+    pub fn skip_to(&mut self, id: SymbolId) {
+        self.next_id = id.0;
+    }
+
+    pub(super) fn intern_as(&mut self, name: &Name, id: SymbolId) {
+        self.globals.insert(name.clone(), id);
+    }
+
     pub fn intern(&mut self, name: &Name) -> SymbolId {
         self.global(name).unwrap_or_else(|| {
             let id = self.allocate();

@@ -12,7 +12,6 @@ pub mod devirtualize;
 pub mod finish;
 pub mod fold;
 pub mod live;
-pub mod narrow;
 pub mod order;
 pub mod simplify;
 pub mod solve;

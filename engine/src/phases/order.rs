@@ -11,7 +11,7 @@ use super::reach;
 use crate::graph::{Census, Facets, Form, Graph, SymbolId, SymbolReaders, Table, View};
 use crate::plan::cuts::{self, Call, Stake};
 use crate::plan::imports::{Import, Rule};
-use crate::plan::schedule::Layers;
+use crate::plan::schedule::{Calls, Layers};
 
 pub struct Order {
     /// Of the solved bodies.
@@ -40,19 +40,20 @@ impl Default for Order {
     }
 }
 
-impl Layers for Order {
+impl Calls for Order {
     fn callees(&self, function: SymbolId) -> &[SymbolId] {
         self.callers[function].as_ref().map_or(&[], |caller| &caller.kept)
     }
 
+    fn cycle(&self, function: SymbolId) -> Option<u32> {
+        self.cycles.cycle(function.0).map(|members| members[0])
+    }
+}
+
+impl Layers for Order {
     fn level(&self, function: SymbolId) -> u64 {
         let height = self.callers[function].as_ref().map_or(0, |caller| caller.height);
         u64::from(self.cycles.level(function.0)) << 32 | u64::from(height)
-    }
-
-    fn in_one_cycle(&self, one: SymbolId, other: SymbolId) -> bool {
-        let first = |id: SymbolId| self.cycles.cycle(id.0).map(|members| members[0]);
-        first(one).is_some() && first(one) == first(other)
     }
 }
 

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::compose::Composer;
 use super::imports::{Import, Rule, Site, is_pasted};
 use super::manifest::{Manifest, Role};
-use super::schedule::Layers;
+use super::schedule::Calls;
 use crate::graph::{Edge, Facets, Form, Outline, SymbolId, Version};
 
 /// Shows the importer, which is in `form`, the callees in `settled`, and through its imports those that were settled for
@@ -20,7 +20,7 @@ pub fn import_callees<'o>(
     rule: Rule<'o>,
     form: Form,
     settled: &'o [SymbolId],
-    order: &'o impl Layers,
+    order: &'o impl Calls,
 ) -> bool {
     let mut any = false;
     let is_second_round = form != Form::Solved;

@@ -16,7 +16,7 @@ const CONSTANT_BYTES: u32 = 256 << 10;
 const CONSTANT_REFERENCES: usize = 512;
 /// The constants that a constant points to are shown if there are at most this many, and to this depth.
 const NESTED_REFERENCES: usize = 24;
-const NESTED_DEPTH: u32 = 3;
+pub const NESTED_DEPTH: u32 = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -173,20 +173,12 @@ impl<'v> Composer<'v> {
         Some(Reach { view: self.view, subject, bodies: bodies.collect(), simplifies })
     }
 
-    /// The value of a constant that jobs may be shown.
-    fn value(&self, id: SymbolId) -> Option<&'v Version> {
-        let declaration = self.view.declaration(id);
-        let foldable = declaration.plain_data && declaration.host.is_none() && self.view.is_constant(id);
-        let version = foldable.then(|| self.view.at(id, Form::Input))??;
-        (version.size <= CONSTANT_BYTES && version.references.len() <= CONSTANT_REFERENCES).then_some(version)
-    }
-
     /// By member: the bytes that the bodies can read of each constant that they mention.
     fn reads(&self, reach: &Reach<'_>) -> FxHashMap<usize, Vec<Extent>> {
         let mut reads: FxHashMap<usize, Vec<Extent>> = FxHashMap::default();
         for (user, &(function, _)) in self.members.iter().enumerate() {
             for (reference, edge) in self.shown(user).iter().flat_map(|body| body.references.iter().enumerate()) {
-                let Some(value) = self.value(edge.symbol) else { continue };
+                let Some(value) = shown_value(self.view, edge.symbol) else { continue };
                 // An edit to a string is one to the function that spells it, which goes no further than simplifying that.
                 let is_own_string = (user, self.form) == (0, Form::Solved)
                     && value.references.is_empty()
@@ -206,7 +198,7 @@ impl<'v> Composer<'v> {
                 let (id, role) = self.members[position];
                 let is_open =
                     matches!(role, Role::Declared | Role::Withheld) || self.slices.remove(&position).is_some();
-                let Some(value) = is_open.then(|| self.value(id)).flatten() else { continue };
+                let Some(value) = is_open.then(|| shown_value(self.view, id)).flatten() else { continue };
                 let mut targets: Vec<SymbolId> = value.references.iter().map(|edge| edge.symbol).collect();
                 match (reads.remove(&position), &value.image) {
                     (Some(extents), _) if extents.is_empty() => {
@@ -264,7 +256,9 @@ impl<'v> Composer<'v> {
             let (symbol, role) = self.members[position];
             let print = print(member, identities[position], &identities);
             let print = match (role, self.purpose) {
-                (Role::Withheld, _) => fingerprint((print, self.value(symbol).map(|it| self.print_of_value(it)))),
+                (Role::Withheld, _) => {
+                    fingerprint((print, shown_value(self.view, symbol).map(|it| self.print_of_value(it))))
+                }
                 (Role::Subject, Purpose::Analysis) => {
                     fingerprint((print, self.shown(position).map(|it| &it.immediates)))
                 }
@@ -420,6 +414,14 @@ impl<'v> Composer<'v> {
         }
         binding
     }
+}
+
+/// The value of a constant that jobs may be shown.
+pub fn shown_value<'g>(view: &View<'g>, id: SymbolId) -> Option<&'g Version> {
+    let declaration = view.declaration(id);
+    let foldable = declaration.plain_data && declaration.host.is_none() && view.is_constant(id);
+    let version = foldable.then(|| view.at(id, Form::Input))??;
+    (version.size <= CONSTANT_BYTES && version.references.len() <= CONSTANT_REFERENCES).then_some(version)
 }
 
 /// As a hidden symbol a static keeps its signature, and other pieces can refer to it.

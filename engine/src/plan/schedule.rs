@@ -11,14 +11,21 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::graph::SymbolId;
 
-/// Calls without cycles.
-pub trait Layers {
+/// Calls, with their cycles cut.
+pub trait Calls {
     fn callees(&self, function: SymbolId) -> &[SymbolId];
 
+    /// A number for the cycle that it was in.
+    fn cycle(&self, function: SymbolId) -> Option<u32>;
+
+    fn in_one_cycle(&self, one: SymbolId, other: SymbolId) -> bool {
+        self.cycle(one).is_some_and(|cycle| self.cycle(other) == Some(cycle))
+    }
+}
+
+pub trait Layers: Calls {
     /// Greater than that of each callee.
     fn level(&self, function: SymbolId) -> u64;
-
-    fn in_one_cycle(&self, one: SymbolId, other: SymbolId) -> bool;
 }
 
 pub struct Schedule<'l, L> {
@@ -50,6 +57,11 @@ impl<'l, L: Layers> Schedule<'l, L> {
         self.pending.remove(&(self.layers.level(function), function));
         self.done.insert(function);
         self.unexamined.extend(self.behind_callee.remove(&function).into_iter().flatten());
+    }
+
+    /// Callees first.
+    pub fn pending(&self) -> impl Iterator<Item = SymbolId> {
+        self.pending.iter().map(|&(_, function)| function)
     }
 
     /// How many functions are done, and how many there are so far.
@@ -98,16 +110,18 @@ impl<'l, L: Layers> Schedule<'l, L> {
 mod tests {
     use super::*;
 
-    /// Each function calls only lower numbers, which are their levels.
-    impl Layers for Vec<Vec<SymbolId>> {
+    impl Calls for Vec<Vec<SymbolId>> {
         fn callees(&self, function: SymbolId) -> &[SymbolId] {
             &self[function.index()]
         }
 
-        fn in_one_cycle(&self, _: SymbolId, _: SymbolId) -> bool {
-            false
+        fn cycle(&self, _: SymbolId) -> Option<u32> {
+            None
         }
+    }
 
+    /// Each function calls only lower numbers, which are their levels.
+    impl Layers for Vec<Vec<SymbolId>> {
         fn level(&self, function: SymbolId) -> u64 {
             function.0.into()
         }

@@ -43,6 +43,10 @@ pub struct Done<R> {
     pub microseconds: u64,
 }
 
+pub fn key_of(toolchain: Digest, job: &AnyJob) -> Digest {
+    Digest::of(&(toolchain, job))
+}
+
 impl<'a> Executor<'a> {
     pub fn new(runner: Runner<'a>, report: &'a dyn Fn(Progress)) -> Self {
         let (counters, timeline, ran) = Default::default();
@@ -51,7 +55,7 @@ impl<'a> Executor<'a> {
 
     pub fn keyed<J: Job>(&self, job: J) -> Keyed<J::Reply> {
         let job = job.into();
-        Keyed { key: Digest::of(&(self.runner.toolchain, &job)), job, reply: PhantomData }
+        Keyed { key: key_of(self.runner.toolchain, &job), job, reply: PhantomData }
     }
 
     pub fn ran(&self, key: Digest) -> bool {
@@ -61,10 +65,19 @@ impl<'a> Executor<'a> {
     /// See [`Runner::prefetch`].
     pub fn prefetch<J: Job>(&mut self, stage: Stage, urgency: u64, job: J) {
         let Keyed { key, job, .. } = self.keyed(job);
-        let size = job.travelling_size();
+        let size = self.size_for_trace(&job);
         if self.runner.prefetch(stage, urgency, key, job) {
             self.timeline.note_planned(key, urgency, size);
         }
+    }
+
+    /// See [`Runner::drop_foreseen`].
+    pub fn drop_foreseen(&mut self) {
+        self.runner.drop_foreseen(|key| self.ran.contains(&key));
+    }
+
+    fn size_for_trace(&self, job: &AnyJob) -> Option<usize> {
+        self.timeline.is_on().then(|| job.travelling_size())?
     }
 
     /// Runs one job and waits for it.
@@ -93,6 +106,11 @@ impl<T, R: Reply> Batch<T, R> {
         self.ready.len() + self.waiting.len() >= if executor.has_farm { FARM_WINDOW } else { WINDOW }
     }
 
+    /// Whether [`Self::next`] has something without waiting.
+    pub fn has_result(&self) -> bool {
+        !self.ready.is_empty()
+    }
+
     pub fn start(&mut self, executor: &mut Executor<'_>, urgency: u64, tag: T, keyed: Keyed<R>) {
         self.start_as(self.stage, executor, urgency, tag, keyed);
     }
@@ -103,10 +121,13 @@ impl<T, R: Reply> Batch<T, R> {
         if let Some((_, tags)) = self.waiting.get_mut(&key) {
             return tags.push(tag);
         }
-        let size = job.travelling_size();
+        let size = executor.size_for_trace(&job);
         match executor.runner.request(stage, urgency, key, job) {
             Found::Stored(outcome) => self.ready.push_back((tag, Self::open(stage, executor, key, &outcome, false))),
-            Found::Finished(finished) => self.deliver(executor, finished, (stage, vec![tag])),
+            Found::Finished(finished) => {
+                executor.timeline.note_planned(key, urgency, size);
+                self.deliver(executor, finished, (stage, vec![tag]));
+            }
             Found::Pending => {
                 executor.timeline.note_planned(key, urgency, size);
                 self.waiting.insert(key, (stage, vec![tag]));
@@ -136,15 +157,10 @@ impl<T, R: Reply> Batch<T, R> {
 
     /// Results go before hits: whatever waits on one is the build's critical path.
     fn deliver(&mut self, executor: &mut Executor<'_>, finished: Finished, (stage, tags): (Stage, Vec<T>)) {
-        let Finished { key, result, ran, ended, farmed } = finished;
+        let Finished { key, result, ran, ended, batch, .. } = finished;
         if let Ok(outcome) = &result {
             executor.ran.extend(ran.then_some(key));
-            executor.timeline.add_job(
-                (key, stage),
-                farmed.map(|(batch, _)| batch),
-                ended,
-                Duration::from_micros(outcome.microseconds),
-            );
+            executor.timeline.add_job((key, stage), batch, ended, Duration::from_micros(outcome.microseconds));
         }
         for (index, tag) in tags.into_iter().enumerate() {
             let done = result
@@ -155,15 +171,16 @@ impl<T, R: Reply> Batch<T, R> {
         }
     }
 
-    /// The next job to end, in no fixed order. `None` once all have.
+    /// The next job to end, in no fixed order. `None` once all have, or when a region has come back.
     #[allow(clippy::type_complexity, reason = "the inner result is the job's, the outer one the build's")]
     pub fn next(&mut self, executor: &mut Executor<'_>) -> Result<Option<(T, Result<Done<R>, Failure>)>, Stop> {
-        let wait = self.ready.is_empty() && !self.waiting.is_empty();
+        let is_under_way = !self.waiting.is_empty() || executor.runner.has_regions_away();
+        let wait = self.ready.is_empty() && is_under_way;
         if let Some(finished) = executor.runner.receive(wait, |key| self.waiting.contains_key(&key))? {
             let tags = self.waiting.remove(&finished.key).unwrap_or((self.stage, Vec::new()));
             self.deliver(executor, finished, tags);
         }
-        if self.ready.is_empty() {
+        if self.ready.is_empty() && !is_under_way {
             executor.timeline.end_wave();
         }
         Ok(self.ready.pop_front())

@@ -38,22 +38,35 @@ pub struct Finished {
     /// Whether LLVM ran for this very task.
     pub ran: bool,
     pub ended: Instant,
-    /// If that was on the farm: the number of its batch, and the task, in case it is to be checked.
-    pub farmed: Option<(u64, Box<Task>)>,
+    /// The number of the farm's batch in which that was.
+    pub batch: Option<u64>,
+    /// Then also the task, in case the result is to be checked. One that a region has brought has none yet.
+    pub task: Option<Box<Task>>,
+}
+
+impl Finished {
+    pub fn here(key: Digest, result: Result<Outcome, Failure>, ran: bool) -> Self {
+        Self { key, result, ran, ended: Instant::now(), batch: None, task: None }
+    }
 }
 
 impl Task {
     /// The later tasks for the same job are its `followers`.
-    pub fn finish(self, followers: Vec<Self>, finished: Finished, batch: Option<u64>) {
+    pub fn finish(self, followers: Vec<Self>, finished: Finished) {
         for follower in followers {
-            _ = follower.results.send(Finished {
-                result: finished.result.clone(),
-                ran: false,
-                farmed: None,
-                ..finished
-            });
+            let result = finished.result.clone();
+            _ = follower.results.send(Finished { result, ran: false, batch: None, task: None, ..finished });
         }
-        _ = self.results.clone().send(Finished { farmed: batch.map(|batch| (batch, self.into())), ..finished });
+        _ = self.results.clone().send(Finished { task: finished.batch.map(|_| self.into()), ..finished });
+    }
+
+    /// The same, to run here and without the store.
+    pub fn for_checking(self) -> Self {
+        Self { cacheable: false, size: None, ..self }
+    }
+
+    pub fn is_region(&self) -> bool {
+        matches!(self.job, AnyJob::Region(_))
     }
 }
 
@@ -91,8 +104,10 @@ impl Queue {
         });
         let backlog = &mut self.lines[index].backlog;
         task.is_cold.then(|| backlog.note_large());
-        let size = task.size;
-        backlog.push(task.urgency, task, size);
+        match task.size {
+            Some(size) if task.is_region() => backlog.push_region(task, size),
+            size => backlog.push(task.urgency, task, size),
+        }
     }
 
     pub fn waiting(&self) -> usize {

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
-use optd_farm::Size;
-use optd_jobs::{AnyJob, Digest};
+use optd_farm::{Conditions, Size};
+use optd_jobs::{AnyJob, Digest, job};
 use optd_store::Store;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cancel::{CANCEL_CHECK, Cancel, Stop};
 use super::outcome::Outcome;
@@ -34,6 +34,11 @@ pub struct Runner<'a> {
     build: u64,
     /// The jobs that the pool has been given and that nobody has collected, with the results of those that have ended.
     submitted: FxHashMap<Digest, Option<Finished>>,
+    /// The regions that are away, and those that have come back since [`Self::take_returned`].
+    regions: FxHashSet<Digest>,
+    returned: Vec<Digest>,
+    /// The results that they have brought, until their jobs are asked for.
+    foreseen: FxHashMap<Digest, Finished>,
     /// Unlike crossbeam's, this one does not spin before it waits, which would take a core from a worker.
     channel: (Sender<Finished>, Receiver<Finished>),
     abandoned: Cancel,
@@ -55,6 +60,7 @@ fn next_build() -> u64 {
 impl<'a> Runner<'a> {
     pub fn new(store: &'a Store, pool: &'a Arc<Pool>, toolchain: Digest, cancel: &'a Cancel) -> Self {
         let (grace, cancelled, verifier, sharing, submitted, abandoned) = Default::default();
+        let (regions, returned, foreseen) = Default::default();
         let (build, channel) = (next_build(), channel());
         Self {
             store,
@@ -68,6 +74,9 @@ impl<'a> Runner<'a> {
             sharing,
             build,
             submitted,
+            regions,
+            returned,
+            foreseen,
             channel,
             abandoned,
         }
@@ -75,6 +84,11 @@ impl<'a> Runner<'a> {
 
     pub fn has_farm(&self) -> bool {
         self.pool.has_farm()
+    }
+
+    /// `None` unless one can be used now.
+    pub fn farm(&self) -> Option<Conditions> {
+        self.pool.farm()
     }
 
     pub fn max_workers(&self) -> usize {
@@ -90,7 +104,7 @@ impl<'a> Runner<'a> {
     /// Gives up on the jobs under way, so that another way of building can start afresh.
     pub fn abandon(&mut self) {
         std::mem::take(&mut self.abandoned).cancel();
-        self.submitted.clear();
+        (self.submitted, self.regions, self.returned, self.foreseen) = Default::default();
         self.channel = channel();
         self.build = next_build();
     }
@@ -102,31 +116,54 @@ impl<'a> Runner<'a> {
             self.submitted.remove(&key);
             return Found::Finished(finished);
         }
-        let mut cacheable = job.is_cacheable();
-        let mut size = job.travelling_size().map(|bytes| Size { kind: stage as usize, bytes });
-        if cacheable && let Some(outcome) = self.load(key) {
+        let is_doubted = if let Some(finished) = self.foreseen.remove(&key) {
+            if !finished.result.as_ref().is_ok_and(|outcome| self.verifier.doubts_farm(stage, key, outcome)) {
+                return Found::Finished(finished);
+            }
+            true
+        } else if let Some(outcome) = job.is_cacheable().then(|| self.load(key)).flatten() {
             if !self.verifier.doubts(stage, key, &outcome) {
                 return Found::Stored(outcome);
             }
-            (cacheable, size) = (false, None);
-        }
+            true
+        } else {
+            false
+        };
         self.submitted.insert(key, None);
-        let (results, abandoned) = (self.channel.0.clone(), self.abandoned.clone());
-        let Self { toolchain, build, is_cold, .. } = *self;
-        self.pool.submit(Task {
-            key,
-            job,
-            stage,
-            urgency,
-            toolchain,
-            cacheable,
-            size,
-            build,
-            is_cold,
-            results,
-            abandoned,
-        });
+        let size = job.travelling_size().map(|bytes| Size { kind: stage as usize, bytes });
+        let task = self.task((stage, urgency), key, job, size);
+        self.pool.submit(if is_doubted { task.for_checking() } else { task });
         Found::Pending
+    }
+
+    fn task(&self, (stage, urgency): (Stage, u64), key: Digest, job: AnyJob, size: Option<Size>) -> Task {
+        let (cacheable, results, abandoned) = (job.is_cacheable(), self.channel.0.clone(), self.abandoned.clone());
+        let Self { toolchain, build, is_cold, .. } = *self;
+        Task { key, job, stage, urgency, toolchain, cacheable, size, build, is_cold, results, abandoned }
+    }
+
+    /// Returns the key under which [`Self::take_returned`] is going to list it, whatever becomes of it.
+    pub fn send_region(&mut self, region: job::Region, size: Size) -> Digest {
+        let key = region.cutout.digest();
+        self.regions.insert(key);
+        self.pool.submit(self.task((Stage::Simplify, u64::MAX), key, region.into(), Some(size)));
+        key
+    }
+
+    pub fn has_regions_away(&self) -> bool {
+        !self.regions.is_empty()
+    }
+
+    pub fn take_returned(&mut self) -> Vec<Digest> {
+        std::mem::take(&mut self.returned)
+    }
+
+    /// Nobody is going to ask for the results that regions have brought and that are left.
+    pub fn drop_foreseen(&mut self, has_run: impl Fn(Digest) -> bool) {
+        let unused = std::mem::take(&mut self.foreseen).into_keys().filter(|&key| !has_run(key)).count();
+        if unused > 0 {
+            self.pool.with_farm(|farm| farm.count_unused(unused));
+        }
     }
 
     /// Starts a job that a later phase will probably ask for. If none does, its result or failure goes unseen.
@@ -142,7 +179,7 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// The next result that `is_awaited`. Unless `wait` is set, it is `None` if there is none yet.
+    /// The next result that `is_awaited`. It is `None` if a region comes back first or, unless `wait` is set, there is none yet.
     pub fn receive(&mut self, wait: bool, is_awaited: impl Fn(Digest) -> bool) -> Result<Option<Finished>, Stop> {
         loop {
             self.check_cancel()?;
@@ -154,11 +191,18 @@ impl<'a> Runner<'a> {
                 }
                 return Ok(None);
             };
+            if self.regions.remove(&finished.key) {
+                self.returned.push(finished.key);
+                return Ok(None);
+            }
+            if finished.batch.is_some() && finished.task.is_none() {
+                self.foreseen.insert(finished.key, finished);
+                continue;
+            }
             if let Ok(outcome) = &finished.result {
-                let doubts =
-                    |(_, task): &mut (u64, Box<Task>)| self.verifier.doubts_farm(task.stage, task.key, outcome);
-                if let Some((_, task)) = finished.farmed.take_if(doubts) {
-                    self.pool.submit(Task { cacheable: false, size: None, ..*task });
+                let doubts = |task: &mut Box<Task>| self.verifier.doubts_farm(task.stage, task.key, outcome);
+                if let Some(task) = finished.task.take_if(doubts) {
+                    self.pool.submit(task.for_checking());
                     continue;
                 }
                 finished.ran &= !self.verifier.confirms(self.store, finished.key, outcome);

@@ -12,7 +12,8 @@ use optd_harness::{Sandbox, run};
 use crate::cargo;
 use crate::contest::{Contest, Side};
 use crate::measure::{MIB, Report, timed};
-use crate::replay::{Machines, Recording};
+use crate::recording::Recording;
+use crate::replay::{Machines, replay};
 
 const FARM_SIZES: [usize; 3] = [8, 64, 512];
 const LOCAL_WORKERS: usize = 2;
@@ -45,10 +46,11 @@ impl Link {
 
 /// What a simulation starts from.
 struct Measured {
+    /// The second client's link.
     recording: Recording,
     round_trip: f64,
-    /// The daemon's build without a farm, and the rest of that command.
-    local_seconds: f64,
+    /// The link without a farm, and the rest of that command.
+    local: Recording,
     outside: f64,
 }
 
@@ -64,7 +66,7 @@ fn compare(name: &str, sandbox: &Sandbox, output: &str, link: &dyn Fn(), report:
     let config = format!("executor = {:?}\nexecutor_mode = 'remote'\nexecutor_jobs = 2", server.socket_url());
     let first = Link::new(sandbox, &config, output, link);
     let local = Link::new(sandbox, "", output, link);
-    let outside = local.seconds - Recording::new(&sandbox.read("trace.json")).seconds;
+    let recorded_locally = Recording::new(&sandbox.read("trace.json"));
     let second = Link::new(sandbox, &config, output, link);
     assert!(first.output == local.output && second.output == local.output, "{name} differs from a local build");
 
@@ -75,12 +77,13 @@ fn compare(name: &str, sandbox: &Sandbox, output: &str, link: &dyn Fn(), report:
         report.compare(format!("{label}, wall"), "s", link.seconds, local.seconds);
         report.state(format!("{label}, actions"), "", link.figure("batches"));
         report.state(format!("{label}, jobs taken back"), "", link.figure("jobs_taken_back"));
+        report.state(format!("{label}, jobs unused"), "", link.figure("jobs_unused"));
     }
     let [again, once] = [&second, &first].map(|link| link.figure("bytes_uploaded") / MIB);
     report.judge(format!("farm: {name}, the second client's upload"), "MiB", again, once, 0.1);
     report.state(format!("farm: {name}, round trip"), "s", second.figure("round_trip_seconds"));
     let (recording, round_trip) = (Recording::new(&sandbox.read("trace.json")), second.figure("round_trip_seconds"));
-    Some(Measured { recording, round_trip, local_seconds: local.seconds - outside, outside })
+    Some(Measured { recording, round_trip, outside: local.seconds - recorded_locally.seconds, local: recorded_locally })
 }
 
 fn tracing(sandbox: Sandbox) -> Sandbox {
@@ -106,22 +109,22 @@ pub fn ripgrep(optd: &Path, report: &mut Report) {
 }
 
 /// `peer` is what the command takes with rustc's fat LTO.
-fn simulate(Measured { recording, round_trip, local_seconds, outside }: Measured, peer: f64, report: &mut Report) {
+fn simulate(Measured { recording, round_trip, local, outside }: Measured, peer: f64, report: &mut Report) {
     let alone = Machines { farm: None, local_workers: LOCAL_WORKERS, counts_daemon: true };
     let unlimited = Machines { local_workers: usize::MAX, ..alone };
-    report.state("simulation: recorded jobs", "", recording.job_count() as f64);
+    report.state("simulation: recorded jobs", "", recording.jobs.len() as f64);
     report.state("simulation: their time", "s", recording.job_seconds());
     report.state("simulation: the daemon's one thread", "s", recording.daemon_seconds());
     report.state("simulation: cargo, rustc and the linker, as measured", "s", outside);
     report.compare(
         "simulation: no farm, against the measured build",
         "s",
-        recording.replay(alone).seconds,
-        local_seconds,
+        replay(&local, alone).seconds,
+        local.seconds,
     );
-    let chain = recording.replay(Machines { counts_daemon: false, ..unlimited }).seconds;
+    let chain = replay(&recording, Machines { counts_daemon: false, ..unlimited }).seconds;
     report.state("simulation: critical path of the jobs alone", "s", chain);
-    report.state("simulation: critical path with the daemon", "s", recording.replay(unlimited).seconds);
+    report.state("simulation: critical path with the daemon", "s", replay(&recording, unlimited).seconds);
     for slots in FARM_SIZES {
         let farm = Some(Conditions {
             mode: Mode::Hybrid,
@@ -130,7 +133,7 @@ fn simulate(Measured { recording, round_trip, local_seconds, outside }: Measured
             slots,
             paces: Paces::default(),
         });
-        let (replayed, label) = (recording.replay(Machines { farm, ..alone }), format!("simulation: {slots} cores"));
+        let (replayed, label) = (replay(&recording, Machines { farm, ..alone }), format!("simulation: {slots} cores"));
         match slots {
             64 => report.judge(format!("{label}, the link against fat LTO"), "s", replayed.seconds, peer, 1.0 / 8.0),
             _ => report.compare(format!("{label}, the link against fat LTO"), "s", replayed.seconds, peer),
@@ -139,9 +142,12 @@ fn simulate(Measured { recording, round_trip, local_seconds, outside }: Measured
         report.state(
             format!("{label}, if the daemon took no time"),
             "s",
-            recording.replay(Machines { farm, counts_daemon: false, ..alone }).seconds,
+            replay(&recording, Machines { farm, counts_daemon: false, ..alone }).seconds,
         );
         report.state(format!("{label}, actions"), "", replayed.batches as f64);
-        report.state(format!("{label}, the farm's share"), "%", 100.0 * replayed.farm_share);
+        report.state(format!("{label}, simplifying"), "s", replayed.simplifying_seconds);
+        let work = replayed.farm_seconds + replayed.local_seconds;
+        report.compare(format!("{label}, work against the recorded jobs'"), "s", work, recording.job_seconds());
+        report.state(format!("{label}, the farm's share"), "%", 100.0 * replayed.farm_seconds / work);
     }
 }

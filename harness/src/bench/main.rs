@@ -21,6 +21,7 @@ mod measure;
 mod modes;
 mod project;
 mod quality;
+mod recording;
 mod release;
 mod replay;
 mod ripgrep;
@@ -30,6 +31,7 @@ mod shared;
 mod solver;
 mod store;
 mod timeline;
+mod trace;
 mod warm;
 
 use std::path::PathBuf;

@@ -1,74 +1,15 @@
 //! Replays a build's recorded jobs on a farm of any size. The batching is optd's own; the clock is simulated.
 //!
-//! The daemon plans jobs one at a time, each in the CPU time that it took. A job takes as long as it did, wherever it runs, and
-//! a batch a round trip more. Nothing else takes time: not the network's bandwidth, nor the daemon's other threads.
+//! The daemon does one thing at a time, each in the CPU time that it took. A job takes as long as it did, wherever it runs. A
+//! batch takes a round trip more, and a region also what the daemon spends on its functions. Nothing else takes time: not the
+//! network's bandwidth, nor the daemon's other threads.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, HashMap, VecDeque};
+use std::collections::{BTreeSet, BinaryHeap, HashMap, VecDeque};
 
-use optd_farm::{Backlog, Conditions, Size};
-use serde::Deserialize;
+use optd_farm::{Backlog, Conditions, Frontier, Region};
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Trace {
-    trace_events: Vec<Event>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Event {
-    name: String,
-    cat: String,
-    ts: u64,
-    dur: u64,
-    args: Details,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Details {
-    function: Option<u32>,
-    callees: Vec<u32>,
-    planning: Option<Planning>,
-    needed_in: u32,
-}
-
-#[derive(Clone, Copy, Deserialize)]
-struct Planning {
-    wave: u32,
-    number: u32,
-    urgency: u64,
-    size: Option<usize>,
-    microseconds: u64,
-}
-
-/// A job, or a point that only passes the news on that a function is simplified.
-#[derive(Default)]
-struct Node {
-    job: Option<Job>,
-    wave: u32,
-    waits_for: usize,
-    followers: Vec<usize>,
-}
-
-/// Times are in microseconds.
-struct Job {
-    stage: String,
-    size: Option<Size>,
-    planning: Planning,
-    length: u64,
-    needed_in: u32,
-}
-
-pub struct Recording {
-    nodes: Vec<Node>,
-    /// By wave: what the daemon does before it can plan the first job.
-    preludes: BTreeMap<u32, u64>,
-    /// What it does after the last.
-    ending: u64,
-    pub seconds: f64,
-}
+use crate::recording::Recording;
 
 /// What a replay runs on.
 #[derive(Clone, Copy)]
@@ -79,245 +20,325 @@ pub struct Machines {
     pub counts_daemon: bool,
 }
 
+#[derive(Default)]
 pub struct Replayed {
     pub seconds: f64,
+    /// The part of that in which functions are simplified.
+    pub simplifying_seconds: f64,
     pub batches: usize,
-    /// Of the jobs' time.
-    pub farm_share: f64,
+    /// The seconds of work there and here. A job may run more than once.
+    pub farm_seconds: f64,
+    pub local_seconds: f64,
 }
 
-impl Recording {
-    pub fn new(trace: &[u8]) -> Self {
-        let events = serde_json::from_slice::<Trace>(trace).expect("a trace").trace_events;
-        let seconds = events.iter().map(|event| event.ts + event.dur).max().unwrap_or(0) as f64 / 1e6;
-        let is_ending = |event: &&Event| event.cat == "phase" && ["assemble", "record"].contains(&&*event.name);
-        let ending = events.iter().filter(is_ending).map(|event| event.dur).sum();
-        let (mut jobs, readies): (Vec<_>, Vec<_>) = events.into_iter().partition(|it| it.args.planning.is_some());
-        jobs.sort_by_key(|event| event.args.planning.map(|planning| planning.number));
-        let simplifying =
-            jobs.iter().find(|event| event.cat == "simplify").and_then(|it| it.args.planning).map_or(0, |it| it.wave);
+/// Each is given by its position.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Task {
+    Job(usize),
+    Region(usize),
+}
 
-        let mut recording = Self { nodes: Vec::new(), preludes: BTreeMap::new(), ending, seconds };
-        let (mut chains, mut kinds) = (HashMap::<u32, Vec<usize>>::new(), HashMap::new());
-        for Event { cat: stage, dur: length, args, .. } in jobs {
-            let Some(mut planning) = args.planning else { continue };
-            recording.preludes.entry(planning.wave).or_insert_with(|| std::mem::take(&mut planning.microseconds));
-            if let Some(function) = args.function.filter(|_| planning.wave == simplifying) {
-                chains.entry(function).or_default().push(recording.nodes.len());
-            }
-            let kind = kinds.len();
-            let kind = *kinds.entry(stage.clone()).or_insert(kind);
-            let size = planning.size.map(|bytes| Size { kind, bytes });
-            let job = Some(Job { stage, size, planning, length, needed_in: args.needed_in });
-            recording.nodes.push(Node { job, wave: planning.wave, ..Node::default() });
-        }
-        recording.order(simplifying, readies.iter().filter(|event| event.cat == "ready"), &chains);
-        recording
-    }
-
-    /// A function is narrowed and simplified after its callees, and its code is generated after that.
-    fn order<'e>(&mut self, wave: u32, readies: impl Iterator<Item = &'e Event>, chains: &HashMap<u32, Vec<usize>>) {
-        let mut simplified: HashMap<u32, usize> = HashMap::new();
-        for Event { args: Details { function, callees, .. }, .. } in readies {
-            let function = function.expect("a function");
-            let mut last = self.nodes.len();
-            self.nodes.push(Node { wave, ..Node::default() });
-            callees.iter().filter_map(|callee| simplified.get(callee)).for_each(|&callee| self.follow(callee, last));
-            for &next in chains.get(&function).into_iter().flatten() {
-                self.follow(last, next);
-                last = if self.nodes[next].job.as_ref().is_some_and(|job| job.stage == "finish") { last } else { next };
-            }
-            simplified.insert(function, last);
-        }
-    }
-
-    fn follow(&mut self, first: usize, then: usize) {
-        self.nodes[first].followers.push(then);
-        self.nodes[then].waits_for += 1;
-    }
-
-    fn jobs(&self) -> impl Iterator<Item = &Job> {
-        self.nodes.iter().flat_map(|node| &node.job)
-    }
-
-    pub fn job_count(&self) -> usize {
-        self.jobs().count()
-    }
-
-    pub fn job_seconds(&self) -> f64 {
-        self.jobs().map(|job| job.length).sum::<u64>() as f64 / 1e6
-    }
-
-    pub fn daemon_seconds(&self) -> f64 {
-        let planning = self.jobs().map(|job| job.planning.microseconds).chain(self.preludes.values().copied());
-        (planning.sum::<u64>() + self.ending) as f64 / 1e6
-    }
-
-    pub fn replay(&self, machines: Machines) -> Replayed {
-        let waits = self.nodes.iter().map(|node| node.waits_for).collect();
-        let (now, events, unplanned, backlog, needed, planning, busy, away, batches, farmed) = Default::default();
-        let mut replay = Replay {
-            recording: self,
-            machines,
-            waits,
-            now,
-            events,
-            unplanned,
-            backlog,
-            needed,
-            planning,
-            busy,
-            away,
-            batches,
-            farmed,
-        };
-        self.jobs().for_each(|job| *replay.needed.entry(job.needed_in).or_default() += 1);
-        let last = self.jobs().map(|job| job.needed_in).max().unwrap_or(0);
-        (0..=last).for_each(|wave| replay.run(wave));
-        let seconds = (replay.now + replay.daemon_time(self.ending)) as f64 / 1e6;
-        Replayed { seconds, batches: replay.batches, farm_share: replay.farmed as f64 / 1e6 / self.job_seconds() }
-    }
+/// Something that keeps the daemon busy.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Chore {
+    Prelude(u32),
+    Submit(Task),
+    /// Plan one of a function's jobs or, after the last, take its result.
+    Advance {
+        function: usize,
+        step: usize,
+    },
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Happening {
-    PreludeOver,
-    Planned(usize),
-    RanHere(usize),
-    CameBack(Vec<usize>),
+    Done(Chore),
+    RanHere(Task),
+    CameBack(Vec<Task>),
+}
+
+#[derive(Clone, Default)]
+struct JobState {
+    is_planned: bool,
+    has_ended: bool,
+    /// What waits for it. If anything does, it has been submitted.
+    waiting: Vec<Chore>,
+}
+
+#[derive(Default)]
+struct State {
+    now: u64,
+    happenings: BinaryHeap<Reverse<(u64, Happening)>>,
+    chores: VecDeque<Chore>,
+    is_daemon_busy: bool,
+    backlog: Backlog<Task>,
+    frontier: Option<Frontier>,
+    regions: Vec<Region>,
+    jobs: Vec<JobState>,
+    /// By function: how many of its callees are not simplified.
+    blockers: Vec<usize>,
+    /// By wave: how many of its jobs, functions and preludes are not done.
+    left: HashMap<u32, usize>,
+    busy: usize,
+    away: usize,
+    result: Replayed,
 }
 
 struct Replay<'r> {
     recording: &'r Recording,
     machines: Machines,
-    waits: Vec<usize>,
-    now: u64,
-    events: BinaryHeap<Reverse<(u64, Happening)>>,
-    unplanned: VecDeque<usize>,
-    backlog: Backlog<usize>,
-    /// By wave: how many of the jobs that it needs have not ended.
-    needed: HashMap<u32, usize>,
-    planning: bool,
-    busy: usize,
-    away: usize,
-    batches: usize,
-    farmed: u64,
+    state: State,
 }
 
-impl<'r> Replay<'r> {
-    fn job(&self, node: usize) -> &'r Job {
-        self.recording.nodes[node].job.as_ref().expect("a job")
+pub fn replay(recording: &Recording, machines: Machines) -> Replayed {
+    let mut state = State {
+        jobs: vec![JobState::default(); recording.jobs.len()],
+        blockers: recording.steps.iter().map(|steps| steps.callees).collect(),
+        left: HashMap::from([(recording.simplifying, recording.steps.len())]),
+        ..State::default()
+    };
+    recording.jobs.iter().for_each(|job| *state.left.entry(job.needed_in).or_default() += 1);
+    let mut replay = Replay { recording, machines, state };
+    for wave in 0..=recording.jobs.iter().map(|job| job.needed_in).max().unwrap_or(0) {
+        let begun = replay.state.now;
+        replay.run(wave);
+        if wave == recording.simplifying {
+            replay.state.result.simplifying_seconds = seconds(replay.state.now - begun);
+        }
     }
+    Replayed { seconds: seconds(replay.state.now + replay.daemon_time(recording.ending)), ..replay.state.result }
+}
 
+fn seconds(microseconds: u64) -> f64 {
+    microseconds as f64 / 1e6
+}
+
+impl Replay<'_> {
     fn daemon_time(&self, microseconds: u64) -> u64 {
         microseconds * u64::from(self.machines.counts_daemon)
     }
 
     fn after(&mut self, microseconds: u64, happening: Happening) {
-        self.events.push(Reverse((self.now + microseconds, happening)));
+        self.state.happenings.push(Reverse((self.state.now + microseconds, happening)));
+    }
+
+    fn count_down(&mut self, wave: u32) {
+        self.state.left.entry(wave).and_modify(|left| *left -= 1);
     }
 
     fn run(&mut self, wave: u32) {
-        let mut is_begun = false;
-        self.after(self.daemon_time(self.recording.preludes.get(&wave).copied().unwrap_or(0)), Happening::PreludeOver);
-        while !is_begun || self.needed.get(&wave).is_some_and(|&left| left > 0) {
-            let Reverse((time, happening)) = self.events.pop().expect("something that the wave waits for");
-            self.now = time;
-            match happening {
-                Happening::PreludeOver => {
-                    is_begun = true;
-                    let nodes = self.recording.nodes.iter().enumerate();
-                    nodes
-                        .filter(|(_, node)| node.wave == wave && node.waits_for == 0)
-                        .for_each(|(node, _)| self.release(node));
-                }
-                Happening::Planned(node) => {
-                    self.backlog.push(self.job(node).planning.urgency, node, self.job(node).size);
-                    self.planning = false;
-                }
-                Happening::RanHere(node) => {
-                    self.busy -= 1;
-                    self.end(node);
-                }
-                Happening::CameBack(nodes) => {
-                    self.away -= 1;
-                    self.backlog.note_return();
-                    nodes.into_iter().for_each(|node| self.end(node));
-                }
-            }
+        *self.state.left.entry(wave).or_default() += 1;
+        self.state.chores.push_back(Chore::Prelude(wave));
+        while self.state.left[&wave] > 0 {
             self.start_what_can();
-        }
-    }
-
-    /// Nothing is left for the node to wait for.
-    fn release(&mut self, node: usize) {
-        match self.recording.nodes[node].job {
-            Some(_) => self.unplanned.push_back(node),
-            None => self.pass_on(node),
-        }
-    }
-
-    fn pass_on(&mut self, node: usize) {
-        for &follower in &self.recording.nodes[node].followers {
-            self.waits[follower] -= 1;
-            if self.waits[follower] == 0 {
-                self.release(follower);
+            let Reverse((time, happening)) = self.state.happenings.pop().expect("something that the wave waits for");
+            self.state.now = time;
+            match happening {
+                Happening::Done(chore) => {
+                    self.state.is_daemon_busy = false;
+                    self.complete(chore);
+                }
+                Happening::RanHere(task) => {
+                    self.state.busy -= 1;
+                    self.end(task);
+                }
+                Happening::CameBack(tasks) => {
+                    self.state.away -= 1;
+                    self.state.backlog.note_return();
+                    tasks.into_iter().for_each(|task| self.end(task));
+                }
             }
         }
     }
 
-    fn end(&mut self, node: usize) {
-        let Job { size, length, needed_in, .. } = self.job(node);
-        if let Some((farm, size)) = self.machines.farm.as_mut().zip(*size) {
-            farm.paces.learn(size, *length as f64 / 1e6);
+    fn cost(&self, chore: Chore) -> u64 {
+        let Recording { jobs, steps, preludes, packing: (packing, packed), .. } = self.recording;
+        match chore {
+            Chore::Prelude(wave) => preludes.get(&wave).copied().unwrap_or(0),
+            Chore::Submit(Task::Job(job)) => jobs[job].planning.lap,
+            Chore::Submit(Task::Region(region)) => {
+                packing * self.state.regions[region].functions.len() as u64 / *packed.max(&1) as u64
+            }
+            // A twin's own lap has its planning in it.
+            Chore::Advance { function, step } => match steps[function].jobs.get(step) {
+                Some(&job) if self.state.jobs[job].is_planned => 0,
+                Some(&job) => jobs[job].planning.lap,
+                None => steps[function].lap,
+            },
         }
-        self.needed.entry(*needed_in).and_modify(|left| *left -= 1);
-        self.pass_on(node);
+    }
+
+    fn complete(&mut self, chore: Chore) {
+        let Recording { jobs, functions, steps, simplifying, .. } = self.recording;
+        match chore {
+            Chore::Prelude(wave) if wave == *simplifying => {
+                self.state.frontier = self.machines.farm.and_then(|_| Frontier::new(functions));
+                (0..steps.len()).filter(|&function| steps[function].callees == 0).for_each(|it| self.offer(it));
+                self.count_down(wave);
+            }
+            Chore::Prelude(wave) => {
+                let planned = (0..jobs.len()).filter(|&job| jobs[job].planning.wave == wave);
+                self.state.chores.extend(planned.map(|job| Chore::Submit(Task::Job(job))));
+                self.count_down(wave);
+            }
+            Chore::Submit(task @ Task::Job(job)) => {
+                self.state.backlog.push(jobs[job].planning.urgency, task, jobs[job].size)
+            }
+            Chore::Submit(task @ Task::Region(at)) => self.state.backlog.push_region(task, self.state.regions[at].size),
+            Chore::Advance { function, step } => {
+                let Some(&job) = steps[function].jobs.get(step) else { return self.note_simplified(function) };
+                let (state, next) = (&mut self.state.jobs[job], Chore::Advance { function, step: step + 1 });
+                state.is_planned = true;
+                if state.has_ended {
+                    return self.state.chores.push_front(next);
+                }
+                state.waiting.push(next);
+                if state.waiting.len() == 1 {
+                    self.complete(Chore::Submit(Task::Job(job)));
+                }
+            }
+        }
+    }
+
+    /// The function's callees are simplified.
+    fn offer(&mut self, function: usize) {
+        if !self.state.frontier.as_mut().is_some_and(|frontier| frontier.holds(function as u32)) {
+            self.state.chores.push_back(Chore::Advance { function, step: 0 });
+        }
+    }
+
+    fn note_simplified(&mut self, function: usize) {
+        let steps = &self.recording.steps[function];
+        self.state.frontier.iter_mut().for_each(|frontier| frontier.note_simplified(function as u32));
+        self.state.chores.extend(steps.then.iter().map(|&job| Chore::Submit(Task::Job(job))));
+        for &caller in &steps.callers {
+            self.state.blockers[caller] -= 1;
+            if self.state.blockers[caller] == 0 {
+                self.offer(caller);
+            }
+        }
+        self.count_down(self.recording.simplifying);
+    }
+
+    fn jobs_in(&self, task: Task) -> BTreeSet<usize> {
+        let of_function = |&function: &u32| self.recording.steps[function as usize].jobs.iter().copied();
+        match task {
+            Task::Job(job) => [job].into(),
+            Task::Region(region) => self.state.regions[region].functions.iter().flat_map(of_function).collect(),
+        }
+    }
+
+    fn length(&self, task: Task) -> u64 {
+        let Recording { jobs, steps, .. } = self.recording;
+        let Task::Region(region) = task else { return self.jobs_in(task).iter().map(|&job| jobs[job].length).sum() };
+        let laps = self.state.regions[region].functions.iter().map(|&function| steps[function as usize].lap);
+        let planned = self.jobs_in(task).into_iter().map(|job| jobs[job].length + jobs[job].planning.lap);
+        self.cost(Chore::Submit(task)) + laps.chain(planned).sum::<u64>()
+    }
+
+    fn end(&mut self, task: Task) {
+        let length = seconds(self.length(task));
+        let size = match task {
+            Task::Job(job) => self.recording.jobs[job].size,
+            Task::Region(region) => Some(self.state.regions[region].size),
+        };
+        if let Some((farm, size)) = self.machines.farm.as_mut().zip(size) {
+            farm.paces.learn(size, length);
+        }
+        for job in self.jobs_in(task) {
+            self.state.chores.extend(std::mem::take(&mut self.state.jobs[job].waiting));
+            if !std::mem::replace(&mut self.state.jobs[job].has_ended, true) {
+                self.count_down(self.recording.jobs[job].needed_in);
+            }
+        }
+        if let (Task::Region(region), Some(frontier)) = (task, &mut self.state.frontier) {
+            frontier.note_return(&self.state.regions[region]);
+        }
+    }
+
+    fn next_chore(&mut self) -> Option<Chore> {
+        let State { frontier, chores, regions, .. } = &mut self.state;
+        let Some(frontier) = frontier else { return chores.pop_front() };
+        let freed = |function: u32| Chore::Advance { function: function as usize, step: 0 };
+        chores.extend(std::iter::from_fn(|| frontier.take_freed()).map(freed));
+        if chores.is_empty() {
+            for region in frontier.distribute(self.machines.farm.as_ref()) {
+                chores.push_back(Chore::Submit(Task::Region(regions.len())));
+                regions.push(region);
+            }
+        }
+        chores.pop_front().or_else(|| frontier.take_freed().map(freed))
     }
 
     fn start_what_can(&mut self) {
-        if !self.planning
-            && let Some(node) = self.unplanned.pop_front()
+        if !self.state.is_daemon_busy
+            && let Some(chore) = self.next_chore()
         {
-            self.planning = true;
-            self.after(self.daemon_time(self.job(node).planning.microseconds), Happening::Planned(node));
+            self.state.is_daemon_busy = true;
+            self.after(self.daemon_time(self.cost(chore)), Happening::Done(chore));
         }
-        while let Some(farm) = self.machines.farm.filter(|farm| self.away < farm.slots)
-            && let Some((nodes, _)) = self.backlog.take_batch(&farm)
+        while let Some(farm) = self.machines.farm.filter(|farm| self.state.away < farm.slots)
+            && let Some((tasks, _)) = self.state.backlog.take_batch(&farm)
         {
-            let work: u64 = nodes.iter().map(|&node| self.job(node).length).sum();
-            (self.away, self.batches, self.farmed) = (self.away + 1, self.batches + 1, self.farmed + work);
-            self.after((farm.round_trip * 1e6) as u64 + work, Happening::CameBack(nodes));
+            let work: u64 = tasks.iter().map(|&task| self.length(task)).sum();
+            self.state.away += 1;
+            self.state.result.batches += 1;
+            self.state.result.farm_seconds += seconds(work);
+            self.after((farm.round_trip * 1e6) as u64 + work, Happening::CameBack(tasks));
         }
-        while self.busy < self.machines.local_workers
-            && let Some(node) = self.backlog.take_local(self.machines.farm.as_ref())
+        while self.state.busy < self.machines.local_workers
+            && let Some(task) = self.state.backlog.take_local(self.machines.farm.as_ref())
         {
-            self.busy += 1;
-            self.after(self.job(node).length, Happening::RanHere(node));
+            self.state.busy += 1;
+            self.state.result.local_seconds += seconds(self.length(task));
+            self.after(self.length(task), Happening::RanHere(task));
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use optd_farm::{Mode, Paces};
+    use serde_json::{Value, json};
 
     use super::*;
 
+    fn job(stage: &str, function: u32, number: u32, [lap, length]: [u64; 2]) -> Value {
+        let planning = json!({"wave": 0, "number": number, "urgency": 0, "size": 1, "lap": lap});
+        let args = json!({"function": function, "planning": planning, "needed_in": u32::from(stage == "finish")});
+        json!({"cat": stage, "dur": length, "args": args})
+    }
+
+    fn function(id: u32, callees: &[u32], jobs: &[u32]) -> Value {
+        let args = json!({"function": id, "callees": callees, "jobs": jobs, "bytes": 1000, "likeness": id});
+        json!({"cat": "simplified", "args": args})
+    }
+
+    fn recording(events: &[Value]) -> Recording {
+        Recording::new(json!({"traceEvents": events}).to_string().as_bytes())
+    }
+
     #[test]
     fn a_caller_waits_for_its_callee_and_code_for_neither() {
-        let job = |stage: &str, function: u32, number: u32, seconds: u64, needed_in: u32| {
-            let planning = json!({"wave": 0, "number": number, "urgency": 0, "size": 1, "microseconds": 1_000_000});
-            let args = json!({"function": function, "planning": planning, "needed_in": needed_in});
-            json!({"cat": stage, "dur": seconds * 1_000_000, "args": args})
-        };
-        let ready = |function: u32, callees: &[u32]| json!({"cat": "ready", "args": {"function": function, "callees": callees}});
-        let jobs = [job("simplify", 7, 0, 2, 0), job("finish", 7, 1, 4, 1), job("simplify", 9, 2, 3, 0)];
-        let events = [&[ready(7, &[]), ready(8, &[7]), ready(9, &[8])][..], &jobs].concat();
-        let recording = Recording::new(json!({"traceEvents": events}).to_string().as_bytes());
+        let lasting = |seconds: u64| [1_000_000, seconds * 1_000_000];
+        let jobs =
+            [job("simplify", 7, 0, lasting(2)), job("finish", 7, 1, lasting(4)), job("simplify", 9, 2, lasting(3))];
+        let functions = [function(7, &[], &[0]), function(8, &[7], &[]), function(9, &[8], &[2])];
+        let recording = recording(&[functions, jobs].concat());
         let seconds = |local_workers, counts_daemon| {
-            recording.replay(Machines { farm: None, local_workers, counts_daemon }).seconds
+            replay(&recording, Machines { farm: None, local_workers, counts_daemon }).seconds
         };
         assert_eq!([seconds(1, false), seconds(2, false), seconds(2, true)], [9.0, 6.0, 8.0]);
+    }
+
+    #[test]
+    fn chains_pay_one_round_trip() {
+        // Four chains of 500 functions, each of which takes a millisecond.
+        let events = |id: u32| [function(id, id.checked_sub(4).as_slice(), &[id]), job("simplify", id, id, [0, 1000])];
+        let farm =
+            Conditions { mode: Mode::Remote, round_trip: 0.25, local_workers: 1, slots: 4, paces: Paces::default() };
+        let machines = Machines { farm: Some(farm), local_workers: 1, counts_daemon: false };
+        let replayed = replay(&recording(&(0..2000).flat_map(events).collect::<Vec<_>>()), machines);
+        assert_eq!((replayed.seconds, replayed.batches, replayed.farm_seconds), (0.75, 4, 2.0));
     }
 }

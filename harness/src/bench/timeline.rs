@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use serde::Deserialize;
-
 use crate::measure::{MEDIAN_AND_WORST, Report, quantile};
+use crate::trace;
 
 pub struct Timeline {
     /// From the client's start to its exit.
@@ -12,22 +11,6 @@ pub struct Timeline {
     pub rebuilt: usize,
     phases: Vec<(String, Range<f64>)>,
     jobs: Vec<Range<f64>>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Trace {
-    trace_events: Vec<Event>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Event {
-    name: String,
-    cat: String,
-    ph: String,
-    ts: f64,
-    dur: f64,
 }
 
 /// The length of the spans' union.
@@ -44,10 +27,9 @@ fn covered(spans: impl Iterator<Item = Range<f64>>) -> f64 {
 
 impl Timeline {
     pub fn new(trace: &[u8], seconds: f64, rebuilt: usize) -> Self {
-        let trace: Trace = serde_json::from_slice(trace).expect("a trace");
         let (mut phases, mut jobs) = (Vec::new(), Vec::new());
-        for event in trace.trace_events.into_iter().filter(|event| event.ph == "X") {
-            let span = event.ts / 1e6..(event.ts + event.dur) / 1e6;
+        for event in trace::events(trace).into_iter().filter(|event| event.ph == "X") {
+            let span = event.ts as f64 / 1e6..(event.ts + event.dur) as f64 / 1e6;
             if event.cat == "phase" { phases.push((event.name, span)) } else { jobs.push(span) }
         }
         Self { seconds, rebuilt, phases, jobs }

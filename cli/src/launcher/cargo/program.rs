@@ -92,6 +92,7 @@ impl Program {
             strict: false,
             facts: Facts::default(),
             verify: false,
+            trace: false,
         };
         let bytes_of = |index: usize| modules[index].0.bytes_of(modules[index].1);
         let built = on_demand::build(instance, product.path(), request, &bytes_of)?;

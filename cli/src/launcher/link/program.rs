@@ -41,6 +41,7 @@ pub fn build(
         strict: false,
         facts: Facts::default(),
         verify: false,
+        trace: false,
     };
     let bytes_of = |index: usize| Ok(stubs.modules[modules[index].number].bytes.into());
     checked(on_demand::build(instance, &command.output, request, &bytes_of)?, modules.len())

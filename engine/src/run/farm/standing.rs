@@ -9,6 +9,7 @@ use optd_farm::{Conditions, Paces, Settings, Size, Traffic};
 use serde::Serialize;
 
 use super::session::Session;
+use crate::run::outcome::Outcome;
 
 /// Seconds, until one has been measured.
 const USUAL_ROUND_TRIP: f64 = 0.2;
@@ -28,6 +29,8 @@ pub struct FarmCounters {
     pub local_seconds: f64,
     /// Jobs that were sent and then ran here.
     pub jobs_taken_back: u64,
+    /// Jobs that ran in a region, and that the daemon then did not ask for.
+    pub jobs_unused: u64,
     pub errors: u64,
     pub last_error: Option<String>,
 }
@@ -109,12 +112,21 @@ impl Standing {
         })
     }
 
-    /// For a job that was sent. It has no `seconds` if it came back without a result.
-    pub fn count(&mut self, size: Option<Size>, seconds: Option<f64>) {
-        let Some(seconds) = seconds else { return self.counters.jobs_taken_back += 1 };
-        self.counters.jobs += 1;
-        self.counters.seconds += seconds;
-        size.inspect(|&size| self.paces.learn(size, seconds));
+    /// For a task that has come back. A region has many `jobs`.
+    pub fn count<'o>(&mut self, size: Option<Size>, task: &Outcome, jobs: impl IntoIterator<Item = &'o Outcome>) {
+        size.inspect(|&size| self.paces.learn(size, task.microseconds as f64 / 1e6));
+        for job in jobs {
+            self.counters.jobs += 1;
+            self.counters.seconds += job.microseconds as f64 / 1e6;
+        }
+    }
+
+    pub fn count_taken_back(&mut self) {
+        self.counters.jobs_taken_back += 1;
+    }
+
+    pub fn count_unused(&mut self, jobs: usize) {
+        self.counters.jobs_unused += jobs as u64;
     }
 
     pub fn count_local(&mut self, size: Option<Size>, seconds: f64) {

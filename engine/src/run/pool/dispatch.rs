@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use optd_farm::{Fault, Mode, Settings};
-use optd_jobs::Answer;
+use optd_jobs::{Answer, Digest, Foreseen};
 
 use super::{Pool, State};
 use crate::run::farm::session::Session;
-use crate::run::farm::standing::{FarmStatus, Link, Standing};
+use crate::run::farm::standing::{Link, Standing};
 use crate::run::outcome::Outcome;
 use crate::run::queue::{Finished, Shipment, Task};
 
@@ -18,6 +18,9 @@ use crate::run::queue::{Finished, Shipment, Task};
 const OVERDUE: f64 = 3.0;
 /// After this many times, and the timeout, the farm is at fault.
 const LATE: f64 = 5.0;
+
+/// A task's outcome, and for a region those of the jobs in it, by their keys.
+type Kept = (Outcome, Option<Vec<(Digest, Outcome)>>);
 
 /// Why a batch is given up.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,11 +69,8 @@ impl Pool {
         self.stir(&mut state);
     }
 
-    pub fn farm_status(&self, zero: bool) -> Option<FarmStatus> {
-        let mut state = self.state.lock();
-        let farm = state.farm.as_mut()?;
-        zero.then(|| farm.zero_counters());
-        Some(farm.status())
+    pub fn with_farm<T>(&self, action: impl FnOnce(&mut Standing) -> T) -> Option<T> {
+        self.state.lock().farm.as_mut().map(action)
     }
 
     /// After anything that may have let a waiting job go.
@@ -143,8 +143,8 @@ impl Pool {
         let (back, away) = (Instant::now(), begun.elapsed().as_secs_f64());
         let (answers, fault) = answers.map_or_else(|fault| (vec![None; jobs.len()], Some(fault)), |all| (all, None));
 
-        let outcomes = self.keep(&shipment.tasks, answers);
-        let worked: u64 = outcomes.iter().flatten().map(|outcome| outcome.microseconds).sum();
+        let outcomes: Vec<_> = shipment.tasks.iter().zip(answers).map(|(task, it)| self.keep(task, it?)).collect();
+        let worked: u64 = outcomes.iter().flatten().map(|(outcome, _)| outcome.microseconds).sum();
         let mut state = self.state.lock();
         state.is_recalling &= recall.get() != Some(Recall::Overdue);
         state.queue.note_return(shipment.build);
@@ -166,31 +166,44 @@ impl Pool {
         // For a trace, the jobs are taken to have run one after another, up to when they came back.
         let mut ended = back.checked_sub(Duration::from_micros(worked)).map_or(begun, |start| start.max(begun));
         state.batches += 1;
-        for (task, outcome) in shipment.tasks.into_iter().zip(outcomes) {
-            let seconds = outcome.as_ref().map(|outcome| outcome.microseconds as f64 / 1e6);
+        let batch = Some(state.batches);
+        let mut finished = |key, outcome: Outcome| {
+            ended = back.min(ended + Duration::from_micros(outcome.microseconds));
+            Finished { key, result: Ok(outcome), ran: true, ended, batch, task: None }
+        };
+        for (task, outcomes) in shipment.tasks.into_iter().zip(outcomes) {
             if let Some(farm) = state.farm_with(settings).filter(|_| !task.abandoned.is_cancelled()) {
-                farm.count(task.size, seconds);
+                match &outcomes {
+                    Some((outcome, Some(foreseen))) => farm.count(task.size, outcome, foreseen.iter().map(|it| &it.1)),
+                    Some((outcome, None)) => farm.count(task.size, outcome, [outcome]),
+                    None => farm.count_taken_back(),
+                }
             }
-            let Some(outcome) = outcome else {
+            let Some((outcome, foreseen)) = outcomes else {
                 state.queue.put_back(task);
                 continue;
             };
-            ended = back.min(ended + Duration::from_micros(outcome.microseconds));
-            let followers = state.queue.end(&task);
-            let finished = Finished { key: task.key, result: Ok(outcome), ran: true, ended, farmed: None };
-            task.finish(followers, finished, Some(state.batches));
+            let microseconds = if foreseen.is_some() { 0 } else { outcome.microseconds };
+            for (key, outcome) in foreseen.into_iter().flatten() {
+                _ = task.results.send(finished(key, outcome));
+            }
+            let (followers, finished) =
+                (state.queue.end(&task), finished(task.key, Outcome { microseconds, ..outcome }));
+            task.finish(followers, finished);
         }
         self.stir(&mut state);
     }
 
-    fn keep(&self, tasks: &[Task], answers: Vec<Option<Answer>>) -> Vec<Option<Outcome>> {
-        let keep = |(task, answer): (&Task, Option<Answer>)| {
-            let outcome =
-                answer.map(|answer| Outcome { microseconds: answer.effort.all.min(u32::MAX.into()), answer })?;
-            task.cacheable.then(|| outcome.save(&self.store, task.key));
-            Some(outcome)
-        };
-        tasks.iter().zip(answers).map(keep).collect()
+    /// Stores a task's outcome, or for a region those that it has brought.
+    fn keep(&self, task: &Task, answer: Answer) -> Option<Kept> {
+        let outcome = |answer: Answer| Outcome { microseconds: answer.effort.all.min(u32::MAX.into()), answer };
+        let foreseen: Option<Foreseen> = task.is_region().then(|| answer.open()).transpose().ok()?;
+        let foreseen: Option<Vec<_>> =
+            foreseen.map(|all| all.into_iter().map(|(key, it)| (key, outcome(it))).collect());
+        foreseen.iter().flatten().for_each(|(key, outcome)| outcome.save(&self.store, *key));
+        let outcome = outcome(answer);
+        task.cacheable.then(|| outcome.save(&self.store, task.key));
+        Some((outcome, foreseen))
     }
 }
 

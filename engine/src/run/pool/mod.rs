@@ -130,6 +130,11 @@ impl Pool {
         self.state.lock().farm.is_some()
     }
 
+    /// `None` unless a farm can be used now.
+    pub fn farm(&self) -> Option<Conditions> {
+        self.state.lock().conditions()
+    }
+
     /// Identifies what a worker that started now would run, unless it takes a worker to find out.
     pub fn known_toolchain(&self) -> Option<Digest> {
         self.toolchain.lock().as_ref().filter(|toolchain| toolchain.is_installed()).map(|toolchain| toolchain.digest)
@@ -180,13 +185,7 @@ impl Pool {
             // Nobody else would ever answer them.
             for task in state.queue.drain() {
                 let result = Err(Failure::Crashed(cause.clone()));
-                _ = task.results.send(Finished {
-                    key: task.key,
-                    result,
-                    ran: false,
-                    ended: Instant::now(),
-                    farmed: None,
-                });
+                _ = task.results.send(Finished::here(task.key, result, false));
             }
         }
     }
@@ -231,20 +230,19 @@ impl Pool {
         // Builds wait for this answer, so there must be one whatever happens.
         let bug = |_| Err(Failure::Crashed("the daemon hit a bug; see its log".into()));
         let run = || catch_unwind(AssertUnwindSafe(|| self.run(worker, &task, limits))).unwrap_or_else(bug);
-        let result = stored.map_or_else(run, Ok);
-        let ended = Instant::now();
+        let finished = Finished::here(task.key, stored.map_or_else(run, Ok), ran);
         let mut state = self.state.lock();
         state.busy -= 1;
-        if let (Some(farm), Ok(outcome), true) = (&mut state.farm, &result, ran) {
+        if let (Some(farm), Ok(outcome), true) = (&mut state.farm, &finished.result, ran) {
             farm.count_local(task.size, outcome.answer.effort.all as f64 / 1e6);
         }
-        if result.is_err() && task.abandoned.is_cancelled() {
+        if finished.result.is_err() && task.abandoned.is_cancelled() {
             // Followers may have arrived just after the job was killed for want of takers.
             return state.queue.put_back(task);
         }
-        let (key, followers) = (task.key, state.queue.end(&task));
+        let followers = state.queue.end(&task);
         drop(state);
-        task.finish(followers, Finished { key, result, ran, ended, farmed: None }, None);
+        task.finish(followers, finished);
     }
 
     fn run(&self, worker: &mut Option<Worker>, task: &Task, limits: Limits) -> Result<Outcome, Failure> {

@@ -3,12 +3,11 @@
 //! An edit to another block then costs this small job, whose result is as it was.
 
 use optd_jobs::{Fallback, Optimized, Parameters, Uses, job};
-use optd_passes::{Calls, Guard, Slot};
+use optd_passes::{Calls, Guard, Record, Slot};
 
-use super::jobs::{Planned, Results};
-use super::results::translate;
-use super::solve::Solution;
 use crate::graph::{Edge, Form, Graph, SymbolId, Table, Version, View};
+use crate::phases::jobs::{Planned, Results};
+use crate::phases::results::translate;
 use crate::plan::compose::{Composer, Narrowed, Purpose};
 use crate::plan::imports::{Import, Rule};
 use crate::plan::manifest::{Excerpt, Manifest, Omitted, Part, Role, Shown};
@@ -34,7 +33,7 @@ impl Narrowings {
 }
 
 /// The callees in `settled` that test an argument of which the importer knows something, each with what it knows.
-fn guarded(rule: Rule<'_>, solution: &Solution, settled: &[SymbolId]) -> Vec<(SymbolId, Vec<Guard>)> {
+fn guarded(rule: Rule<'_>, record: &Record, settled: &[SymbolId]) -> Vec<(SymbolId, Vec<Guard>)> {
     // Whatever changes in this has the importer simplified again, which starts here.
     let unnoted = View::new(rule.view.unnoted(), None);
     let tested = |call: &Edge| {
@@ -46,7 +45,7 @@ fn guarded(rule: Rule<'_>, solution: &Solution, settled: &[SymbolId]) -> Vec<(Sy
     };
     let candidates: Vec<_> = unnoted.references(rule.importer, Form::Solved).iter().filter_map(tested).collect();
     let analyzed = (!candidates.is_empty()).then(|| rule.view.at(rule.importer, Form::Analyzed)).flatten();
-    let Some((analyzed, record)) = analyzed.zip(solution.record(rule.importer)) else { return Vec::new() };
+    let Some(analyzed) = analyzed else { return Vec::new() };
     let calls = Calls::new(record, &analyzed.immediates);
     let guard = |(callee, tested): (SymbolId, Parameters)| {
         let mut guards = calls.guards(Slot::new(analyzed.references.iter().position(|it| it.symbol == callee)?));
@@ -59,10 +58,10 @@ fn guarded(rule: Rule<'_>, solution: &Solution, settled: &[SymbolId]) -> Vec<(Sy
 /// `import` gives the unit in which the importer would be simplified with whole callees.
 pub fn plan<'v>(
     rule: Rule<'v>,
-    (solution, settled): (&Solution, &[SymbolId]),
+    (record, settled): (&Record, &[SymbolId]),
     import: impl FnOnce() -> Composer<'v>,
 ) -> Result<Option<Planned<job::Narrow>>, Fallback> {
-    let mut callees = guarded(rule, solution, settled);
+    let mut callees = guarded(rule, record, settled);
     if !callees.is_empty() {
         // Another import's call may fail the guards. The inliner's last-call bonus would not outlast a call of itself.
         let whole = import();
