@@ -27,9 +27,10 @@ pub struct Conditions {
 }
 
 impl Conditions {
-    /// The work that is worth a round trip.
+    /// The work that is worth a round trip. With local workers held back, a batch need not be back soon to keep up with them,
+    /// and so is made large enough for the server's own work to count little.
     pub(crate) fn least_batch(&self) -> f64 {
-        self.round_trip * if self.mode == Mode::Hybrid { 0.5 } else { 2.0 }
+        self.round_trip * if self.mode == Mode::Hybrid { 0.5 } else { 5.0 }
     }
 
     /// The work that must be left for the local workers. Unless they are busy for as long as a batch is away, they would have
@@ -56,6 +57,8 @@ pub struct Backlog<T> {
     is_large: bool,
     /// How many batches are away.
     away: usize,
+    /// Whether jobs have come since the build last waited, so that more may follow.
+    is_growing: bool,
 }
 
 /// What a batch must come to.
@@ -68,8 +71,9 @@ struct Terms {
 
 impl<T> Default for Backlog<T> {
     fn default() -> Self {
-        let (staying, movable, regions, waiting, sent, stayed, arrivals, is_large, away) = Default::default();
-        Self { staying, movable, regions, waiting, sent, stayed, arrivals, is_large, away }
+        let (staying, movable, regions, waiting, sent, stayed, arrivals, is_large, away, is_growing) =
+            Default::default();
+        Self { staying, movable, regions, waiting, sent, stayed, arrivals, is_large, away, is_growing }
     }
 }
 
@@ -84,6 +88,7 @@ impl<T> Backlog<T> {
             return;
         };
         self.movable.insert(rank, (job, size));
+        self.is_growing = true;
         self.waiting = self.waiting + size.into();
     }
 
@@ -95,6 +100,16 @@ impl<T> Backlog<T> {
     /// For a build that is known to be large before its jobs show it.
     pub fn note_large(&mut self) {
         self.is_large = true;
+    }
+
+    /// The build has planned all that it can for now. Returns whether that may let a job go.
+    pub fn note_wait(&mut self) -> bool {
+        std::mem::take(&mut self.is_growing) && self.is_large
+    }
+
+    /// Unless local workers are held back, they must not wait for the planning.
+    fn waits_for_more(&self, farm: &Conditions) -> bool {
+        farm.mode == Mode::Remote && self.is_growing && self.is_large
     }
 
     pub fn waiting(&self) -> usize {
@@ -112,9 +127,10 @@ impl<T> Backlog<T> {
         if mode == Mode::Hybrid {
             return Terms { least: farm.least_batch(), kept: farm.kept_here(), kept_jobs: local_workers };
         }
-        let next = self.movable.last_key_value().map_or(0.0, |(_, &(_, size))| paces.seconds(size));
         let share = round_trip.max(LOCAL_SHARE * paces.seconds(self.sent + self.stayed + self.waiting));
-        let (usual, is_stuck) = (farm.least_batch(), self.away == 0 && paces.seconds(self.stayed) + next > share);
+        // They take all that waits or nothing, since a part would save no action.
+        let (usual, is_stuck) =
+            (farm.least_batch(), self.away == 0 && paces.seconds(self.stayed + self.waiting) > share);
         Terms { least: if is_stuck { usual.min(paces.seconds(self.waiting)) } else { usual }, kept: 0.0, kept_jobs: 0 }
     }
 
@@ -124,7 +140,7 @@ impl<T> Backlog<T> {
     }
 
     fn has_enough_jobs(&self, farm: &Conditions) -> bool {
-        self.is_large && {
+        self.is_large && !self.waits_for_more(farm) && {
             let Terms { least, kept, kept_jobs } = self.terms(farm);
             self.movable.len() > kept_jobs && farm.paces.seconds(self.waiting) >= least + kept
         }
@@ -136,7 +152,9 @@ impl<T> Backlog<T> {
             return Some(region);
         }
         // What is too little now may be enough once a batch is back.
-        let is_held = farm.is_some_and(|farm| farm.mode == Mode::Remote && (self.away > 0 || self.has_batch(farm)));
+        let is_held = farm.is_some_and(|farm| {
+            farm.mode == Mode::Remote && (self.away > 0 || self.waits_for_more(farm) || self.has_batch(farm))
+        });
         let movable = self.movable.last_key_value().map(|(rank, _)| rank).filter(|_| !is_held);
         if movable <= self.staying.last_key_value().map(|(rank, _)| rank) {
             return self.staying.pop_last().map(|(_, job)| job);
@@ -193,6 +211,7 @@ mod tests {
     fn backlog(jobs: u64, milliseconds: usize) -> Backlog<u64> {
         let mut backlog = Backlog::default();
         (0..jobs).for_each(|job| backlog.push(job, job, Some(lasting(milliseconds))));
+        backlog.note_wait();
         backlog
     }
 
@@ -230,9 +249,11 @@ mod tests {
         backlog.push(0, 888, Some(lasting(10)));
         assert_eq!((backlog.waiting(), backlog.take_local(Some(&farm))), (1, None));
         (0..batches).for_each(|_| backlog.note_return());
+        assert!(backlog.take_local(Some(&farm)).is_none() && backlog.note_wait());
         assert_eq!(backlog.take_local(Some(&farm)), Some(888));
         // That would be more than their share.
         backlog.push(0, 999, Some(lasting(300)));
+        backlog.note_wait();
         assert_eq!(backlog.take_local(Some(&farm)), None);
         assert_eq!(backlog.take_batch(&farm).unwrap().0, [999]);
     }

@@ -16,9 +16,11 @@ use crate::settings::Mode;
 /// The kind of a region's [`Size`].
 const KIND: usize = 15;
 /// A region is at most what each slot has left to do, divided by this. Longer ones leave slots idle at the end.
-const REGIONS_PER_SLOT: f64 = 3.0;
+const REGIONS_PER_SLOT: f64 = 6.0;
+/// With less work than this in sight, even local workers that are held back are better than a region.
+const FEWEST_ROUND_TRIPS: f64 = 0.25;
 /// How many functions a local worker is given at a time, so that it need not wait for the next to be planned.
-const LEAD: usize = 2;
+const LEAD: usize = 4;
 
 /// A function that is yet to be simplified.
 pub struct Function {
@@ -183,13 +185,13 @@ impl Frontier {
         let most = share.min(bytes(LONGEST_BATCH)).max(bytes(farm.round_trip)).max(least);
         let clusters = self.gather(most, if slots > 0 { kept + slots * most } else { 0 });
         let gathered: usize = clusters.iter().map(|cluster| cluster.bytes).sum();
-        // Nothing else is going to come back and make more functions ready.
+        // Nothing is going to come back and make more functions ready.
         let is_stuck = self.away + self.here == 0;
-        match (gathered >= least + kept, is_stuck) {
-            (true, _) if slots > 0 => self.send(clusters, slots.min(gathered / least)),
-            (_, true) => self.free_all(),
-            (_, false) => Vec::new(),
+        let enough = if is_stuck { bytes(farm.round_trip * FEWEST_ROUND_TRIPS) } else { least + kept };
+        if gathered > 0 && gathered >= enough {
+            return self.send(clusters, (gathered / least).clamp(1, slots));
         }
+        if is_stuck { self.free_all() } else { Vec::new() }
     }
 
     fn free(&mut self, index: usize, state: State) {
@@ -301,5 +303,112 @@ impl Frontier {
         }
         functions.reverse();
         Region { functions, size: Size { kind: KIND, bytes } }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pace::Paces;
+
+    fn farm(mode: Mode, slots: usize) -> Conditions {
+        Conditions { mode, round_trip: 0.1, local_workers: 1, slots, paces: Paces::default() }
+    }
+
+    /// It takes a millisecond at the default pace.
+    fn function(id: u32, callees: &[u32]) -> Function {
+        Function { id, callees: callees.into(), urgency: 0, bytes: Some(1000), likeness: id.into() }
+    }
+
+    fn holding(functions: &[Function]) -> Frontier {
+        let mut frontier = Frontier::new(functions).unwrap();
+        functions.iter().filter(|it| it.callees.is_empty()).for_each(|leaf| assert!(frontier.holds(leaf.id)));
+        frontier
+    }
+
+    /// So many chains, each of which has every `count`th function.
+    fn chains(count: u32, length: u32) -> Vec<Function> {
+        (0..count * length).map(|id| function(id, id.checked_sub(count).as_slice())).collect()
+    }
+
+    #[test]
+    fn a_small_edit_has_no_regions() {
+        let mut functions = chains(1, 1000);
+        functions.iter_mut().skip(FEWEST_JOBS as usize - 1).for_each(|function| function.bytes = None);
+        assert!(Frontier::new(&functions).is_none());
+    }
+
+    #[test]
+    fn each_chain_travels_whole_but_for_one_that_a_local_worker_begins() {
+        let regions = holding(&chains(LEAD as u32 + 3, 90)).distribute(Some(&farm(Mode::Hybrid, 64)));
+        let firsts = regions.iter().map(|region| region.functions[0]);
+        assert_eq!(BTreeSet::from_iter(firsts), [0, 1, 2].into());
+        for Region { functions, .. } in regions {
+            assert!(functions.iter().copied().eq((functions[0]..).step_by(LEAD + 3).take(90)), "{functions:?}");
+        }
+    }
+
+    #[test]
+    fn a_twin_waits_for_the_result_unless_a_caller_needs_it() {
+        let mut functions = chains(1, 200);
+        functions.extend([200, 201].map(|id| Function { likeness: 0, ..function(id, &[]) }));
+        functions.push(function(202, &[201]));
+        let mut frontier = holding(&functions);
+        let [region] = &frontier.distribute(Some(&farm(Mode::Remote, 64)))[..] else { panic!("several regions") };
+        let leaves: Vec<u32> = region.functions.iter().copied().filter(|id| [0, 200, 201].contains(id)).collect();
+        assert_eq!((region.functions.len(), leaves, frontier.take_freed()), (202, vec![201, 0], None));
+        frontier.note_return(region);
+        assert_eq!(BTreeSet::from_iter(std::iter::from_fn(|| frontier.take_freed())), [0, 200, 201].into());
+    }
+
+    #[test]
+    fn every_function_is_freed_once_and_after_its_callees_whatever_the_farm_does() {
+        let mut regions_sent = 0;
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut make = |id: u32| {
+                let callees = BTreeSet::from_iter((0..random.u32(..4).min(id)).map(|_| random.u32(..id)));
+                let bytes = [None, Some(0), Some(40_000)].get(random.usize(..12)).copied().unwrap_or(Some(2000));
+                let (urgency, likeness) = (random.u64(..9), random.u64(..600));
+                Function { id, callees: callees.into_iter().collect(), urgency, bytes, likeness }
+            };
+            let functions: Vec<Function> = (0..300).map(&mut make).collect();
+            let farm = farm([Mode::Hybrid, Mode::Remote][random.usize(..2)], random.usize(1..9));
+            let mut frontier = Frontier::new(&functions).unwrap();
+            let (mut offered, mut done) = (BTreeSet::new(), BTreeSet::new());
+            let (mut running, mut away) = (Vec::new(), Vec::<Region>::new());
+            loop {
+                for Function { id, callees, .. } in &functions {
+                    if callees.iter().all(|callee| done.contains(callee)) && offered.insert(*id) && !frontier.holds(*id)
+                    {
+                        running.push(*id);
+                    }
+                }
+                for region in frontier.distribute(Some(&farm).filter(|_| random.u8(..100) > 0)) {
+                    for (position, &id) in region.functions.iter().enumerate() {
+                        let is_there = |callee| done.contains(callee) || region.functions[..position].contains(callee);
+                        let Function { callees, bytes, .. } = &functions[id as usize];
+                        assert!(bytes.is_some() && callees.iter().all(is_there), "seed {seed}");
+                    }
+                    away.push(region);
+                    regions_sent += 1;
+                }
+                assert!(away.len() <= farm.slots, "seed {seed}");
+                running.extend(std::iter::from_fn(|| frontier.take_freed()));
+                match (running.len() + away.len(), running.len()) {
+                    (0, _) => break,
+                    (all, here) => match random.usize(..all) {
+                        ended if ended >= here => frontier.note_return(&away.swap_remove(ended - here)),
+                        ended => {
+                            let id = running.swap_remove(ended);
+                            assert!(offered.contains(&id) && done.insert(id), "seed {seed}");
+                            frontier.note_simplified(id);
+                        }
+                    },
+                }
+            }
+            assert_eq!(done.len(), functions.len(), "seed {seed}");
+        }
+        assert!(regions_sent > 500, "{regions_sent}");
     }
 }

@@ -155,6 +155,11 @@ impl Queue {
         Some(Shipment { build, tasks: tasks.into_iter().filter_map(|task| self.start(task)).collect(), estimate })
     }
 
+    /// See [`Backlog::note_wait`].
+    pub fn note_wait(&mut self, build: u64) -> bool {
+        self.lines.iter_mut().find(|line| line.build == build).is_some_and(|line| line.backlog.note_wait())
+    }
+
     pub fn note_return(&mut self, build: u64) {
         self.lines.iter_mut().filter(|line| line.build == build).for_each(|line| line.backlog.note_return());
     }

@@ -183,8 +183,11 @@ impl<'a> Runner<'a> {
     pub fn receive(&mut self, wait: bool, is_awaited: impl Fn(Digest) -> bool) -> Result<Option<Finished>, Stop> {
         loop {
             self.check_cancel()?;
-            let received =
-                if wait { self.channel.1.recv_timeout(CANCEL_CHECK).ok() } else { self.channel.1.try_recv().ok() };
+            let mut received = self.channel.1.try_recv().ok();
+            if wait && received.is_none() {
+                self.pool.note_wait(self.build);
+                received = self.channel.1.recv_timeout(CANCEL_CHECK).ok();
+            }
             let Some(mut finished) = received else {
                 if wait {
                     continue;

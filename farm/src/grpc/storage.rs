@@ -1,6 +1,7 @@
 //! The farm's content-addressable storage. Small blobs travel several to a request, and large ones through ByteStream.
 
 use std::collections::HashSet;
+use std::io::Read;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -86,7 +87,8 @@ impl Storage<'_> {
         let mut update =
             api::BatchUpdateBlobsRequest { instance_name: self.line.instance.clone(), ..Default::default() };
         for blob in blobs {
-            let (digest, data) = (Some(blob.digest.clone()), blob.bytes()?.into_owned());
+            let (digest, mut data) = (Some(blob.digest.clone()), Vec::with_capacity(blob.size()));
+            blob.open()?.read_to_end(&mut data)?;
             update.requests.push(api::batch_update_blobs_request::Request { digest, data, compressor: 0 });
         }
         let reply = self.line.in_time(self.client().batch_update_blobs(self.line.request(update))).await?;
@@ -96,15 +98,17 @@ impl Storage<'_> {
     /// Each attempt is a new upload. It may take any time, as long as the server keeps taking chunks.
     async fn write_stream(&self, blob: &Blob) -> Result<(), Status> {
         let mut name = self.resource(&format!("uploads/{}/", uuid::Uuid::new_v4()), &blob.digest);
-        let (bytes, line, has_moved) =
-            (blob.bytes()?.into_owned(), self.line.clone(), Arc::new(AtomicBool::new(false)));
+        let (mut source, size, line) = (blob.open()?, blob.size(), self.line.clone());
+        let has_moved = Arc::new(AtomicBool::new(false));
         let moved = has_moved.clone();
-        let chunks = (0..bytes.len()).step_by(CHUNK_BYTES).map(move |start| {
-            let end = bytes.len().min(start + CHUNK_BYTES);
-            line.count_upload(end - start);
+        // If the file cannot be read, the server says that the upload is cut short.
+        let chunks = (0..size).step_by(CHUNK_BYTES).map_while(move |start| {
+            let mut data = vec![0; CHUNK_BYTES.min(size - start)];
+            source.read_exact(&mut data).ok()?;
+            line.count_upload(data.len());
             moved.store(true, Relaxed);
-            let (resource_name, finish_write) = (std::mem::take(&mut name), end == bytes.len());
-            WriteRequest { resource_name, write_offset: start as i64, finish_write, data: bytes[start..end].into() }
+            let (resource_name, finish_write) = (std::mem::take(&mut name), start + data.len() == size);
+            Some(WriteRequest { resource_name, write_offset: start as i64, finish_write, data })
         });
         let mut client = ByteStreamClient::new(self.line.channel.clone());
         let mut reply = pin!(client.write(self.line.stream(stream::iter(chunks))));

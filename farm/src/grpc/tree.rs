@@ -1,10 +1,10 @@
 //! Blobs with their digests, and the canonical form of a folder of them.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fs, io};
 
 use bazel_remote_apis::build::bazel::remote::execution::v2 as api;
 use sha2::{Digest, Sha256};
@@ -36,19 +36,26 @@ impl Blob {
     }
 
     pub fn of_file(path: &Path) -> io::Result<Self> {
-        Ok(Self { digest: digest(&fs::read(path)?), source: Source::File(path.into()) })
+        let (mut file, mut hasher) = (BufReader::with_capacity(64 << 10, File::open(path)?), Sha256::new());
+        while let chunk @ [_, ..] = file.fill_buf()? {
+            let length = chunk.len();
+            hasher.update(chunk);
+            file.consume(length);
+        }
+        let digest = api::Digest { hash: hex::encode(hasher.finalize()), size_bytes: file.stream_position()? as i64 };
+        Ok(Self { digest, source: Source::File(path.into()) })
     }
 
     pub fn size(&self) -> usize {
         self.digest.size_bytes as usize
     }
 
-    /// The server checks them against the digest, and so notices a file that has been replaced since.
-    pub fn bytes(&self) -> io::Result<Cow<'_, [u8]>> {
-        match &self.source {
-            Source::Memory(bytes) => Ok(Cow::Borrowed(bytes)),
-            Source::File(path) => fs::read(path).map(Cow::Owned),
-        }
+    /// The server checks the bytes against the digest, and so notices a file that has been replaced since.
+    pub fn open(&self) -> io::Result<Box<dyn Read + Send>> {
+        Ok(match &self.source {
+            Source::Memory(bytes) => Box::new(Cursor::new(bytes.clone())),
+            Source::File(path) => Box::new(File::open(path)?),
+        })
     }
 }
 

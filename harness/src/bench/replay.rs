@@ -277,6 +277,9 @@ impl Replay<'_> {
             self.state.is_daemon_busy = true;
             self.after(self.daemon_time(self.cost(chore)), Happening::Done(chore));
         }
+        if !self.state.is_daemon_busy {
+            self.state.backlog.note_wait();
+        }
         while let Some(farm) = self.machines.farm.filter(|farm| self.state.away < farm.slots)
             && let Some((tasks, _)) = self.state.backlog.take_batch(&farm)
         {

@@ -73,6 +73,14 @@ impl Pool {
         self.state.lock().farm.as_mut().map(action)
     }
 
+    /// The build has submitted all that it can for now.
+    pub fn note_wait(self: &Arc<Self>, build: u64) {
+        let mut state = self.state.lock();
+        if state.queue.note_wait(build) && state.farm.is_some() {
+            self.stir(&mut state);
+        }
+    }
+
     /// After anything that may have let a waiting job go.
     fn stir(self: &Arc<Self>, state: &mut State) {
         self.dispatch(state);
