@@ -358,24 +358,30 @@ impl Config {
 
         let mut reader = Reader { path, text: &text, heeds_environment, settings: Vec::new() };
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get).to_string();
-        let (farm, farm_settings) = (reader.farm(&mut file)?, std::mem::take(&mut reader.settings));
-        let cache_bytes = reader.setting("cache_size", file.cache_size, "5GiB", parse_size)?;
-        let graph_memory = reader.setting("graph_memory", file.graph_memory, &default_graph_memory(), parse_size)?;
-        let workers = reader.setting("jobs", file.jobs, &cores, parse_jobs)?;
-        let log_level = reader.setting("log_level", file.log_level, "info", parse_level)?;
-        let time = reader.setting("job_timeout", file.job_timeout, "30m", parse_timeout)?;
-        let memory = reader.setting("worker_memory", file.worker_memory, "16GiB", parse_size)?;
-        let idle_timeout = reader.setting("idle_timeout", file.idle_timeout, "30m", parse_duration)?.max(MIN_IDLE);
-        let hints = reader.setting("hints", file.hints, "true", parse_switch)?;
-        let verify = reader.setting("verify", file.verify, "false", parse_share)?;
+        let cache_bytes = reader.setting("cache_size", file.cache_size.take(), "5GiB", parse_size)?;
+        let graph_memory =
+            reader.setting("graph_memory", file.graph_memory.take(), &default_graph_memory(), parse_size)?;
+        let workers = reader.setting("jobs", file.jobs.take(), &cores, parse_jobs)?;
+        let log_level = reader.setting("log_level", file.log_level.take(), "info", parse_level)?;
+        let time = reader.setting("job_timeout", file.job_timeout.take(), "30m", parse_timeout)?;
+        let memory = reader.setting("worker_memory", file.worker_memory.take(), "16GiB", parse_size)?;
+        let idle_timeout =
+            reader.setting("idle_timeout", file.idle_timeout.take(), "30m", parse_duration)?.max(MIN_IDLE);
+        let hints = reader.setting("hints", file.hints.take(), "true", parse_switch)?;
+        let verify = reader.setting("verify", file.verify.take(), "false", parse_share)?;
         let show_secret = |seal: &Seal| if seal.has_secret() { "(hidden)" } else { "" }.into();
         let remote = optd_remote::Settings {
-            address: reader.confidential("remote", file.remote, parse_address, show_address)?,
-            mode: reader.setting("remote_mode", file.remote_mode, "read-write", str::parse)?,
-            seal: reader.confidential("remote_secret", file.remote_secret, |text| Ok(Seal::new(text)), show_secret)?,
-            timeout: reader.setting("remote_timeout", file.remote_timeout, "10s", parse_timeout)?,
+            address: reader.confidential("remote", file.remote.take(), parse_address, show_address)?,
+            mode: reader.setting("remote_mode", file.remote_mode.take(), "read-write", str::parse)?,
+            seal: reader.confidential(
+                "remote_secret",
+                file.remote_secret.take(),
+                |text| Ok(Seal::new(text)),
+                show_secret,
+            )?,
+            timeout: reader.setting("remote_timeout", file.remote_timeout.take(), "10s", parse_timeout)?,
         };
-        reader.settings.extend(farm_settings);
+        let farm = reader.farm(&mut file)?;
         let watches = file.watch.into_iter().map(|table| reader.watch(table)).collect::<Result<_>>()?;
         let limits = Limits { time, memory, idle: idle_timeout.min(MAX_WORKER_IDLE) };
         let resources = Resources { cache_bytes, graph_memory, workers, limits, verify };

@@ -1,5 +1,6 @@
 //! Cold builds on a real `buildbox-casd`. Whatever becomes of it, the output has the bytes of a local build.
 
+use std::collections::BTreeSet;
 use std::process::{Child, Stdio};
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -114,6 +115,68 @@ fn a_cold_build_runs_on_the_farm_and_an_edit_stays_here() {
     assert_eq!(reader.build("unit.bc", "unit.o", &["--strict"]).rebuilt, [""; 0]);
 }
 
+/// Builds the inputs on the farm, and checks the object against a local build's. Returns the batch of each job in the first round
+/// of simplifying, and how many regions there were.
+fn simplified_in(client: &Sandbox, inputs: &[&str]) -> (BTreeSet<Option<u64>>, usize) {
+    let local = client.fresh().with("OPTD_EXECUTOR", "off");
+    for sandbox in [client, &local] {
+        let inputs: Vec<String> = inputs.iter().map(|input| client.path(input).display().to_string()).collect();
+        let inputs = inputs.iter().map(String::as_str);
+        sandbox.optd(
+            &["build", "-o", "unit.o", "--strict", "--trace=trace.json"].into_iter().chain(inputs).collect::<Vec<_>>(),
+        );
+    }
+    assert!(client.read("unit.o") == local.read("unit.o"), "the object differs from a local build's");
+    assert_eq!(farm(client)["jobs_unused"], 0);
+
+    let trace: Value = serde_json::from_slice(&client.read("trace.json")).unwrap();
+    let of = |kinds: &'static [&str]| {
+        trace["traceEvents"].as_array().unwrap().iter().filter(|event| kinds.iter().any(|&kind| event["cat"] == kind))
+    };
+    let wave = |job: &Value| job["args"]["planning"]["wave"].as_u64();
+    let first = of(&["simplify"]).map(wave).min().unwrap();
+    let jobs = of(&["narrow", "simplify"]).filter(|job| wave(job) == first);
+    (jobs.map(|job| job["args"]["batch"].as_u64()).collect(), of(&["region"]).count())
+}
+
+/// Enough functions for regions. `operand` is given the name of the one before.
+fn filler(operand: impl Fn(&str) -> String) -> String {
+    let function = |n: u32| {
+        let operand = operand(&format!("filler{}", n - 1));
+        format!("int filler{n}(int x) {{ return x > {n} ? {operand} ^ x / {} : 1; }}\n", n + 2)
+    };
+    ["int filler0(int);\n".into()].into_iter().chain((1..=250).map(function)).collect()
+}
+
+#[test]
+fn a_long_call_chain_travels_whole_in_a_cold_build_and_in_a_large_edit() {
+    let Some(server) = prepared_server() else { return };
+    let client = client(&server.socket_url());
+    for argument in ["x", "-x"] {
+        client.write("chain.c", filler(|callee| format!("{callee}({argument})")));
+        emit_ir(&client, "chain.c", &[], "chain.bc");
+        let (batches, regions) = simplified_in(&client, &["chain.bc"]);
+        assert!(regions > 0 && batches.len() <= 4, "{regions} regions, {batches:?}");
+    }
+}
+
+#[test]
+fn a_region_has_all_that_its_jobs_read() {
+    let Some(server) = prepared_server() else { return };
+    let cases = ["inlining", "programs"].map(|folder| files(&fixture(folder), &["c", "cpp"])).concat();
+    each(&cases, |case| {
+        let (client, source) = (client(&server.socket_url()), std::fs::read_to_string(case).unwrap());
+        let (client, flags) = (client.with("OPTD_EXECUTOR_JOBS", "16"), directive(&source, "flags"));
+        emit_ir(&client, case, &[&flags[..], &["-DPART=0", "-g"]].concat(), "case.bc");
+        // The case alone would be a small edit.
+        let name = format!("filler.{}", case.extension().unwrap().display());
+        client.write(&name, filler(|_| "x".into()));
+        emit_ir(&client, &name, &flags, "filler.bc");
+        let (batches, regions) = simplified_in(&client, &["case.bc", "filler.bc"]);
+        assert!(!batches.contains(&None) && batches.len() == regions, "{regions} regions, {batches:?}");
+    });
+}
+
 #[test]
 fn nothing_is_contacted_until_a_build_is_worth_it() {
     let server = Server::redis();
@@ -222,6 +285,8 @@ fn wrong_results_are_noticed() {
     let checking = client(&server.url);
     assert_fails(checking.try_optd(&[&BUILD[..], &["--verify"]].concat()), 1, &["the farm's result of finish"]);
     assert!(checking.read("unit.o") == *LOCAL_OBJECT);
+    let status = checking.json(&["status"]);
+    assert!(figure(&status, "verified") >= figure(&status["farm"], "jobs"), "{status}");
 
     tamper(&server, &optd_jobs::RESULTS.0[..16]);
     let status = build(&client(&server.url));

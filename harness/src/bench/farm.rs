@@ -144,6 +144,8 @@ fn simulate(Measured { recording, round_trip, local, outside }: Measured, peer: 
             "s",
             replay(&recording, Machines { farm, counts_daemon: false, ..alone }).seconds,
         );
+        let near = Machines { farm: farm.map(|farm| Conditions { round_trip: round_trip / 10.0, ..farm }), ..alone };
+        report.state(format!("{label}, with a tenth of the round trip"), "s", replay(&recording, near).seconds);
         report.state(format!("{label}, actions"), "", replayed.batches as f64);
         report.state(format!("{label}, simplifying"), "s", replayed.simplifying_seconds);
         let work = replayed.farm_seconds + replayed.local_seconds;

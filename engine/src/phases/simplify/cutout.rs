@@ -52,7 +52,9 @@ pub struct Surrounding<'g> {
 #[derive(Clone, Copy, Default)]
 struct Wanted {
     is_subject: bool,
+    /// Its bodies and outlines that are copied, and those that need not be.
     facets: Facets,
+    implied: Facets,
     /// How many more levels of imports, or of constants, have been followed from it.
     depth: u32,
 }
@@ -76,10 +78,10 @@ pub fn cut<'g>(
     let view = View::new(graph, order.trusted_census(mode));
     let mut cutter = Cutter { view: &view, scope, wanted: FxHashMap::default(), bodies: Vec::new() };
     for &function in functions {
+        cutter.declare(function, 0);
         for id in view.with_labels(function) {
-            // The worker's own results stand in for the simplified form.
             let facets = Facets::OUTLINE | Form::Analyzed.facet() | Form::Solved.facet();
-            cutter.wanted.insert(id, Wanted { is_subject: true, facets, depth: 0 });
+            cutter.wanted.insert(id, Wanted { is_subject: true, facets, implied: Form::Simplified.facet(), depth: 0 });
             cutter.bodies.push((id, Form::Solved, function, IMPORT_DEPTH));
         }
     }
@@ -91,13 +93,13 @@ pub fn cut<'g>(
         is_due: scope.is_due(&view, function),
         record: scope.record(function).map(Lent::from),
     };
-    let surrounding = |(id, Wanted { is_subject, facets, .. })| {
+    let surrounding = |(id, Wanted { is_subject, facets, implied, .. })| {
         let has_callees = facets.contains(Form::Solved.facet());
-        let given = facets | Facets::DECLARATION | Facets::HOME | Facets::USAGE;
-        let given = if has_callees { given | Facets::ORDER } else { given };
+        let mut given = facets | implied | Facets::DECLARATION | Facets::HOME | Facets::USAGE;
+        given.set(Facets::ORDER, has_callees);
         Surrounding {
             symbol: Copied::of(graph, id, facets, if is_subject { Form::Solved } else { Form::Simplified }),
-            facets: if is_subject { given | Form::Simplified.facet() } else { given }.bits(),
+            facets: given.bits(),
             usage: order.census.usage(id),
             callees: if has_callees { order.callees(id).into() } else { Vec::new() },
             cycle: order.cycle(id),
@@ -132,24 +134,23 @@ impl Cutter<'_> {
 
     /// With the values of constants to that depth.
     fn declare(&mut self, id: SymbolId, depth: u32) {
-        let (is_new, declaration) = (!self.wanted.contains_key(&id), self.view.unnoted().declaration(id));
-        let wanted = self.wanted.entry(id).or_default();
-        let follows = match declaration.kind {
-            Kind::Function => false,
-            Kind::Variable => wanted.depth < depth,
-            _ => is_new,
-        };
-        if follows {
-            wanted.depth = depth;
-            let is_alias = declaration.kind != Kind::Variable;
-            let value = if is_alias { self.view.at(id, Form::Input) } else { shown_value(self.view, id) };
-            wanted.facets.set(Form::Input.facet(), value.is_some());
-            for edge in value.iter().flat_map(|value| &value.references) {
-                self.declare(edge.symbol, depth.saturating_sub(1));
+        let (mut next, mut pending) = (Some((id, depth)), Vec::new());
+        while let Some((id, depth)) = next.take().or_else(|| pending.pop()) {
+            let (is_new, declaration) = (!self.wanted.contains_key(&id), self.view.unnoted().declaration(id));
+            if is_new {
+                pending.extend(declaration.host.iter().chain(&declaration.guests).map(|&other| (other, 0)));
             }
-        }
-        if is_new {
-            declaration.host.iter().chain(&declaration.guests).for_each(|&other| self.declare(other, 0));
+            let wanted = self.wanted.entry(id).or_default();
+            let value = match declaration.kind {
+                Kind::Variable if wanted.depth < depth => shown_value(self.view, id),
+                Kind::Alias if is_new => self.view.at(id, Form::Input),
+                _ => continue,
+            };
+            // A value that no job is shown is as good as none.
+            (wanted.depth, wanted.implied) = (depth, wanted.implied | Form::Input.facet());
+            wanted.facets.set(Form::Input.facet(), value.is_some());
+            let targets = value.iter().flat_map(|value| &value.references);
+            pending.extend(targets.map(|edge| (edge.symbol, depth.saturating_sub(1))));
         }
     }
 
@@ -168,8 +169,8 @@ impl Cutter<'_> {
         let call = Edge { uses, constants: Constants(u16::MAX), ..call };
         let rule = Rule { view, options: &self.scope.mode.options, importer };
         let site = if depth == IMPORT_DEPTH { Site::Own } else { Site::Exposed };
-        let in_cycle = self.scope.order.in_one_cycle(importer, callee).then(|| rule.decide_in_cycle(call, site));
-        for form in rule.decide(call, site, Form::Simplified).into_iter().chain(in_cycle.flatten()).map(Import::form) {
+        let in_cycle = self.scope.order.cycle(callee).and_then(|_| rule.decide_in_cycle(call, site));
+        for form in rule.decide(call, site, Form::Simplified).into_iter().chain(in_cycle).map(Import::form) {
             wanted.facets |= form.facet();
             wanted.depth = depth;
             // The calls of a body that is pasted count as its caller's own.

@@ -1,10 +1,10 @@
 //! The daemon's side of regions: it holds ready functions back, and sends them to the farm together with their callers.
 
-use std::hash::BuildHasher;
+use std::hash::{Hash, Hasher};
 
 use optd_farm::{Frontier, Function, Region};
-use optd_jobs::{Blob, Digest, job, wire};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use optd_jobs::{Blob, Digest, Kind, job, wire};
+use rustc_hash::{FxHashMap, FxHasher};
 
 use super::cutout::cut;
 use super::scope::Scope;
@@ -26,6 +26,22 @@ pub struct Regions<'r> {
     library: Vec<SymbolId>,
 }
 
+/// Covers what most often tells two functions' jobs apart. `known` has those of its callees.
+fn likeness((graph, scope): (&Graph, Scope<'_>), function: SymbolId, known: &FxHashMap<SymbolId, u64>) -> u64 {
+    let (mut hasher, body) = (FxHasher::default(), graph.at(function, Form::Solved));
+    (&graph.declaration(function).global_name, body.map(|body| (&body.header, &body.body))).hash(&mut hasher);
+    for used in body.iter().flat_map(|body| &body.references).map(|edge| edge.symbol) {
+        let declaration = graph.declaration(used);
+        (&declaration.global_name, &declaration.header).hash(&mut hasher);
+        if declaration.kind == Kind::Variable {
+            graph.at(used, Form::Input).map(|value| &value.body).hash(&mut hasher);
+        } else if scope.order.callees(function).binary_search(&used).is_ok() {
+            (known.get(&used), scope.order.census.usage(used).has_one_call).hash(&mut hasher);
+        }
+    }
+    hasher.finish()
+}
+
 /// The functions that `schedule` has, callees first. Only one that `is_new` may be in a region, since any other may be a hit.
 pub fn describe(
     (graph, scope): (&Graph, Scope<'_>),
@@ -36,9 +52,7 @@ pub fn describe(
     let mut likenesses: FxHashMap<SymbolId, u64> = FxHashMap::default();
     let describe = |id: SymbolId| {
         let body = graph.at(id, Form::Solved);
-        let references = body.iter().flat_map(|body| &body.references);
-        let own = FxBuildHasher.hash_one(body.map(|body| (&body.header, &body.body)));
-        let likeness = references.fold(own, |all, edge| FxBuildHasher.hash_one((all, likenesses.get(&edge.symbol))));
+        let likeness = likeness((graph, scope), id, &likenesses);
         likenesses.insert(id, likeness);
         let bytes = match body.filter(|_| scope.is_due(&View::new(graph, None), id)) {
             Some(body) => is_new(id).then(|| GROWTH * (body.body.footprint() + SET_UP)),
