@@ -88,6 +88,10 @@ pub fn cut<'g>(
     cutter.follow_bodies();
     library.iter().for_each(|&id| cutter.declare(id, 0));
 
+    // Neighbours in an input are alike, so in this order they compress better.
+    let mut wanted = Vec::from_iter(cutter.wanted);
+    wanted.sort_unstable_by_key(|&(id, _)| id);
+
     let subject = |&function: &SymbolId| Subject {
         function,
         is_due: scope.is_due(&view, function),
@@ -113,7 +117,7 @@ pub fn cut<'g>(
         trusts_census: order.trusted_census(mode).is_some(),
         next_id: graph.next_id(),
         subjects: functions.iter().map(subject).collect(),
-        symbols: cutter.wanted.into_iter().map(surrounding).collect(),
+        symbols: wanted.into_iter().map(surrounding).collect(),
     }
 }
 
