@@ -92,7 +92,7 @@ impl<T> Backlog<T> {
         self.waiting = self.waiting + size.into();
     }
 
-    /// A local worker gets it only if the farm goes out of use.
+    /// A local worker gets it only if it cannot leave. Its functions are then planned one by one.
     pub fn push_region(&mut self, region: T, size: Size) {
         self.regions.push_back((region, size));
     }
@@ -148,7 +148,10 @@ impl<T> Backlog<T> {
 
     /// The job that a local worker is to run next. `farm` is `None` while none is in use.
     pub fn take_local(&mut self, farm: Option<&Conditions>) -> Option<T> {
-        if let Some((region, _)) = self.regions.pop_front_if(|_| farm.is_none()) {
+        let is_idle = self.staying.is_empty() && self.movable.is_empty();
+        if farm.is_none_or(|farm| farm.mode == Mode::Hybrid && is_idle)
+            && let Some((region, _)) = self.regions.pop_front()
+        {
             return Some(region);
         }
         // What is too little now may be enough once a batch is back.

@@ -139,13 +139,13 @@ fn simplified_in(client: &Sandbox, inputs: &[&str]) -> (BTreeSet<Option<u64>>, u
     (jobs.map(|job| job["args"]["batch"].as_u64()).collect(), of(&["region"]).count())
 }
 
-/// Enough functions for regions. `operand` is given the name of the one before.
-fn filler(operand: impl Fn(&str) -> String) -> String {
+/// So many functions. `operand` is given the name of the one before.
+fn filler(count: u32, operand: impl Fn(&str) -> String) -> String {
     let function = |n: u32| {
         let operand = operand(&format!("filler{}", n - 1));
         format!("int filler{n}(int x) {{ return x > {n} ? {operand} ^ x / {} : 1; }}\n", n + 2)
     };
-    ["int filler0(int);\n".into()].into_iter().chain((1..=250).map(function)).collect()
+    ["int filler0(int);\n".into()].into_iter().chain((1..=count).map(function)).collect()
 }
 
 #[test]
@@ -153,10 +153,10 @@ fn a_long_call_chain_travels_whole_in_a_cold_build_and_in_a_large_edit() {
     let Some(server) = prepared_server() else { return };
     let client = client(&server.socket_url());
     for argument in ["x", "-x"] {
-        client.write("chain.c", filler(|callee| format!("{callee}({argument})")));
+        client.write("chain.c", filler(800, |callee| format!("{callee}({argument})")));
         emit_ir(&client, "chain.c", &[], "chain.bc");
         let (batches, regions) = simplified_in(&client, &["chain.bc"]);
-        assert!(regions > 0 && batches.len() <= 4, "{regions} regions, {batches:?}");
+        assert!(regions > 0 && batches.len() <= 10, "{regions} regions, {batches:?}");
     }
 }
 
@@ -170,7 +170,7 @@ fn a_region_has_all_that_its_jobs_read() {
         emit_ir(&client, case, &[&flags[..], &["-DPART=0", "-g"]].concat(), "case.bc");
         // The case alone would be a small edit.
         let name = format!("filler.{}", case.extension().unwrap().display());
-        client.write(&name, filler(|_| "x".into()));
+        client.write(&name, filler(250, |_| "x".into()));
         emit_ir(&client, &name, &flags, "filler.bc");
         let (batches, regions) = simplified_in(&client, &["case.bc", "filler.bc"]);
         assert!(!batches.contains(&None) && batches.len() == regions, "{regions} regions, {batches:?}");
@@ -237,6 +237,17 @@ fn a_farm_that_is_killed_or_paused_costs_only_time() {
         assert_eq!(figure(&status, "errors") > 0.0, mode == "remote", "{status}");
         signal(pid, Signal::CONT);
     }
+}
+
+#[test]
+fn local_workers_do_not_wait_for_the_first_upload() {
+    let Some(server) = Server::farm() else { return };
+    let client = client(&server.url).with("OPTD_EXECUTOR_MODE", "hybrid").with("OPTD_EXECUTOR_TIMEOUT", "1h");
+    let client = client.with("OPTD_JOBS", "1");
+    server.proxy.hold_after(MIB);
+    let status = build(&client);
+    server.proxy.wait_until_holding();
+    assert_eq!(figure(&status, "jobs") + figure(&status, "errors"), 0.0, "{status}");
 }
 
 #[test]

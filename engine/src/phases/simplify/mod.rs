@@ -22,7 +22,7 @@ use crate::graph::{Form, Graph, View};
 use crate::plan::manifest::Manifest;
 use crate::plan::schedule::Schedule;
 use crate::run::batch::{Batch, Executor};
-use crate::run::cancel::Stop;
+use crate::run::cancel::{Stop, split_failed};
 use crate::statistics::{Progress, Stage};
 
 /// About as many instructions as can be simplified while a batch goes to a farm and back. With a farm, the longest chains
@@ -86,10 +86,8 @@ impl Simplified {
                 let urgency = 2 * urgencies.get(&function).copied().unwrap_or_else(|| size(graph, function));
                 let narrowed = self.narrowed.results.of(function);
                 let plan = |view: &View<'_>, function| {
-                    scope
-                        .is_due(view, function)
-                        .then(|| planner.simplify(view, (function, narrowed), urgency))
-                        .transpose()
+                    let plan = || planner.simplify(view, (function, narrowed), urgency);
+                    scope.is_due(view, function).then(plan).transpose()
                 };
                 if self.jobs.begin(graph, census, executor, &mut running, function, plan)? {
                     continue;
@@ -118,6 +116,8 @@ impl Simplified {
                 function
             } else if regions.are_away() {
                 continue;
+            } else if let Some(lost) = schedule.pending().next() {
+                return Err(split_failed(format!("@{} was never simplified", graph.steady_name(lost))).into());
             } else {
                 executor.drop_foreseen();
                 self.narrowed.end(executor);
