@@ -336,12 +336,12 @@ mod tests {
 
     #[test]
     fn chains_pay_one_round_trip() {
-        // Four chains of 500 functions, each of which takes a millisecond.
+        // Four chains of 500 functions, each of which takes a millisecond. That is too little for two batches.
         let events = |id: u32| [function(id, id.checked_sub(4).as_slice(), &[id]), job("simplify", id, id, [0, 1000])];
         let farm =
             Conditions { mode: Mode::Remote, round_trip: 0.25, local_workers: 1, slots: 4, paces: Paces::default() };
         let machines = Machines { farm: Some(farm), local_workers: 1, counts_daemon: false };
         let replayed = replay(&recording(&(0..2000).flat_map(events).collect::<Vec<_>>()), machines);
-        assert_eq!((replayed.seconds, replayed.batches, replayed.farm_seconds), (0.75, 4, 2.0));
+        assert_eq!((replayed.seconds, replayed.batches, replayed.farm_seconds), (2.25, 1, 2.0));
     }
 }
