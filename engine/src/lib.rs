@@ -1,6 +1,6 @@
 //! Builds programs from cached results, keeps their graphs between builds, and can say afterwards what it did and why.
 //!
-//! [`Engine`] is the way in. From the bottom up:
+//! [`Engine`] is the way in, and [`simplify_region`] is all that a worker on a farm uses. From the bottom up:
 //!
 //! - `run` gets jobs done, by the store or by a worker, and `summary` is an input once it has been read.
 //! - `graph` holds a program's symbols, logs what changes in them and knows who has read what.

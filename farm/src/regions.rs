@@ -17,8 +17,6 @@ use crate::settings::Mode;
 const KIND: usize = 15;
 /// A region is at most what each slot has left to do, divided by this. Longer ones leave slots idle at the end.
 const REGIONS_PER_SLOT: f64 = 6.0;
-/// With less work than this in sight, even local workers that are held back are better than a region.
-const FEWEST_ROUND_TRIPS: f64 = 0.25;
 /// How many functions a local worker is given at a time, so that it need not wait for the next to be planned.
 const LEAD: usize = 4;
 
@@ -168,7 +166,10 @@ impl Frontier {
     /// Frees functions for idle local workers, and returns regions for the farm's free slots. `farm` is `None` while none is
     /// in use. Once nothing is freed or away after this, no function is held.
     pub fn distribute(&mut self, farm: Option<&Conditions>) -> Vec<Region> {
-        let Some(farm) = farm else { return self.free_all() };
+        let Some(farm) = farm else {
+            std::mem::take(&mut self.candidates).into_iter().for_each(|(_, index)| self.free(index, State::Free));
+            return Vec::new();
+        };
         let is_hybrid = farm.mode == Mode::Hybrid;
         while is_hybrid
             && self.here < LEAD * farm.local_workers
@@ -179,7 +180,8 @@ impl Frontier {
             self.set_results(index, Results::UnderWay);
         }
         let slots = farm.slots.saturating_sub(self.away);
-        let bytes = |seconds: f64| (seconds / farm.paces.seconds_per_byte(KIND)) as usize;
+        // The pace is whatever the farm reports, which may be next to nothing.
+        let bytes = |seconds: f64| (seconds / farm.paces.seconds_per_byte(KIND)).min(u32::MAX.into()) as usize;
         let (least, kept) = (bytes(farm.least_batch()).max(1), bytes(farm.kept_here()));
         let share = (self.missing as f64 / REGIONS_PER_SLOT / farm.slots as f64) as usize;
         let most = share.min(bytes(LONGEST_BATCH)).max(bytes(farm.round_trip)).max(least);
@@ -187,23 +189,15 @@ impl Frontier {
         let gathered: usize = clusters.iter().map(|cluster| cluster.bytes).sum();
         // Nothing is going to come back and make more functions ready.
         let is_stuck = self.away + self.here == 0;
-        let enough = if is_stuck { bytes(farm.round_trip * FEWEST_ROUND_TRIPS) } else { least + kept };
-        if gathered > 0 && gathered >= enough {
-            return self.send(clusters, (gathered / least).clamp(1, slots));
+        if gathered == 0 || gathered < least + kept && !is_stuck {
+            return Vec::new();
         }
-        if is_stuck { self.free_all() } else { Vec::new() }
+        self.send(clusters, (gathered / least).clamp(1, slots))
     }
 
     fn free(&mut self, index: usize, state: State) {
         self.nodes[index].state = state;
         self.freed.push(self.nodes[index].id);
-    }
-
-    fn free_all(&mut self) -> Vec<Region> {
-        while let Some((_, index)) = self.candidates.pop_first() {
-            self.free(index, State::Free);
-        }
-        Vec::new()
     }
 
     /// For the family of that function. Its twins wait while the results are under way, and are then most likely hits.
