@@ -127,6 +127,10 @@ impl Proxy {
         self.line.update(|state| (state.allowance, state.is_holding) = (Some(bytes), false));
     }
 
+    pub fn is_holding(&self) -> bool {
+        self.line.state.lock().expect("the line").is_holding
+    }
+
     pub fn wait_until_holding(&self) {
         let state = self.line.state.lock().expect("the line");
         let waited = self.line.changed.wait_timeout_while(state, Duration::from_secs(120), |state| !state.is_holding);

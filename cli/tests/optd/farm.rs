@@ -220,11 +220,17 @@ fn a_farm_that_is_killed_or_paused_costs_only_time() {
     for (mode, is_killed) in [("remote", false), ("hybrid", false), ("remote", true)] {
         // In hybrid mode idle workers take the jobs back long before the timeout.
         let timeout = if mode == "remote" { "1s" } else { "1h" };
-        let client = client(&server.url).with("OPTD_EXECUTOR_MODE", mode).with("OPTD_EXECUTOR_TIMEOUT", timeout);
-        let client = client.with("OPTD_JOBS", "1");
-        server.proxy.hold_after(MIB / 32);
-        let running = start_build(&client);
-        server.proxy.wait_until_holding();
+        // On a busy machine a build can time out, or end, before it has sent anything.
+        let held_build = |_| {
+            let client = client(&server.url).with("OPTD_EXECUTOR_MODE", mode).with("OPTD_EXECUTOR_TIMEOUT", timeout);
+            let client = client.with("OPTD_JOBS", "1");
+            server.proxy.hold_after(MIB / 32);
+            let mut running = start_build(&client);
+            let mut has_ended = || running.try_wait().unwrap().is_some();
+            eventually("the build to be held up or to end", || server.proxy.is_holding() || has_ended());
+            (!has_ended()).then_some((client, running))
+        };
+        let (client, running) = (0..5).find_map(held_build).expect("a build that reaches the farm");
         let pid = server.pid();
         if is_killed {
             server.kill()
