@@ -96,7 +96,7 @@ impl Connection {
             command_digest: Some(program.command.clone()),
             input_root_digest: Some(root.finish(&mut blobs)),
             timeout: Some(protobuf::Duration { seconds: limit.as_secs() as i64 + 1, nanos: 0 }),
-            // No batch comes twice, and optd's own caches keep each job's result.
+            // A batch seldom comes twice, and optd's own caches keep each job's result.
             do_not_cache: true,
             salt: Vec::new(),
             platform: Some(self.platform.clone()),
